@@ -1,0 +1,40 @@
+# Every target does its own set-up, in .venv.
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
+
+.PHONY: setup run test test-all lint format bench bench-quick
+
+setup: .venv/installed
+
+.venv/base:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(BIN)/pip install --quiet --no-deps allennlp==2.10.1
+	touch $@
+
+.venv/installed: .venv/base pyproject.toml setup.py $(filter csrc/%,$(CPP))
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+run: setup
+	mkdir -p build
+	$(BIN)/flash-elmo embed src/flash_elmo/sample.txt build/sample.hdf5 --model seeded:small --force
+
+test: setup
+	$(BIN)/pytest -m 'not slow'
+
+test-all: setup
+	$(BIN)/pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)

@@ -1,0 +1,61 @@
+// The Python module. It takes NumPy arrays, so one build serves every version of torch.
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include "dispatch.h"
+#include "launcher.h"
+
+namespace py = pybind11;
+using namespace flash_elmo;
+
+// Accepts only the exact type and layout: a converted copy of an output would lose the result.
+template <class T, int Dims>
+struct py::detail::type_caster<Array<T, Dims>> {
+  using Value = Array<T, Dims>;
+  PYBIND11_TYPE_CASTER(Value, const_name("numpy.ndarray"));
+
+  bool load(handle source, bool) {
+    using Exact = array_t<std::remove_const_t<T>, array::c_style>;
+    if (!isinstance<Exact>(source)) return false;
+    const auto given = reinterpret_borrow<Exact>(source);
+    if (given.ndim() != Dims || (!std::is_const_v<T> && !given.writeable())) return false;
+    value.data = const_cast<T*>(given.data());
+    std::copy_n(given.shape(), Dims, value.shape);
+    return true;
+  }
+};
+
+namespace {
+
+using In = Array<const float, 2>;
+using Out = Array<float, 2>;
+using Indices = Array<const Index, 1>;
+using WithoutGil = py::call_guard<py::gil_scoped_release>;
+
+// A method whose parameters are the fields of the kernel's argument struct, in order.
+template <class... Fields, class Args>
+auto by_fields(void (Launcher::*kernel)(const Args&) const) {
+  return [kernel](const Launcher& self, Fields... fields) { (self.*kernel)(Args{fields...}); };
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_native, module) {
+  module.def("targets", &targets);
+  py::class_<Launcher>(module, "Launcher")
+      .def(py::init<std::string, std::string, int>())
+      .def("char_conv",
+           by_fields<Array<const std::int32_t, 2>, In, Matrix, Index, Index, Index, bool, Out>(
+               &Launcher::char_conv),
+           WithoutGil())
+      .def("highway", by_fields<In, Matrix, Out>(&Launcher::highway), WithoutGil())
+      .def("linear", by_fields<In, Matrix, Indices, Out>(&Launcher::linear), WithoutGil())
+      .def(
+          "lstm",
+          by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double, Out, Out, Out>(
+              &Launcher::lstm),
+          WithoutGil())
+      .def("multiply_adds", &Launcher::multiply_adds, WithoutGil())
+      .def("read_bytes", &Launcher::read_bytes, WithoutGil());
+}

@@ -1,0 +1,46 @@
+// Character lookup, convolution, maximum over positions and activation, one word at a time.
+#pragma once
+
+#include "gemm.h"
+#include "kernels.h"
+
+namespace flash_elmo {
+namespace {
+
+// Windows that lie wholly in the padding are all alike, so only the first of them counts.
+inline Index distinct_windows(const std::int32_t* ids, Index characters, Index span) {
+  Index padding = characters - 1;
+  while (padding > 0 && ids[padding - 1] == ids[padding]) --padding;
+  return lesser(padding, characters - span) + 1;
+}
+
+inline void char_conv(const CharConv& a, int threads) {
+  const Index characters = a.ids.shape[1], size = a.embedding.shape[1];
+  const Index per_worker = round_up(characters * (kBlockColumns + size), kColumns);
+  Scratch<float> scratch(threads * per_worker);
+  parallel_for(a.ids.shape[0], threads, [&](Index begin, Index end, int worker) {
+    float* sums = scratch.at(worker * per_worker);
+    float* embedded = sums + characters * kBlockColumns;
+    // A window is a run of the embedded word, so the rows of the product simply overlap.
+    const Rows<Fp32> x{embedded, size, /*scales, which float32 ignores*/ embedded};
+    for (Index word = begin; word < end; ++word) {
+      const std::int32_t* ids = a.ids.data + word * characters;
+      const Index windows = distinct_windows(ids, characters, a.span);
+      for (Index i = 0; i < windows + a.span - 1; ++i)
+        std::memcpy(embedded + i * size, a.embedding.data + ids[i] * size, size * sizeof(float));
+      float* out = a.out.data + word * a.out.shape[1] + a.first;
+      for (Index at = 0; at < a.count; at += kBlockColumns) {
+        const Block filter = block_of(a.filter, at / kBlockColumns);
+        multiply_block<Fp32>(x, windows, filter, filter, sums, kBlockColumns);
+        for (Index i = 0; i < kBlockColumns && at + i < a.count; i += kLanes) {
+          Vec most = load(sums + i);
+          for (Index w = 1; w < windows; ++w) most = max(most, load(sums + w * kBlockColumns + i));
+          store_up_to(out + at + i, a.use_tanh ? tanh(most) : relu(most), a.count - at - i);
+        }
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace flash_elmo

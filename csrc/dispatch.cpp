@@ -1,0 +1,97 @@
+#include "dispatch.h"
+
+#include <stdexcept>
+
+#if defined(_M_X64)
+#include <intrin.h>
+#elif defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+namespace flash_elmo {
+
+extern const Target kPortable, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16, kNeon, kNeonDot;
+
+namespace {
+
+#if defined(FLASH_ELMO_ONLY_TARGET)  // the tests build one target over emulated intrinsics
+std::vector<const Target*> detect() { return {&FLASH_ELMO_ONLY_TARGET}; }
+
+#elif defined(__x86_64__) || defined(_M_X64)
+enum Register { kEax, kEbx, kEcx, kEdx };
+
+bool has(int leaf, int subleaf, Register in, int bit) {
+#ifdef _M_X64
+  int registers[4];
+  __cpuid(registers, 0);
+  if (leaf > registers[kEax]) return false;
+  __cpuidex(registers, leaf, subleaf);
+#else
+  unsigned registers[4] = {};
+  __get_cpuid_count(leaf, subleaf, registers, registers + 1, registers + 2, registers + 3);
+#endif
+  return registers[in] >> bit & 1;
+}
+
+// Whether the operating system saves these register files on a context switch.
+bool saved(unsigned files) {
+  if (!has(1, 0, kEcx, 27)) return false;
+#ifdef _M_X64
+  return (_xgetbv(0) & files) == files;
+#else
+  unsigned low, high;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return (low & files) == files;
+#endif
+}
+
+std::vector<const Target*> detect() {
+  const bool avx2 = saved(0x06) && has(7, 0, kEbx, 5) && /*FMA*/ has(1, 0, kEcx, 12);
+  const bool avx512 =
+      avx2 && saved(0xe6) && /*F*/ has(7, 0, kEbx, 16) && /*BW*/ has(7, 0, kEbx, 30);
+  const bool vnni = avx512 && has(7, 0, kEcx, 11);
+  std::vector<const Target*> found;
+  if (vnni && /*BF16*/ has(7, 1, kEax, 5)) found.push_back(&kAvx512Bf16);
+  if (vnni) found.push_back(&kAvx512Vnni);
+  if (avx512) found.push_back(&kAvx512);
+  if (avx2) found.push_back(&kAvx2);
+  found.push_back(&kPortable);
+  return found;
+}
+
+#elif defined(__aarch64__)
+std::vector<const Target*> detect() {
+#if defined(__linux__)
+  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) return {&kNeonDot, &kNeon, &kPortable};
+#elif defined(__APPLE__)  // every Arm Mac has the dot product
+  return {&kNeonDot, &kNeon, &kPortable};
+#endif
+  return {&kNeon, &kPortable};
+}
+
+#else
+std::vector<const Target*> detect() { return {&kPortable}; }
+#endif
+
+const std::vector<const Target*>& supported() {
+  static const std::vector<const Target*> found = detect();
+  return found;
+}
+
+}  // namespace
+
+std::vector<std::string> targets() {
+  std::vector<std::string> names;
+  for (const Target* target : supported()) names.push_back(target->name);
+  return names;
+}
+
+const Target& find_target(const std::string& name) {
+  for (const Target* target : supported())
+    if (name == target->name) return *target;
+  throw std::invalid_argument("this CPU cannot run the target " + name);
+}
+
+}  // namespace flash_elmo

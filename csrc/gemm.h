@@ -1,0 +1,144 @@
+// The product of some rows with one block of packed weights, which every kernel is built on.
+// Each sum adds its terms in one order, whatever the tile, so a row's bits depend on it alone.
+#pragma once
+
+#include "formats.h"
+#include "runtime.h"
+
+namespace flash_elmo {
+namespace {
+
+constexpr int kVectors = kColumns / kLanes;  // in one line of a panel
+
+// A tile holds its sums, the shorter of its two sides, and one or two more registers.
+constexpr bool fits(int rows, int panels) {
+  const int vectors = panels * kVectors;
+  return rows * vectors + lesser(rows, vectors) + 2 <= kRegisters;
+}
+constexpr int panels_for(int rows) { return fits(rows, 4) ? 4 : fits(rows, 2) ? 2 : 1; }
+// 6 rows by 4 vectors with AVX-512 and NEON, and 6 by 2 with AVX2.
+constexpr int kTileRows = fits(6, 1) ? 6 : 2;
+
+// Activations in the format F.
+template <class F>
+struct Rows {
+  const typename F::Input* data;
+  Index stride;
+  const float* scales;
+  Rows from(Index row) const { return {data + row * stride, stride, scales + row}; }
+};
+
+template <class F>
+class RowBuffer {
+ public:
+  // The extra cache line keeps the rows of a tile out of each other's cache sets.
+  RowBuffer(Index rows, Index size)
+      : size_(size),
+        stride_(round_up(size, kColumns) + 64 / sizeof(typename F::Input)),
+        data_(rows * stride_),
+        scales_(rows) {}
+  void set(Index row, const float* values) {
+    *scales_.at(row) = F::convert(values, size_, data_.at(row * stride_));
+  }
+  Rows<F> from(Index row) const { return {data_.at(row * stride_), stride_, scales_.at(row)}; }
+
+ private:
+  Index size_, stride_;
+  Scratch<typename F::Input> data_;
+  Scratch<float> scales_;
+};
+
+struct Block {
+  const Word* words;
+  Index lines;  // in each panel
+};
+
+inline Block block_of(const Matrix& matrix, Index block) {
+  return {matrix.data + block * matrix.shape[2] * kBlockColumns, matrix.shape[2]};
+}
+
+// Weights to fetch while a tile computes. `pace` is in bytes for each line multiplied.
+struct Ahead {
+  const char* at;
+  Index pace;
+};
+
+template <class F, int R, int P>
+void multiply_tile(Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride) {
+  constexpr int V = P * kVectors, kHeader = header_lines(F::kPrecision);
+  const Index panel = w.lines * kColumns;
+  const auto offset = [&](int v) { return v / kVectors * panel + v % kVectors * kLanes; };
+  typename F::Sum sums[R][V] = {};
+  const typename F::Input* input = x.data;
+  for (const Word* line = w.words + kHeader * kColumns; line != w.words + panel; line += kColumns) {
+    FLASH_ELMO_UNROLL
+    for (int p = 0; p < P; ++p) prefetch(ahead.at + p * panel * sizeof(Word));
+    ahead.at += ahead.pace;
+    FLASH_ELMO_UNROLL
+    for (int part = 0; part < F::kParts; ++part) {
+      FLASH_ELMO_UNROLL
+      for (int i = 0; i < R * V; ++i) {
+        // The shorter side varies fastest, so that it is the one kept in registers.
+        const int r = R < V ? i % R : i / V, v = R < V ? i / R : i % V;
+        sums[r][v] = F::dot(sums[r][v], F::input(input + r * x.stride, part),
+                            F::weights(line + offset(v), part));
+      }
+    }
+    input += weights_per_word(F::kPrecision);
+  }
+  FLASH_ELMO_UNROLL
+  for (int i = 0; i < R * V; ++i) {
+    const int r = i / V, v = i % V;
+    store(out + r * out_stride + v * kLanes,
+          F::finish(sums[r][v], w.words + offset(v), x.scales[r]));
+  }
+}
+
+// A tile of `rows` rows. A lone tile takes more panels at once, which reads memory faster.
+template <class F, bool Lone, int R = kTileRows>
+void multiply_rows(Index rows, Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride) {
+  if (rows == R)
+    multiply_tile<F, R, panels_for(Lone ? R : kTileRows)>(x, w, ahead, out, out_stride);
+  else if constexpr (R > 1)
+    multiply_rows<F, Lone, R - 1>(rows, x, w, ahead, out, out_stride);
+}
+
+// out[rows][64] = x * w + bias. `next` is the block that the caller will multiply after this one.
+template <class F>
+void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride) {
+  const Index tiles = ceil_div(rows, kTileRows), panel = w.lines * kColumns;
+  const int panels = panels_for(static_cast<int>(lesser(rows, kTileRows)));
+  const Index pace = ceil_div(kColumns * sizeof(Word), tiles);
+  for (int p = 0; p < kPanels; p += panels) {
+    const Block part{w.words + p * panel, w.lines};
+    // The tiles share out the fetching of the next panels, so that memory is never waited for.
+    const Word* coming = p + panels < kPanels ? part.words + panels * panel : next.words;
+    for (Index tile = 0, row = 0; tile < tiles; ++tile) {
+      const Index count = rows / tiles + (tile < rows % tiles);
+      const Ahead ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace};
+      float* to = out + row * out_stride + p * kColumns;
+      if (tiles == 1)
+        multiply_rows<F, true>(count, x, part, ahead, to, out_stride);
+      else
+        multiply_rows<F, false>(count, x.from(row), part, ahead, to, out_stride);
+      row += count;
+    }
+  }
+}
+
+// Work is shared out by weights first, so that each thread reads only its own. If they do not
+// divide evenly among the threads, the rows are cut into slices too.
+struct Split {
+  Index parts, rows, slices;
+  Split(Index parts, Index rows, int threads) : parts(parts), rows(rows), slices(1) {
+    const auto uneven = [&] { return round_up(jobs(), threads) * 16 > jobs() * 17; };
+    while (uneven() && rows / (slices + 1) >= 2 * kTileRows) ++slices;
+  }
+  Index jobs() const { return parts * slices; }
+  Index part(Index job) const { return job / slices; }
+  Index first_row(Index job) const { return rows * (job % slices) / slices; }
+  Index row_count(Index job) const { return rows * (job % slices + 1) / slices - first_row(job); }
+};
+
+}  // namespace
+}  // namespace flash_elmo

@@ -1,0 +1,108 @@
+#include "launcher.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "dispatch.h"
+
+namespace flash_elmo {
+namespace {
+
+void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+Precision parse(const std::string& precision) {
+  if (precision == "bf16") return Precision::kBf16;
+  if (precision == "int8") return Precision::kInt8;
+  require(precision == "fp32", "the precision must be fp32, bf16 or int8");
+  return Precision::kFp32;
+}
+
+void require_packed(const Matrix& w, Precision precision, Index depth, Index blocks) {
+  const Index lines = header_lines(precision) + ceil_div(depth, weights_per_word(precision));
+  require(depth > 0 && blocks > 0 && w.shape[0] == blocks && w.shape[1] == kPanels &&
+              w.shape[2] == lines && w.shape[3] == kColumns,
+          "the packed weights do not fit the input and the output");
+  // The sum of 255 * 127 this many times still fits in 32 bits.
+  require(precision != Precision::kInt8 || depth <= 65536, "int8 takes at most 65536 channels");
+}
+
+template <class T>
+bool all_below(const T* values, Index count, Index limit) {
+  return std::all_of(values, values + count, [&](T value) { return value >= 0 && value < limit; });
+}
+
+template <class T>
+bool shaped(const Array<T, 2>& array, Index rows, Index columns) {
+  return array.shape[0] == rows && array.shape[1] == columns;
+}
+
+}  // namespace
+
+Launcher::Launcher(const std::string& target, const std::string& precision, int threads)
+    : precision_(parse(precision)),
+      kernels_(find_target(target).by_precision[static_cast<int>(precision_)]),
+      threads_(threads) {
+  require(threads > 0, "there must be at least one thread");
+}
+
+void Launcher::char_conv(const CharConv& a) const {
+  const Index words = a.ids.shape[0], characters = a.ids.shape[1];
+  require(a.span > 0 && a.span <= characters, "char_conv: the filter is wider than a word");
+  require_packed(a.filter, Precision::kFp32, a.span * a.embedding.shape[1],
+                 ceil_div(a.count, kBlockColumns));
+  require(a.out.shape[0] == words && a.first >= 0 && a.first <= a.out.shape[1] - a.count,
+          "char_conv: the output has the wrong shape");
+  require(all_below(a.ids.data, words * characters, a.embedding.shape[0]),
+          "char_conv: a character id is out of range");
+  kernels_.char_conv(a, threads_);
+}
+
+void Launcher::highway(const Highway& a) const {
+  const Index channels = a.x.shape[1];
+  require_packed(a.weights, precision_, channels, ceil_div(2 * channels, kBlockColumns));
+  require(shaped(a.out, a.x.shape[0], channels), "highway: the output has the wrong shape");
+  kernels_.highway(a, threads_);
+}
+
+void Launcher::linear(const Linear& a) const {
+  require_packed(a.weights, precision_, a.x.shape[1], a.weights.shape[0]);
+  require(
+      a.rows.shape[0] == a.x.shape[0] && all_below(a.rows.data, a.rows.shape[0], a.out.shape[0]),
+      "linear: each input row needs a row of the output");
+  kernels_.linear(a, threads_);
+}
+
+void Launcher::lstm(const Lstm& a) const {
+  const Index width = a.h.shape[1], cells = a.c.shape[1], tokens = a.index.shape[0];
+  const Index blocks = ceil_div(cells, kColumns);
+  require(a.group_cells > 0 && a.group_cells % kColumns == 0, "lstm: a group must be whole blocks");
+  require_packed(a.recurrent, precision_, width, blocks);
+  require_packed(a.projection, precision_, a.group_cells,
+                 ceil_div(cells, a.group_cells) * ceil_div(width, kBlockColumns));
+  require(a.gates.shape[1] >= blocks * kBlockColumns, "lstm: the input products are too narrow");
+  require(all_below(a.index.data, tokens, a.gates.shape[0]), "lstm: an index is out of range");
+  require(shaped(a.out, tokens, width), "lstm: the output has the wrong shape");
+  require(!a.residual.shape[0] || shaped(a.residual, tokens, width),
+          "lstm: the residual has the wrong shape");
+  Index rows = lesser(a.h.shape[0], a.c.shape[0]), total = 0;
+  for (Index t = 0; t < a.sizes.shape[0]; ++t) {
+    require(a.sizes.data[t] > 0 && a.sizes.data[t] <= rows,
+            "lstm: a step has no rows, or more than the state or the step before");
+    total += rows = a.sizes.data[t];
+  }
+  require(total == tokens, "lstm: the steps do not add up to the tokens");
+  kernels_.lstm(a, threads_);
+}
+
+double Launcher::multiply_adds(Index rounds) const {
+  return kernels_.multiply_adds(rounds, threads_);
+}
+
+double Launcher::read_bytes(Array<const float, 1> memory, int streams) const {
+  require(streams > 0, "there must be at least one stream");
+  return kernels_.read_bytes(memory, streams, threads_);
+}
+
+}  // namespace flash_elmo

@@ -1,0 +1,27 @@
+// The only way into the kernels. It checks every shape and index, so they need not.
+#pragma once
+
+#include <string>
+
+#include "kernels.h"
+
+namespace flash_elmo {
+
+// Each method throws std::invalid_argument for arguments that do not fit together.
+class Launcher {
+ public:
+  Launcher(const std::string& target, const std::string& precision, int threads);
+  void char_conv(const CharConv& args) const;
+  void highway(const Highway& args) const;
+  void linear(const Linear& args) const;
+  void lstm(const Lstm& args) const;
+  double multiply_adds(Index rounds) const;
+  double read_bytes(Array<const float, 1> memory, int streams) const;
+
+ private:
+  Precision precision_;
+  const Kernels& kernels_;
+  int threads_;
+};
+
+}  // namespace flash_elmo

@@ -1,0 +1,148 @@
+// The projected LSTM, with both clips and the residual.
+//
+// The cells form fixed groups. A thread takes a group through its gates, its cell update and its
+// share of the projection. The shares are then added in group order, so the bits do not depend
+// on which thread took which group, or when.
+#pragma once
+
+#include "gemm.h"
+#include "kernels.h"
+
+namespace flash_elmo {
+namespace {
+
+template <class F>
+class LstmRun {
+ public:
+  LstmRun(const Lstm& args, int threads)
+      : a_(args),
+        threads_(threads),
+        rows_(args.sizes.data[0]),
+        width_(args.h.shape[1]),
+        blocks_(args.recurrent.shape[0]),
+        width_blocks_(ceil_div(width_, kBlockColumns)),
+        groups_(args.projection.shape[0] / width_blocks_),
+        share_stride_(width_blocks_ * kBlockColumns + kColumns),
+        output_stride_(args.group_cells + kColumns),
+        h_(rows_, width_),
+        converted_(threads * rows_, args.group_cells),
+        c_(blocks_ * rows_ * kColumns),
+        sums_(threads * rows_ * kBlockColumns),
+        outputs_(threads * rows_ * output_stride_),
+        shares_(groups_ * rows_ * share_stride_) {}
+
+  void run() {
+    for (Index row = 0; row < rows_; ++row) h_.set(row, a_.h.data + row * width_);
+    each_cell_vector(
+        [](float* ours, float* theirs, Index n) { store(ours, load_up_to(theirs, n)); });
+    for (Index t = 0, token = 0; t < a_.sizes.shape[0]; token += a_.sizes.data[t++])
+      step(token, a_.sizes.data[t], t % 2);
+    each_cell_vector(
+        [](float* ours, float* theirs, Index n) { store_up_to(theirs, load(ours), n); });
+  }
+
+ private:
+  // Every other step sweeps the weights backwards, starting with those still in the cache.
+  void step(Index token, Index rows, bool backwards) {
+    const Split split(groups_, rows, threads_);
+    parallel_for(split.jobs(), threads_, [&](Index begin, Index end, int worker) {
+      const auto job_at = [&](Index i) { return backwards ? begin + end - 1 - i : i; };
+      for (Index i = begin; i < end; ++i) {
+        const Index job = job_at(i), next = split.part(job_at(lesser(i + 1, end - 1)));
+        run_group(split.part(job), next, token, split.first_row(job), split.row_count(job), worker);
+      }
+    });
+    parallel_for(rows, threads_, [&](Index begin, Index end, int) {
+      for (Index row = begin; row < end; ++row) finish_row(token + row, row);
+    });
+  }
+
+  void run_group(Index group, Index next_group, Index token, Index first, Index rows, int worker) {
+    const Index group_blocks = a_.group_cells / kColumns, begin = group * group_blocks;
+    const Index end = lesser(begin + group_blocks, blocks_), share = group * width_blocks_;
+    const Index* index = a_.index.data + token + first;
+    float* sums = sums_.at(worker * rows_ * kBlockColumns);
+    float* outputs = outputs_.at(worker * rows_ * output_stride_);
+    for (Index block = begin; block < end; ++block) {
+      const auto gates = [&](Index row) {
+        return a_.gates.data + index[row] * a_.gates.shape[1] + block * kBlockColumns;
+      };
+      for (Index row = 0; row < rows; ++row)
+        for (int gate = 0; gate < kPanels; ++gate) prefetch(gates(row) + gate * kColumns);
+      const Block next =
+          block + 1 < end ? block_of(a_.recurrent, block + 1) : block_of(a_.projection, share);
+      multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
+                        kBlockColumns);
+      for (Index row = 0; row < rows; ++row)
+        update_cells(gates(row), sums + row * kBlockColumns, cells(block, first + row),
+                     outputs + row * output_stride_ + (block - begin) * kColumns);
+    }
+    for (Index row = 0; row < rows; ++row) {
+      float* output = outputs + row * output_stride_;
+      for (Index i = (end - begin) * kColumns; i < a_.group_cells; ++i) output[i] = 0;
+      converted_.set(worker * rows_ + row, output);
+    }
+    for (Index i = 0; i < width_blocks_; ++i) {
+      const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1)
+                                               : block_of(a_.recurrent, next_group * group_blocks);
+      multiply_block<F>(converted_.from(worker * rows_), rows, block_of(a_.projection, share + i),
+                        next, shares(group, first) + i * kBlockColumns, share_stride_);
+    }
+  }
+
+  void update_cells(const float* from_x, const float* from_h, float* c, float* output) const {
+    for (int lane = 0; lane < kColumns; lane += kLanes) {
+      const auto gate = [&](int k) {
+        return add(load(from_x + k * kColumns + lane), load(from_h + k * kColumns + lane));
+      };
+      const Vec unclipped = fma(sigmoid(gate(1)), load(c + lane), gated_tanh(gate(0), gate(2)));
+      const Vec cell = clip(unclipped, static_cast<float>(a_.cell_clip));
+      store(c + lane, cell);
+      store(output + lane, gated_tanh(gate(3), cell));
+    }
+  }
+
+  void finish_row(Index token, Index row) {
+    float* h = a_.h.data + row * width_;
+    for (Index i = 0; i < width_; i += kLanes) {
+      const Index at = token * width_ + i, left = width_ - i;
+      Vec sum = load(shares(0, row) + i);
+      for (Index group = 1; group < groups_; ++group) sum = add(sum, load(shares(group, row) + i));
+      sum = clip(sum, static_cast<float>(a_.proj_clip));
+      store_up_to(h + i, sum, left);
+      if (a_.residual.shape[0]) sum = add(sum, load_up_to(a_.residual.data + at, left));
+      store_up_to(a_.out.data + at, sum, left);
+    }
+    h_.set(row, h);
+  }
+
+  // The cell state is held block by block, so that each thread has its own run of memory.
+  float* cells(Index block, Index row) const { return c_.at((block * rows_ + row) * kColumns); }
+  float* shares(Index group, Index row) const {
+    return shares_.at((group * rows_ + row) * share_stride_);
+  }
+
+  template <class Copy>
+  void each_cell_vector(Copy copy) {
+    const Index count = a_.c.shape[1];
+    parallel_for(blocks_, threads_, [&](Index begin, Index end, int) {
+      for (Index row = 0; row < rows_; ++row)
+        for (Index i = begin * kColumns; i < end * kColumns; i += kLanes)
+          copy(cells(i / kColumns, row) + i % kColumns, a_.c.data + row * count + i, count - i);
+    });
+  }
+
+  const Lstm& a_;
+  const int threads_;
+  const Index rows_, width_, blocks_, width_blocks_, groups_, share_stride_, output_stride_;
+  RowBuffer<F> h_, converted_;
+  Scratch<float> c_, sums_, outputs_, shares_;
+};
+
+template <class F>
+void lstm(const Lstm& args, int threads) {
+  if (args.sizes.shape[0]) LstmRun<F>(args, threads).run();
+}
+
+}  // namespace
+}  // namespace flash_elmo

@@ -1,0 +1,25 @@
+// Instantiates every kernel for the simd/ header that the including file chose.
+//
+// Each target is compiled with its own instruction set. All of its code must have internal
+// linkage, and use no template from the standard library: of two copies of an inline function the
+// linker keeps either, and could hand AVX-512 code to a machine that has none.
+#pragma once
+
+#include "../char_conv.h"
+#include "../highway.h"
+#include "../linear.h"
+#include "../lstm.h"
+#include "../machine_limits.h"
+
+namespace flash_elmo {
+namespace {
+
+template <class F>
+constexpr Kernels kKernels{char_conv, highway<F>, linear<F>, lstm<F>, multiply_adds<F>, read_bytes};
+
+constexpr Target make_target(const char* name) {
+  return {name, {kKernels<Fp32>, kKernels<Bf16>, kKernels<Int8>}};
+}
+
+}  // namespace
+}  // namespace flash_elmo

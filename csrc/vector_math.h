@@ -1,0 +1,73 @@
+// Activations and partial loads, over whichever simd/ header came first.
+#pragma once
+
+#include <cstring>
+
+#include "array.h"
+
+#ifdef _MSC_VER
+#define FLASH_ELMO_INLINE __forceinline
+#define FLASH_ELMO_UNROLL
+#else
+#define FLASH_ELMO_INLINE inline __attribute__((always_inline))
+#define FLASH_ELMO_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+namespace flash_elmo {
+namespace {
+
+// Adding this to a small float rounds it to a whole number, which lands in the low bits.
+constexpr float kRounder = 12582912.0f;  // 1.5 * 2^23
+
+// The tail of a row goes through the same vector arithmetic as the rest, so it gets the same bits.
+FLASH_ELMO_INLINE Vec load_up_to(const float* from, Index count) {
+  if (count >= kLanes) return load(from);
+  float lanes[kLanes] = {};
+  for (Index i = 0; i < count; ++i) lanes[i] = from[i];
+  return load(lanes);
+}
+
+FLASH_ELMO_INLINE void store_up_to(float* to, Vec x, Index count) {
+  if (count >= kLanes) return store(to, x);
+  float lanes[kLanes];
+  store(lanes, x);
+  for (Index i = 0; i < count; ++i) to[i] = lanes[i];
+}
+
+FLASH_ELMO_INLINE Vec clip(Vec x, float limit) { return min(splat(limit), max(splat(-limit), x)); }
+
+FLASH_ELMO_INLINE Vec relu(Vec x) { return max(splat(0), x); }
+
+// exp(Rate * x), to 2e-7 of itself. The exponent stops at 30 either way: the gates are saturated
+// long before, and their products then neither overflow nor turn denormal, which is slow.
+template <int Rate>
+FLASH_ELMO_INLINE Vec exp_of(Vec x) {
+  constexpr float kLog2 = 0.69314718056f, a = Rate;
+  x = clip(x, 30 / (a < 0 ? -a : a));
+  const Vec biased = fma(x, splat(a / kLog2), splat(kRounder + 127));
+  const Vec rest = fma(sub(biased, splat(kRounder + 127)), splat(-kLog2 / a), x);
+  Vec series = splat(a * a * a * a * a * a / 720);
+  series = fma(series, rest, splat(a * a * a * a * a / 120));
+  series = fma(series, rest, splat(a * a * a * a / 24));
+  series = fma(series, rest, splat(a * a * a / 6));
+  series = fma(series, rest, splat(a * a / 2));
+  series = fma(series, rest, splat(a));
+  series = fma(series, rest, splat(1));
+  return mul(series, as_floats(shift_left<23>(as_ints(biased))));
+}
+
+FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return div(splat(1), add(splat(1), exp_of<-1>(x))); }
+
+FLASH_ELMO_INLINE Vec tanh(Vec x) {
+  const Vec e = exp_of<-2>(x);
+  return div(sub(splat(1), e), add(splat(1), e));
+}
+
+// sigmoid(gate) * tanh(x), with one division.
+FLASH_ELMO_INLINE Vec gated_tanh(Vec gate, Vec x) {
+  const Vec e = exp_of<-2>(x);
+  return div(sub(splat(1), e), mul(add(splat(1), e), add(splat(1), exp_of<-1>(gate))));
+}
+
+}  // namespace
+}  // namespace flash_elmo

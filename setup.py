@@ -1,0 +1,72 @@
+"""Builds the C++ kernels, each target with its own instruction set."""
+
+import os
+import platform
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from glob import glob
+from pathlib import Path
+
+from pybind11.setup_helpers import Pybind11Extension, build_ext
+from setuptools import find_packages, setup
+
+WINDOWS = sys.platform == "win32"
+AVX2 = ["/arch:AVX2"] if WINDOWS else ["-mavx2", "-mfma"]
+# GCC 12 wrongly warns about its own AVX-512 header.
+AVX512 = ["/arch:AVX512"] if WINDOWS else [*AVX2, "-mavx512f", "-mavx512bw", "-Wno-uninitialized"]
+X86_TARGETS = {
+    "avx2": AVX2,
+    "avx512": AVX512,
+    "avx512_vnni": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni"],
+    "avx512_bf16": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni", "-mavx512bf16"],
+}
+ARM_TARGETS = {"neon": [], "neon_dot": ["-march=armv8.2-a+dotprod"]}
+
+
+def targets() -> dict[str, list[str]]:
+    """The targets that csrc/dispatch.cpp expects on this platform, with their flags."""
+    machine = platform.machine().lower()
+    if machine in ("x86_64", "amd64"):
+        return {"portable": [], **X86_TARGETS}
+    if machine in ("aarch64", "arm64") and not WINDOWS:
+        return {"portable": [], **ARM_TARGETS}
+    return {"portable": []}
+
+
+class BuildTargets(build_ext):
+    def build_extension(self, ext: Pybind11Extension) -> None:
+        def compile_target(name: str, flags: list[str]) -> str:
+            return self.compiler.compile(
+                [f"csrc/targets/{name}.cpp"],
+                output_dir=self.build_temp,
+                extra_postargs=[*ext.extra_compile_args, *flags],
+            )[0]
+
+        with ThreadPoolExecutor(1 if WINDOWS else None) as pool:
+            ext.extra_objects = list(pool.map(compile_target, targets(), targets().values()))
+        super().build_extension(ext)
+
+
+if sys.platform == "darwin":  # a universal2 Python would compile each target for both machines
+    os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
+
+# Apple's compiler has no OpenMP, so csrc/runtime.cpp uses libdispatch there.
+OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
+# A multiply and add fused in one loop and not in another would change the bits.
+FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-ffp-contract=off", *OPENMP]
+
+setup(
+    packages=find_packages("src"),
+    package_dir={"": "src"},
+    cmdclass={"build_ext": BuildTargets},
+    ext_modules=[
+        Pybind11Extension(
+            "flash_elmo._native",
+            sorted(glob("csrc/*.cpp")),
+            depends=sorted(path.as_posix() for path in Path("csrc").rglob("*.*")),
+            cxx_std=17,
+            extra_compile_args=FLAGS,
+            extra_link_args=[] if WINDOWS else OPENMP,
+        )
+    ],
+)
