@@ -1,0 +1,65 @@
+"""Tokens to character ids."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+
+from .weights import EncoderWeights
+
+MAX_CHARACTERS = 50
+# Each id is one more than in the weight file, so that 0 can mean an absent token.
+ALPHABET = 262
+MARKS = {"<S>": 257, "</S>": 258}
+_WORD_START, _WORD_END, _PADDING = 259, 260, 261
+_NOT_LISTS = (str, bytes, Mapping, set, frozenset)
+
+Speller = Callable[[Sequence[str]], np.ndarray]
+
+
+def token_lists(batch: Iterable[Iterable[str]], name: str) -> list[list[str]]:
+    """Check that `batch`, the argument called `name`, is sentences made of tokens."""
+    if isinstance(batch, _NOT_LISTS) or not isinstance(batch, Iterable):
+        raise TypeError(f"{name} must be a list of token lists, not {type(batch).__name__}.")
+    sentences = []
+    for i, sentence in enumerate(batch):
+        if isinstance(sentence, _NOT_LISTS) or not isinstance(sentence, Iterable):
+            raise TypeError(
+                f"{name}[{i}] is a {type(sentence).__name__}, where a list of tokens belongs. "
+                f'Split each sentence first, as in [["A", "sentence", "."]].'
+            )
+        sentences.append(list(sentence))
+        for j, token in enumerate(sentences[-1]):
+            if not isinstance(token, str):
+                raise TypeError(f"{name}[{i}][{j}] must be a str, not {type(token).__name__}.")
+    return sentences
+
+
+def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
+    """(words, max_characters) int32. A long word is cut by bytes, even inside a character."""
+    ids = np.full((len(words), max_characters), _PADDING - 1, np.int32)
+    for row, word in zip(ids, words, strict=True):
+        body = [MARKS[word] - 1] if word in MARKS else word.encode("utf-8", "ignore")
+        spelled = [_WORD_START - 1, *body[: max_characters - 2], _WORD_END - 1]
+        row[: len(spelled)] = spelled
+    return ids + 1
+
+
+def speller(encoder: EncoderWeights) -> Speller:
+    """What turns words into the ids that this encoder takes."""
+    return partial(word_ids, max_characters=encoder.max_characters)
+
+
+def batch_to_ids(
+    batch: Iterable[Iterable[str]], max_characters: int = MAX_CHARACTERS
+) -> torch.Tensor:
+    """Turn tokenised sentences into `(sentences, longest, max_characters)` ids, padded with 0."""
+    if not isinstance(max_characters, int) or max_characters < 3:
+        raise ValueError(f"max_characters must be a whole number from 3, not {max_characters!r}.")
+    sentences = token_lists(batch, "batch")
+    longest = max(map(len, sentences), default=0)
+    ids = np.zeros((len(sentences), longest, max_characters), np.int64)
+    for row, sentence in zip(ids, sentences, strict=True):
+        row[: len(sentence)] = word_ids(sentence, max_characters)
+    return torch.from_numpy(ids)

@@ -1,0 +1,85 @@
+"""The LSTM layers over a batch: sentence marks and state, on any backend."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import reference
+from ..reference import State
+from ..weights import StackWeights
+from .sentences import END, START, Sentences
+
+
+class Stack(ABC):
+    """Layers are (1 + LSTM layers, tokens, 2 * width), and the state is as in `reference.bilm`.
+
+    `vectors` has one row for each word. A state of one row stands for every sentence.
+    """
+
+    def __init__(self, weights: StackWeights, dtype: torch.dtype) -> None:
+        projection = weights.layers[0][0].projection
+        cells, width = projection.shape
+        h, c = (
+            torch.zeros(len(weights.layers), 1, 2 * size, dtype=dtype, device=projection.device)
+            for size in (width, cells)
+        )
+        self.zero: State = (h, c)
+        self._opened: tuple[Tensor, State, State] | None = None
+
+    @abstractmethod
+    def run(
+        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Tensor, State]:
+        """The layers of exactly these tokens, and the final state if that is to be kept."""
+
+    def run_fresh(self, vectors: Tensor, sentences: Sentences, start: State) -> Tensor:
+        """Start every sentence from `start`, and return the layers of its tokens without marks.
+
+        The step for the opening mark is then a constant, and the closing one is not needed.
+        """
+        return self.run(vectors, sentences, self._open(vectors, start), keep_state=False)[0]
+
+    def run_carried(
+        self, vectors: Tensor, sentences: Sentences, carried: State | None, start: State
+    ) -> tuple[Tensor, State]:
+        """Go on from `carried`. New rows begin at `start`, and spare rows keep their state."""
+        rows = len(sentences.lengths)
+        h, c = (
+            torch.cat([old.to(new), new.expand(-1, max(rows - old.shape[1], 0), -1)], dim=1)
+            for old, new in zip(carried or (start[0][:, :0], start[1][:, :0]), start, strict=True)
+        )
+        layers, final = self.run(vectors, sentences, (h[:, :rows], c[:, :rows]))
+        h, c = (
+            torch.cat([new.detach(), old[:, rows:]], dim=1)
+            for new, old in zip(final, (h, c), strict=True)
+        )
+        return layers, (h, c)
+
+    def _open(self, vectors: Tensor, start: State) -> State:
+        """The state after <S> going forward, and after </S> going backward."""
+        marks, known = vectors[: END + 1], self._opened
+        if known and known[1] is start and torch.equal(known[0], marks):
+            return known[2]
+        _, final = self.run(marks, Sentences(np.array([START, END]), np.ones(2, np.int64)), start)
+        h, c = (
+            torch.cat([part[:, :1].chunk(2, dim=2)[0], part[:, 1:].chunk(2, dim=2)[1]], dim=2)
+            for part in final
+        )
+        self._opened = (marks.clone(), start, (h, c))
+        return h, c
+
+
+class ReferenceStack(Stack):
+    def __init__(self, weights: StackWeights) -> None:
+        super().__init__(weights, weights.layers[0][0].projection.dtype)
+        self._weights = weights
+
+    def run(
+        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Tensor, State]:
+        like = self.zero[0]
+        tokens, lengths = (torch.from_numpy(part).to(like.device) for part in sentences)
+        h, c = (part.to(like).expand(-1, len(lengths), -1) for part in state)
+        return reference.bilm(vectors.to(like)[tokens], lengths, (h, c), self._weights)

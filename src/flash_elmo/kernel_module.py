@@ -1,0 +1,114 @@
+"""A torch module whose parameters also exist packed for the kernels."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from .backends import Settings, choose
+from .backends.base import Backend
+from .weights import map_tensors
+
+T = TypeVar("T")
+W = TypeVar("W")
+_SAMPLES = 32
+
+
+class _Fingerprint:
+    """Notices changed parameters without reading them whole.
+
+    Edits through `.data` do not advance a tensor's version, so a few values are compared too.
+    """
+
+    def __init__(self, parameters: list[Tensor], context: object) -> None:
+        self._identity = _identity(parameters, context)
+        # These views also keep the memory alive, so that its address cannot be reused.
+        self._samples = [_sample(parameter.detach()) for parameter in parameters]
+        self._values = torch.cat(self._samples)
+
+    def matches(self, parameters: list[Tensor], context: object) -> bool:
+        same_tensors = self._identity == _identity(parameters, context)
+        return same_tensors and torch.equal(torch.cat(self._samples), self._values)
+
+
+def _identity(parameters: list[Tensor], context: object) -> object:
+    return context, [(p.data_ptr(), p.stride(), p.is_inference() or p._version) for p in parameters]
+
+
+def _sample(tensor: Tensor) -> Tensor:
+    span = 1 + sum(
+        (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    )
+    stride = span // _SAMPLES | 1  # odd, so that the samples do not all fall in one column
+    return tensor.as_strided([-(-span // stride)], [stride])
+
+
+# Held outside the modules, so that no state_dict, pickle or copy can include them.
+_packed: "weakref.WeakKeyDictionary[nn.Module, tuple[_Fingerprint, Any]]"
+_packed = weakref.WeakKeyDictionary()
+
+
+class KernelModule(nn.Module):
+    """Subclasses keep AllenNLP's attribute names, and class defaults for those that they add."""
+
+    _settings = Settings()
+
+    def refresh(self) -> None:
+        """Drop the packed weights and cached words, after an edit to a few values of `.data`."""
+        for module in self.modules():
+            _packed.pop(module, None)
+
+    def _engine(
+        self,
+        make: Callable[[Backend | None, W, Settings], T],
+        weights: Callable[[], W],
+        context: object = None,
+        input_needs_grad: bool = False,
+    ) -> T:
+        """`make`'s result, made again only if the parameters, the backend or `context` change."""
+        # DataParallel's replicas hold their copies as plain attributes.
+        parameters: list[Tensor] = [
+            parameter
+            for module in self.modules()
+            for parameter in getattr(module, "_former_parameters", module._parameters).values()
+            if parameter is not None
+        ]
+        trained = input_needs_grad or any(parameter.requires_grad for parameter in parameters)
+        first = parameters[0]
+        backend = choose(
+            self._settings, first.device, first.dtype, trained and torch.is_grad_enabled()
+        )
+        if backend is None:
+            _packed.pop(self, None)  # some optimisers step through `.data`
+            return make(None, weights(), self._settings)
+        context = backend.name, self._settings, context
+        known = _packed.get(self)
+        if known is None or not known[0].matches(parameters, context):
+            del known
+            _packed.pop(self, None)
+            engine = make(backend, map_tensors(_finite, weights()), self._settings)
+            known = _packed[self] = _Fingerprint(parameters, context), engine
+        return known[1]
+
+
+def _finite(tensor: Tensor) -> Tensor:
+    """A maximum or a rounding inside a kernel could hide a NaN."""
+    tensor = tensor.detach()
+    if not tensor.sum(dtype=torch.float32).isfinite():
+        raise ValueError("The biLM's parameters hold NaN or infinity.")
+    return tensor
+
+
+def parameter(value: Tensor, requires_grad: bool) -> nn.Parameter:
+    return nn.Parameter(value.clone(memory_format=torch.contiguous_format), requires_grad)
+
+
+def linear(weight: Tensor, bias: Tensor | None, requires_grad: bool) -> nn.Linear:
+    """The layer that computes `x @ weight + bias`."""
+    layer = nn.Linear(weight.shape[0], weight.shape[1], bias is not None, device="meta")
+    layer.weight = parameter(weight.T, requires_grad)
+    if bias is not None:
+        layer.bias = parameter(bias, requires_grad)
+    return layer

@@ -1,0 +1,38 @@
+"""How far from the float64 reference each precision may be."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Float32 is held to this in every entry, or to 1e-5 of the largest where entries pass 10.
+FP32_LIMIT = 1e-4
+# The others are held to a relative error, |ours - exact| / |exact|, over all the vectors.
+# These are the errors at which the cosine is 0.9999 and 0.999.
+RELATIVE_LIMITS = {"bf16": 0.0141, "int8": 0.0447}
+
+
+class Error(NamedTuple):
+    largest: float
+    relative: float
+    mean_cosine: float
+    worst_cosine: float
+    ok: bool
+
+    def __str__(self) -> str:
+        return f"largest error {self.largest:.1e}, relative error {self.relative:.1e}"
+
+
+def compare(ours: Tensor, exact: Tensor, precision: str) -> Error:
+    """Vectors lie along the last dimension. A NaN is never within tolerance."""
+    if ours.shape != exact.shape:
+        raise ValueError(f"Cannot compare shapes {tuple(ours.shape)} and {tuple(exact.shape)}.")
+    ours, exact = (x.detach().cpu().double().flatten(0, -2) for x in (ours, exact))
+    largest = float((ours - exact).abs().max())
+    relative = float((ours - exact).norm() / exact.norm().clamp(min=1e-30))
+    cosines = torch.cosine_similarity(ours, exact, dim=1).where((ours != exact).any(dim=1), 1)
+    if precision == "fp32":
+        ok = largest <= FP32_LIMIT * max(1, float(exact.abs().max()) / 10)
+    else:
+        ok = relative <= RELATIVE_LIMITS[precision]
+    return Error(largest, relative, float(cosines.mean()), float(cosines.min()), ok)

@@ -1,0 +1,67 @@
+"""A model's weights, as the equations use them: every matrix multiplies on the right.
+
+Pickles of `load()`'s models hold these tuples, so a new field goes last and has a default.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+class LinearWeights(NamedTuple):
+    weight: Tensor  # (inputs, outputs), or (span, character size, count) for a filter
+    bias: Tensor
+
+
+class CharConvWeights(NamedTuple):
+    embedding: Tensor  # (alphabet, character size)
+    filters: tuple[LinearWeights, ...]
+    activation: str
+
+
+class HighwayWeights(NamedTuple):
+    transform: Tensor
+    transform_bias: Tensor
+    carry: Tensor
+    carry_bias: Tensor
+
+
+class LstmWeights(NamedTuple):
+    """Gates are ordered i, f, g, o, and the forget gate's +1 is already in the bias."""
+
+    input: Tensor  # (width, 4 * cells)
+    recurrent: Tensor  # (width, 4 * cells)
+    bias: Tensor
+    projection: Tensor  # (cells, width)
+    cell_clip: float  # infinite for none
+    proj_clip: float
+
+
+class EncoderWeights(NamedTuple):
+    conv: CharConvWeights
+    highways: tuple[HighwayWeights, ...]
+    projection: LinearWeights
+    max_characters: int
+
+
+class StackWeights(NamedTuple):
+    layers: tuple[tuple[LstmWeights, LstmWeights], ...]  # each forward, then backward
+    skip_connections: bool
+
+
+class Weights(NamedTuple):
+    encoder: EncoderWeights
+    stack: StackWeights
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], weights: T) -> T:
+    """The same nested tuples, with `function` applied to each tensor."""
+    result: Any = weights
+    if isinstance(weights, Tensor):
+        result = function(weights)
+    elif isinstance(weights, tuple):
+        result = getattr(weights, "_make", tuple)(map_tensors(function, item) for item in weights)
+    return result
