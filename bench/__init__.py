@@ -1,0 +1,1 @@
+"""Benchmarks, and the peers that they and the tests compare against."""

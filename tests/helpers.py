@@ -1,0 +1,57 @@
+"""Data and comparisons that the tests share."""
+
+import random
+from pathlib import Path
+
+import pytest
+import torch
+
+from flash_elmo import seeded
+from flash_elmo.formats.text import SAMPLE, read_sentences
+from flash_elmo.tolerance import compare
+from flash_elmo.weights import map_tensors
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests" / "data"
+TEXT = list(read_sentences(SAMPLE))
+TINY = seeded.Shape(20, 6, 2, 4, ((1, 3), (2, 5), (5, 6)))
+
+
+def shared(name):
+    """Other people's data, which is kept beside the checkout and never in it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"../shared/data/{name} is absent")
+    return path
+
+
+def batches(sizes, seed=0):
+    """Batches of real sentences, of these sizes."""
+    rng = random.Random(seed)
+    return [rng.choices(TEXT, k=size) for size in sizes]
+
+
+def randn(*shape, seed=0, scale=1.0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed)) * scale
+
+
+def exact(weights):
+    return map_tensors(lambda tensor: tensor.cpu().double(), weights)
+
+
+def on(backend, weights):
+    return map_tensors(lambda tensor: tensor.to(backend.device), weights)
+
+
+def assert_within(ours, wanted, precision="fp32"):
+    error = compare(torch.as_tensor(ours), torch.as_tensor(wanted), precision)
+    assert error.ok, error
+
+
+def assert_close(ours, wanted):
+    """Within 1e-4 in every entry, for tensors or arrays nested in lists and dicts."""
+    torch.testing.assert_close(ours, wanted, rtol=0, atol=1e-4, check_dtype=False)
+
+
+def assert_identical(ours, wanted):
+    torch.testing.assert_close(ours, wanted, rtol=0, atol=0)

@@ -1,0 +1,37 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flash_elmo import ops, reference
+from flash_elmo.weights import HighwayWeights
+from tests.helpers import assert_within, exact, on, randn
+
+
+def check(backend, x, bias_scale=1.0):
+    n = x.shape[1]
+    layer = HighwayWeights(
+        randn(n, n, seed=1, scale=n**-0.5),
+        randn(n, seed=2),
+        randn(n, n, seed=3, scale=n**-0.5),
+        randn(n, seed=4, scale=bias_scale),
+    )
+    ours = ops.Highway(backend, on(backend, layer))(x.to(backend.device))
+    assert_within(ours, reference.highway(x.double(), exact(layer)), backend.precision)
+
+
+@pytest.mark.parametrize("words, channels", [(1, 41), (17, 128), (301, 33), (7, 530)])
+def test_highway_matches_reference(backend, words, channels):
+    check(backend, randn(words, channels))
+
+
+def test_saturated_gates(backend):
+    check(backend, randn(5, 40), bias_scale=1e4)
+
+
+def test_input_that_is_not_contiguous(backend):
+    check(backend, randn(40, 9).T)
+
+
+@given(st.integers(1, 30), st.integers(1, 100))
+def test_any_shape(backend, words, channels):
+    check(backend, randn(words, channels))

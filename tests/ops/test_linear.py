@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from flash_elmo import ops, reference
+from flash_elmo.weights import LinearWeights
+from tests.helpers import assert_within, exact, on, randn
+
+
+@pytest.mark.parametrize(
+    "rows, inputs, outputs", [(1, 1, 1), (2, 41, 19), (13, 130, 65), (300, 7, 33), (3, 18, 1100)]
+)
+def test_linear_writes_only_the_chosen_rows(backend, rows, inputs, outputs):
+    x = randn(rows, inputs)
+    layer = LinearWeights(
+        randn(inputs, outputs, seed=1, scale=inputs**-0.5), randn(outputs, seed=2)
+    )
+    places = 2 * np.random.default_rng(0).permutation(rows)
+    out = backend.empty(2 * rows, outputs)
+    ops.Linear(backend, on(backend, layer))(x.to(backend.device), out, places)
+    assert_within(out[places], reference.linear(x.double(), exact(layer)), backend.precision)
+    assert out[1::2].isnan().all()
+
+
+def test_whole_numbers_are_exact_at_every_precision(backend):
+    """Every row and column reaches 127, so int8 has nothing to round, and must not saturate."""
+    x, weight = (randn(*shape, scale=200).round().clamp(-127, 127) for shape in [(9, 70), (70, 20)])
+    layer = LinearWeights(weight, randn(20).round())
+    ours = ops.Linear(backend, on(backend, layer))(x.to(backend.device), backend.empty(9, 20))
+    assert ours.cpu().double().equal(reference.linear(x.double(), exact(layer)))

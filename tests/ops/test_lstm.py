@@ -1,0 +1,83 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flash_elmo.engine.kernel_stack import KernelStack
+from flash_elmo.engine.sentences import Sentences
+from flash_elmo.engine.stack import ReferenceStack
+from flash_elmo.weights import LstmWeights, StackWeights
+from tests.helpers import assert_within, exact, on, randn
+
+
+def stack_weights(cells, width, clips=(0.9, 0.7), skip=True):
+    def cell(seed):
+        return LstmWeights(
+            randn(width, 4 * cells, seed=seed, scale=width**-0.5),
+            randn(width, 4 * cells, seed=seed + 1, scale=0.5 * width**-0.5),
+            randn(4 * cells, seed=seed + 2),
+            randn(cells, width, seed=seed + 3, scale=2 * cells**-0.5),
+            *clips,
+        )
+
+    return StackWeights(((cell(10), cell(20)), (cell(30), cell(40))), skip)
+
+
+def check(backend, weights, lengths):
+    cells, width = weights.layers[0][0].projection.shape
+    vectors = randn(11, width)
+    sentences = Sentences(np.arange(sum(lengths)) * 7 % 11, np.array(lengths))
+    state = tuple(randn(2, len(lengths), 2 * size, scale=0.5) for size in (width, cells))
+    layers, final = KernelStack(backend, on(backend, weights)).run(
+        on(backend, vectors), sentences, on(backend, state)
+    )
+    wanted, wanted_final = ReferenceStack(exact(weights)).run(vectors, sentences, state)
+    for ours, theirs in zip([*layers, *final], [*wanted, *wanted_final], strict=True):
+        assert_within(ours, theirs, backend.precision)
+    return wanted_final
+
+
+@pytest.mark.parametrize(
+    "cells, width, lengths",
+    [(1, 1, [3]), (83, 19, [5, 0, 9, 1, 9]), (128, 64, [4]), (270, 70, list(range(1, 15)))],
+)
+def test_lstm_matches_reference(backend, cells, width, lengths):
+    check(backend, stack_weights(cells, width), lengths)
+
+
+def test_both_clips_fire(backend):
+    h, c = check(backend, stack_weights(40, 12), [6, 7])
+    assert (h.abs().max(), c.abs().max()) == (0.7, 0.9)
+
+
+def test_no_clips_and_no_skip_connections(backend):
+    h, c = check(backend, stack_weights(40, 12, (math.inf, math.inf), skip=False), [6, 7])
+    assert h.abs().max() > 0.7 and c.abs().max() > 0.9
+
+
+def test_state_crosses_windows_and_groups_of_rows(backend):
+    backend.max_rows, backend.max_tokens = 3, 5
+    check(backend, stack_weights(20, 9), [7, 2, 12, 1, 3, 3, 8])
+
+
+@pytest.mark.parametrize("threads", [1, 3, 7])
+def test_threads_that_do_not_divide_the_cells(cpu_backend, set_threads, threads):
+    set_threads(threads)
+    check(cpu_backend, stack_weights(200, 9), [2] * 50 + [3] * 25)
+
+
+def test_nan_in_one_sentence_shows_there_and_nowhere_else(backend):
+    vectors = randn(2, 9)
+    vectors[1, 4] = torch.nan
+    stack = KernelStack(backend, on(backend, stack_weights(20, 9)))
+    sentences = Sentences(np.array([0, 0, 1]), np.array([2, 1]))
+    layers, _ = stack.run(on(backend, vectors), sentences, stack.zero)
+    assert layers[1:, 2].isnan().all() and layers[:, :2].isfinite().all()
+
+
+@given(st.integers(8, 150), st.integers(8, 70), st.lists(st.integers(0, 5), max_size=14))
+def test_any_shape(backend, cells, width, lengths):
+    check(backend, stack_weights(cells, width), [2, *lengths])
