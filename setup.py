@@ -53,7 +53,7 @@ if sys.platform == "darwin":  # a universal2 Python would compile each target fo
 # Apple's compiler has no OpenMP, so csrc/runtime.cpp uses libdispatch there.
 OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
 # A multiply and add fused in one loop and not in another would change the bits.
-FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-ffp-contract=off", *OPENMP]
+FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", *OPENMP]
 
 setup(
     packages=find_packages("src"),

@@ -104,19 +104,27 @@ void multiply_rows(Index rows, Rows<F> x, Block w, Ahead ahead, float* out, Inde
 }
 
 // out[rows][64] = x * w + bias. `next` is the block that the caller will multiply after this one.
-template <class F>
-void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride) {
+// needs(row) gives 64 floats that the caller will touch afterwards. They are fetched a few at a
+// time, because a burst of prefetches stalls.
+template <class F, class Needs>
+void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride,
+                    Needs needs) {
   const Index tiles = ceil_div(rows, kTileRows), panel = w.lines * kColumns;
   const int panels = panels_for(static_cast<int>(lesser(rows, kTileRows)));
   const Index pace = ceil_div(kColumns * sizeof(Word), tiles);
   for (int p = 0; p < kPanels; p += panels) {
     const Block part{w.words + p * panel, w.lines};
-    // The tiles share out the fetching of the next panels, so that memory is never waited for.
-    const Word* coming = p + panels < kPanels ? part.words + panels * panel : next.words;
+    // Several tiles share out the fetching of the next panels, so that none waits for memory.
+    // A lone tile fetches its own, further ahead the more rows it has.
+    const Word* coming = tiles == 1             ? part.words + rows * 8 * kColumns
+                         : p + panels < kPanels ? part.words + panels * panel
+                                                : next.words;
     for (Index tile = 0, row = 0; tile < tiles; ++tile) {
       const Index count = rows / tiles + (tile < rows % tiles);
       const Ahead ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace};
       float* to = out + row * out_stride + p * kColumns;
+      for (Index r = row; r < row + count; ++r)
+        for (int i = p; i < p + panels; ++i) prefetch(needs(r) + i * kColumns);
       if (tiles == 1)
         multiply_rows<F, true>(count, x, part, ahead, to, out_stride);
       else
@@ -124,6 +132,12 @@ void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Inde
       row += count;
     }
   }
+}
+
+template <class F>
+void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride) {
+  multiply_block(x, rows, w, next, out, out_stride,
+                 [&](Index row) { return out + row * out_stride; });
 }
 
 // Work is shared out by weights first, so that each thread reads only its own. If they do not

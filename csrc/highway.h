@@ -10,12 +10,17 @@ template <class F>
 void highway(const Highway& a, int threads) {
   constexpr Index kHalf = kBlockColumns / 2;
   const Index channels = a.x.shape[1];
-  multiply<F>(a.x, a.weights, threads, [&](Index row, Index block, const float* sums) {
-    for (Index i = 0; i < kHalf && block * kHalf + i < channels; i += kLanes) {
-      const Index left = channels - block * kHalf - i, at = (row + 1) * channels - left;
+  const auto place = [&](Index row, Index block) {
+    return a.out.data + row * channels + block * kHalf;
+  };
+  multiply<F>(a.x, a.weights, threads, place, [&](Index row, Index block, const float* sums) {
+    const Index count = lesser(kHalf, channels - block * kHalf);
+    const float* x = a.x.data + row * channels + block * kHalf;
+    float* out = place(row, block);
+    for (Index i = 0; i < count; i += kLanes) {
       const Vec transformed = relu(load(sums + i)), carry = sigmoid(load(sums + kHalf + i));
-      const Vec x = load_up_to(a.x.data + at, left);
-      store_up_to(a.out.data + at, fma(carry, sub(x, transformed), transformed), left);
+      const Vec difference = sub(load_up_to(x + i, count - i), transformed);
+      store_up_to(out + i, fma(carry, difference, transformed), count - i);
     }
   });
 }

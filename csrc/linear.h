@@ -10,9 +10,9 @@ namespace {
 // Enough rows to hide the reading of the weights, and few enough to stay in the caches.
 constexpr Index kChunkRows = 144;
 
-// Multiply x by w, and hand each row's 64 sums of each block to finish(row, block, sums).
-template <class F, class Finish>
-void multiply(Array<const float, 2> x, const Matrix& w, int threads, Finish finish) {
+// Multiply x by w. finish(row, block, sums) writes each row's 64 sums to place(row, block).
+template <class F, class Place, class Finish>
+void multiply(Array<const float, 2> x, const Matrix& w, int threads, Place place, Finish finish) {
   const Index total = x.shape[0], depth = x.shape[1], most = lesser(total, kChunkRows);
   RowBuffer<F> inputs(most, depth);
   Scratch<float> all_sums(threads * most * kBlockColumns);
@@ -22,16 +22,15 @@ void multiply(Array<const float, 2> x, const Matrix& w, int threads, Finish fini
       for (Index row = begin; row < end; ++row) inputs.set(row, x.data + (start + row) * depth);
     });
     const Split split(w.shape[0], rows, threads);
-    parallel_for(split.jobs(), threads, [&](Index begin, Index end, int worker) {
+    parallel_for(split.jobs(), threads, chunk % 2, [&](Index job, Index next, int worker) {
+      const Index block = split.part(job), first = split.first_row(job),
+                  count = split.row_count(job);
       float* sums = all_sums.at(worker * most * kBlockColumns);
-      for (Index job = begin; job < end; ++job) {
-        const Index block = split.part(job), first = split.first_row(job);
-        const Index count = split.row_count(job), next = split.part(lesser(job + 1, end - 1));
-        multiply_block<F>(inputs.from(first), count, block_of(w, block), block_of(w, next), sums,
-                          kBlockColumns);
-        for (Index row = 0; row < count; ++row)
-          finish(start + first + row, block, sums + row * kBlockColumns);
-      }
+      multiply_block<F>(inputs.from(first), count, block_of(w, block),
+                        block_of(w, split.part(next)), sums, kBlockColumns,
+                        [&](Index row) { return place(start + first + row, block); });
+      for (Index row = 0; row < count; ++row)
+        finish(start + first + row, block, sums + row * kBlockColumns);
     });
   }
 }
@@ -39,10 +38,13 @@ void multiply(Array<const float, 2> x, const Matrix& w, int threads, Finish fini
 template <class F>
 void linear(const Linear& a, int threads) {
   const Index width = a.out.shape[1];
-  multiply<F>(a.x, a.weights, threads, [&](Index row, Index block, const float* sums) {
-    float* out = a.out.data + a.rows.data[row] * width;
-    for (Index i = 0, at = block * kBlockColumns; i < kBlockColumns && at + i < width; i += kLanes)
-      store_up_to(out + at + i, load(sums + i), width - at - i);
+  const auto place = [&](Index row, Index block) {
+    return a.out.data + a.rows.data[row] * width + block * kBlockColumns;
+  };
+  multiply<F>(a.x, a.weights, threads, place, [&](Index row, Index block, const float* sums) {
+    const Index count = lesser(kBlockColumns, width - block * kBlockColumns);
+    float* out = place(row, block);
+    for (Index i = 0; i < count; i += kLanes) store_up_to(out + i, load(sums + i), count - i);
   });
 }
 

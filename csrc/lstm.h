@@ -11,6 +11,8 @@
 namespace flash_elmo {
 namespace {
 
+enum Gate { kI, kF, kG, kO };
+
 template <class F>
 class LstmRun {
  public:
@@ -45,12 +47,9 @@ class LstmRun {
   // Every other step sweeps the weights backwards, starting with those still in the cache.
   void step(Index token, Index rows, bool backwards) {
     const Split split(groups_, rows, threads_);
-    parallel_for(split.jobs(), threads_, [&](Index begin, Index end, int worker) {
-      const auto job_at = [&](Index i) { return backwards ? begin + end - 1 - i : i; };
-      for (Index i = begin; i < end; ++i) {
-        const Index job = job_at(i), next = split.part(job_at(lesser(i + 1, end - 1)));
-        run_group(split.part(job), next, token, split.first_row(job), split.row_count(job), worker);
-      }
+    parallel_for(split.jobs(), threads_, backwards, [&](Index job, Index next, int worker) {
+      run_group(split.part(job), split.part(next), token, split.first_row(job),
+                split.row_count(job), worker);
     });
     parallel_for(rows, threads_, [&](Index begin, Index end, int) {
       for (Index row = begin; row < end; ++row) finish_row(token + row, row);
@@ -67,15 +66,12 @@ class LstmRun {
       const auto gates = [&](Index row) {
         return a_.gates.data + index[row] * a_.gates.shape[1] + block * kBlockColumns;
       };
-      for (Index row = 0; row < rows; ++row)
-        for (int gate = 0; gate < kPanels; ++gate) prefetch(gates(row) + gate * kColumns);
       const Block next =
           block + 1 < end ? block_of(a_.recurrent, block + 1) : block_of(a_.projection, share);
       multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
-                        kBlockColumns);
-      for (Index row = 0; row < rows; ++row)
-        update_cells(gates(row), sums + row * kBlockColumns, cells(block, first + row),
-                     outputs + row * output_stride_ + (block - begin) * kColumns);
+                        kBlockColumns, gates);
+      for (Index row = 0; row < rows; ++row) exponentials(gates(row), sums + row * kBlockColumns);
+      update_cells(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
     }
     for (Index row = 0; row < rows; ++row) {
       float* output = outputs + row * output_stride_;
@@ -90,16 +86,33 @@ class LstmRun {
     }
   }
 
-  void update_cells(const float* from_x, const float* from_h, float* c, float* output) const {
-    for (int lane = 0; lane < kColumns; lane += kLanes) {
-      const auto gate = [&](int k) {
-        return add(load(from_x + k * kColumns + lane), load(from_h + k * kColumns + lane));
-      };
-      const Vec unclipped = fma(sigmoid(gate(1)), load(c + lane), gated_tanh(gate(0), gate(2)));
-      const Vec cell = clip(unclipped, static_cast<float>(a_.cell_clip));
-      store(c + lane, cell);
-      store(output + lane, gated_tanh(gate(3), cell));
+  // The cell update is three short loops, since one long chain of dependent operations would
+  // leave the processor mostly waiting. This one turns the gates' sums into exp(-sum), or for
+  // the tanh into exp(-2 sum).
+  static void exponentials(const float* from_x, float* sums) {
+    FLASH_ELMO_UNROLL
+    for (int i = 0; i < kBlockColumns; i += kLanes) {
+      const Vec sum = add(load(from_x + i), load(sums + i));
+      store(sums + i, i / kColumns == kG ? exp_of<-2>(sum) : exp_of<-1>(sum));
     }
+  }
+
+  void update_cells(Index rows, const float* exps, float* c, float* outputs) const {
+    const float limit = static_cast<float>(a_.cell_clip);
+    const Index stride = output_stride_;
+    const auto gate = [exps](Index row, int lane, Gate k) {
+      return load(exps + row * kBlockColumns + k * kColumns + lane);
+    };
+    for (Index row = 0; row < rows; ++row)
+      for (int i = 0; i < kColumns; i += kLanes) {
+        const Vec kept = times_sigmoid(load(c + row * kColumns + i), gate(row, i, kF));
+        const Vec added = sigmoid_times_tanh(gate(row, i, kI), gate(row, i, kG));
+        store(c + row * kColumns + i, clip(add(kept, added), limit));
+      }
+    for (Index row = 0; row < rows; ++row)
+      for (int i = 0; i < kColumns; i += kLanes)
+        store(outputs + row * stride + i,
+              sigmoid_times_tanh(gate(row, i, kO), exp_of<-2>(load(c + row * kColumns + i))));
   }
 
   void finish_row(Index token, Index row) {

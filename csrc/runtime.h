@@ -5,8 +5,11 @@
 
 namespace flash_elmo {
 
-// Call task(context, worker) for each worker in [0, workers), in parallel, and wait for all.
-void run_workers(int workers, void (*task)(void* context, int worker), void* context);
+// Call task(context, job, next, worker) once for each job in [0, count), and wait for all.
+// Each worker goes through its own run of jobs, so that it meets the same weights every time, and
+// then helps its neighbour from the far end. `next` is the job that it will probably take next.
+using Task = void (*)(void* context, Index job, Index next, int worker);
+void run_jobs(Index count, int threads, bool backwards, Task task, void* context);
 
 // Uninitialised memory that starts on a cache line.
 void* allocate(Index bytes);
@@ -14,16 +17,22 @@ void release(void* memory);
 
 namespace {
 
-// Give each worker one run of [0, count), as body(begin, end, worker). The body must not throw.
+// body(job, next, worker), which must not throw.
+template <class Body>
+void parallel_for(Index count, int threads, bool backwards, Body body) {
+  const Task task = [](void* context, Index job, Index next, int worker) {
+    (*static_cast<Body*>(context))(job, next, worker);
+  };
+  run_jobs(count, threads, backwards, task, &body);
+}
+
+// body(begin, end, worker) over [0, count), in one piece for each thread.
 template <class Body>
 void parallel_for(Index count, int threads, Body body) {
-  const int workers = static_cast<int>(lesser(count, threads));
-  auto share = [&](int worker) {
-    body(count * worker / workers, count * (worker + 1) / workers, worker);
-  };
-  run_workers(
-      workers, [](void* context, int worker) { (*static_cast<decltype(share)*>(context))(worker); },
-      &share);
+  const Index pieces = lesser(count, threads);
+  parallel_for(pieces, threads, false, [&](Index piece, Index, int worker) {
+    body(count * piece / pieces, count * (piece + 1) / pieces, worker);
+  });
 }
 
 template <class T>

@@ -56,18 +56,17 @@ FLASH_ELMO_INLINE Vec exp_of(Vec x) {
   return mul(series, as_floats(shift_left<23>(as_ints(biased))));
 }
 
-FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return div(splat(1), add(splat(1), exp_of<-1>(x))); }
+// x * sigmoid(a), given exp(-a).
+FLASH_ELMO_INLINE Vec times_sigmoid(Vec x, Vec exp_a) { return div(x, add(splat(1), exp_a)); }
 
-FLASH_ELMO_INLINE Vec tanh(Vec x) {
-  const Vec e = exp_of<-2>(x);
-  return div(sub(splat(1), e), add(splat(1), e));
+// sigmoid(a) * tanh(b) in one division, given exp(-a) and exp(-2 b).
+FLASH_ELMO_INLINE Vec sigmoid_times_tanh(Vec exp_a, Vec exp_b) {
+  return div(sub(splat(1), exp_b), mul(add(splat(1), exp_b), add(splat(1), exp_a)));
 }
 
-// sigmoid(gate) * tanh(x), with one division.
-FLASH_ELMO_INLINE Vec gated_tanh(Vec gate, Vec x) {
-  const Vec e = exp_of<-2>(x);
-  return div(sub(splat(1), e), mul(add(splat(1), e), add(splat(1), exp_of<-1>(gate))));
-}
+FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), exp_of<-1>(x)); }
+
+FLASH_ELMO_INLINE Vec tanh(Vec x) { return sigmoid_times_tanh(splat(0), exp_of<-2>(x)); }
 
 }  // namespace
 }  // namespace flash_elmo

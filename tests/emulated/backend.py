@@ -100,5 +100,5 @@ class EmulatedBackend(CpuBackend):
         super().__init__(f"emulated-{name}", precision)
         self.build = name
 
-    def launcher(self):
-        return RemoteLauncher(self.build, self.precision)
+    def launcher(self, precision=None):
+        return RemoteLauncher(self.build, precision or self.precision)

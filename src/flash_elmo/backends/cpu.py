@@ -11,9 +11,10 @@ from torch.nn.functional import pad
 from .. import _native, threads
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 from .base import Backend, Packed
-from .panels import BLOCK, COLUMNS, aligned, pack
+from .panels import BLOCK, COLUMNS, WEIGHT_TYPES, aligned, pack
 
-PRECISIONS = ("fp32", "bf16", "int8")
+PRECISIONS = tuple(WEIGHT_TYPES)
+_PRECISION_OF = {dtype: name for name, dtype in WEIGHT_TYPES.items()}
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 
 
@@ -38,8 +39,8 @@ class CpuBackend(Backend):
         self.target, self.precision = target, precision
         self.name = f"cpu/{target}/{precision}"
 
-    def launcher(self) -> _native.Launcher:
-        return _native.Launcher(self.target, self.precision, threads.count())
+    def launcher(self, precision: str | None = None) -> _native.Launcher:
+        return _native.Launcher(self.target, precision or self.precision, threads.count())
 
     def empty(self, *shape: int) -> Tensor:
         return aligned(np.float32, *shape)
@@ -52,10 +53,10 @@ class CpuBackend(Backend):
         self, ids: Tensor, packed: Packed, spans: list[int], counts: list[int], activation: str
     ) -> Tensor:
         out, first = self.empty(len(ids), sum(counts)), 0
-        words, embedding, use_tanh = _read(ids), packed[0].numpy(), activation == "tanh"
+        spelled, embedding, use_tanh = _read(ids), packed[0].numpy(), activation == "tanh"
         for weights, span, count in zip(packed[1:], spans, counts, strict=True):
             self.launcher().char_conv(
-                words, embedding, weights.numpy(), span, first, count, use_tanh, out.numpy()
+                spelled, embedding, _words(weights), span, first, count, use_tanh, out.numpy()
             )
             first += count
         return out
@@ -66,15 +67,17 @@ class CpuBackend(Backend):
 
     def highway(self, x: Tensor, packed: Packed) -> Tensor:
         out = self.empty(*x.shape)
-        self.launcher().highway(_read(x), packed[0].numpy(), out.numpy())
+        self.launcher().highway(_read(x), _words(packed[0]), out.numpy())
         return out
 
     def pack_linear(self, layer: LinearWeights) -> Packed:
-        return [pack([layer.weight], [layer.bias], self.precision)]
+        # In int8 this small product would cause most of the word vector's error.
+        return [pack([layer.weight], [layer.bias], self.precision.replace("int8", "bf16"))]
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
         places = np.arange(len(x), dtype=np.int64) if rows is None else _read(rows)
-        self.launcher().linear(_read(x), packed[0].numpy(), places, out.numpy())
+        launcher = self.launcher(_PRECISION_OF[packed[0].dtype])
+        launcher.linear(_read(x), _words(packed[0]), places, out.numpy())
 
     def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
         packed = pack(list(cell.input.chunk(4, dim=1)), list(cell.bias.chunk(4)), self.precision)
@@ -90,7 +93,8 @@ class CpuBackend(Backend):
             pack([pad(group, (0, 0, 0, size - len(group)))], None, self.precision)
             for group in cell.projection.split(size)
         ]
-        projection = aligned(np.int32, len(groups) * len(groups[0]), *groups[0].shape[1:])
+        blocks, *block = _words(groups[0]).shape
+        projection = aligned(np.int32, len(groups) * blocks, *block).view(groups[0].dtype)
         torch.cat(groups, out=projection)
         return [pack(list(cell.recurrent.chunk(4, dim=1)), None, self.precision), projection]
 
@@ -113,8 +117,8 @@ class CpuBackend(Backend):
                 _read(index)[d],
                 _read(sizes),
                 skipped[d],
-                packed[2 * d].numpy(),
-                packed[2 * d + 1].numpy(),
+                _words(packed[2 * d]),
+                _words(packed[2 * d + 1]),
                 _group_cells(c.shape[2]),
                 clips[2 * d],
                 clips[2 * d + 1],
@@ -128,6 +132,10 @@ class CpuBackend(Backend):
 def _group_cells(cells: int) -> int:
     """Up to 16 groups for the threads to share, large enough that adding them up is cheap."""
     return COLUMNS * math.ceil(max(cells / 16, min(cells, 128)) / COLUMNS)
+
+
+def _words(packed: Tensor) -> np.ndarray:
+    return packed.view(torch.int32).numpy()
 
 
 def _read(x: Tensor) -> np.ndarray:

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 COLUMNS = 16
 BLOCK = 4 * COLUMNS
-_WEIGHT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
+WEIGHT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
 _CACHE_LINE = 64
 _COLUMNS_AT_ONCE = 1024  # so that the temporaries stay in the cache
 
@@ -23,10 +23,13 @@ def aligned(dtype: type[np.generic], *shape: int) -> Tensor:
 
 
 def pack(parts: list[Tensor], biases: list[Tensor] | None, precision: str) -> Tensor:
-    """Pack one, two or four (depth, columns) matrices so that each block has a piece of each."""
+    """Pack one, two or four (depth, columns) matrices so that each block has a piece of each.
+
+    The result has the weights' dtype, and is to be read as 32-bit words.
+    """
     depth, columns = parts[0].shape
     piece, panels = BLOCK // len(parts), 4 // len(parts)
-    per_word = 4 // _WEIGHT_TYPES[precision].itemsize
+    per_word = 4 // WEIGHT_TYPES[precision].itemsize
     lines = (3 if precision == "int8" else 1) + math.ceil(depth / per_word)
     packed = aligned(np.int32, math.ceil(columns / piece), 4, lines, COLUMNS)
     for i, part in enumerate(parts):
@@ -35,12 +38,12 @@ def pack(parts: list[Tensor], biases: list[Tensor] | None, precision: str) -> Te
             some = slice(start, start + _COLUMNS_AT_ONCE)
             out = packed[start // piece : some.stop // piece, i * panels : (i + 1) * panels]
             _fill(out, part[:, some].float(), bias[some].float(), precision)
-    return packed
+    return packed.view(WEIGHT_TYPES[precision])
 
 
 def _fill(out: Tensor, weight: Tensor, bias: Tensor, precision: str) -> None:
     blocks, panels = out.shape[:2]
-    dtype = _WEIGHT_TYPES[precision]
+    dtype = WEIGHT_TYPES[precision]
     per_word = 4 // dtype.itemsize
     extra_rows, extra_columns = -len(weight) % per_word, blocks * panels * COLUMNS - len(bias)
     if extra_rows or extra_columns:
