@@ -20,7 +20,9 @@ X86_TARGETS = {
     "avx512_vnni": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni"],
     "avx512_bf16": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni", "-mavx512bf16"],
 }
-ARM_TARGETS = {"neon": [], "neon_dot": ["-march=armv8.2-a+dotprod"]}
+# GCC's early scheduling makes the tiles spill registers. Clang ignores the flag.
+NEON = ["-fno-schedule-insns"]
+ARM_TARGETS = {"neon": NEON, "neon_dot": [*NEON, "-march=armv8.2-a+dotprod"]}
 
 
 def targets() -> dict[str, list[str]]:

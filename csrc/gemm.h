@@ -80,9 +80,13 @@ void multiply_tile(Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride
       for (int i = 0; i < R * V; ++i) {
         // The shorter side varies fastest, so that it is the one kept in registers.
         const int r = R < V ? i % R : i / V, v = R < V ? i / R : i % V;
-        sums[r][v] = F::dot(sums[r][v], F::input(input + r * x.stride, part),
-                            F::weights(line + offset(v), part));
+        auto sum = F::dot(sums[r][v], F::input(input + r * x.stride, part),
+                          F::weights(line + offset(v), part));
+        // Left alone, the compiler interleaves the parts and runs out of registers.
+        if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
+        sums[r][v] = sum;
       }
+      if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE("r", line);
     }
     input += weights_per_word(F::kPrecision);
   }

@@ -33,10 +33,10 @@ double multiply_adds(Index rounds, int threads) {
     for (Index round = 0; round < rounds; ++round) {
       FLASH_ELMO_UNROLL
       for (int i = 0; i < kChains; ++i) {
-#if defined(__GNUC__) && defined(__AVX2__) && !defined(SIMDE_VERSION)
-        asm volatile("" : "+v"(w));  // or the 16-bit multiply is hoisted out of the loop
-#endif
-        sums[i] = F::dot(sums[i], x, w);
+        FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, w);  // or a separate multiply leaves the loop
+        auto sum = F::dot(sums[i], x, w);
+        FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
+        sums[i] = sum;
       }
     }
     for (auto sum : sums) keep(F::finish(sum, words, 1));

@@ -10,7 +10,14 @@
 #define FLASH_ELMO_UNROLL
 #else
 #define FLASH_ELMO_INLINE inline __attribute__((always_inline))
-#define FLASH_ELMO_UNROLL _Pragma("GCC unroll 16")
+#define FLASH_ELMO_UNROLL _Pragma("GCC unroll 32")
+#endif
+
+// Makes GCC and Clang hold a value in a register here, and forget how it was computed.
+#if defined(__GNUC__) && defined(FLASH_ELMO_REGISTER)
+#define FLASH_ELMO_OPAQUE(kind, x) asm volatile("" : "+" kind(x))
+#else
+#define FLASH_ELMO_OPAQUE(kind, x) (void)0
 #endif
 
 namespace flash_elmo {

@@ -7,6 +7,8 @@
 
 #include "../array.h"
 
+#define FLASH_ELMO_REGISTER "x"  // the assembly constraint for a vector
+
 namespace flash_elmo {
 namespace {
 

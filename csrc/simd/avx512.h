@@ -7,6 +7,10 @@
 
 #include "../array.h"
 
+#ifndef SIMDE_VERSION            // whose emulated vectors fit no register
+#define FLASH_ELMO_REGISTER "v"  // the assembly constraint for a vector
+#endif
+
 namespace flash_elmo {
 namespace {
 
@@ -53,7 +57,17 @@ struct Int8Dot {
   }
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const Input* from, int) { return splat_word(from); }
-  static Ints dot(Ints sum, Ints x, Ints w) { return _mm512_dpbusd_epi32(sum, x, w); }
+  static Ints dot(Ints sum, Ints x, Ints w) {
+#if defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+    // GCC copies each sum in and out of another register around the intrinsic.
+    asm("vpdpbusd %[signed_bytes], %[unsigned_bytes], %[sum]"
+        : [sum] "+v"(sum)
+        : [unsigned_bytes] "v"(x), [signed_bytes] "v"(w));
+    return sum;
+#else
+    return _mm512_dpbusd_epi32(sum, x, w);
+#endif
+  }
   static Ints corrected(Ints sum, const Word* weight_sums) {
     return _mm512_sub_epi32(sum, shift_left<7>(load(weight_sums)));
   }
