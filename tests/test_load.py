@@ -1,0 +1,46 @@
+import copy
+
+import numpy as np
+import pytest
+
+from flash_elmo import batch_to_ids, load
+from flash_elmo.elmo import _ElmoBiLm
+from tests.helpers import TEXT, assert_close, assert_identical
+
+
+def test_one_array_for_each_sentence_in_order(odd, odd_folder):
+    sentences = [*TEXT, [], *TEXT * 8]
+    layers = np.stack(_ElmoBiLm(*odd, backend="reference")(batch_to_ids(sentences))["activations"])
+    found = load(odd_folder).embed(iter(sentences))
+    assert_close(found, [layers[:, i, 1 : 1 + len(s)] for i, s in enumerate(sentences)])
+    assert all(x.dtype == np.float32 and x.flags.c_contiguous for x in found)
+    assert load(odd_folder).embed([]) == []
+
+
+@pytest.mark.parametrize("kernels", ["cpu", "reference"])
+def test_warm_up_is_the_state_that_its_sentences_leave(odd_folder, kernels):
+    carrying, model = load(odd_folder, stateful=True), load(odd_folder, backend=kernels)
+    cold = model.embed(TEXT[:3])
+    for sentence in TEXT[5:8]:
+        carrying.embed([sentence])
+    model.warm_up(TEXT[5:8])
+    wanted = [copy.deepcopy(carrying).embed([sentence])[0] for sentence in TEXT[:3]]
+    for _ in range(2):
+        assert_close(model.embed(TEXT[:3]), wanted)
+    assert_close(copy.deepcopy(model).embed(TEXT[:3]), wanted)
+    model.warm_up([])
+    assert_identical(model.embed(TEXT[:3]), cold)
+
+
+def test_a_seeded_model_says_that_it_is_untrained():
+    with pytest.warns(UserWarning, match="untrained"):
+        model = load("seeded:small")
+    assert "untrained" in repr(model)
+    assert model.embed([["a", "b"]])[0].shape == (3, 2, 256)
+
+
+def test_bad_arguments(odd_folder):
+    with pytest.raises(TypeError, match=r"sentences\[0\] is a str"):
+        load(odd_folder).embed(["A sentence ."])
+    with pytest.raises(ValueError, match="The device 'gpu' cannot be used"):
+        load(odd_folder, device="gpu")
