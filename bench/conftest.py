@@ -1,0 +1,57 @@
+import time
+from pathlib import Path
+
+import pytest
+
+from flash_elmo import measure, seeded
+from flash_elmo.formats.text import read_sentences
+
+
+def pytest_addoption(parser):
+    parser.addoption("--text", type=Path, help="one tokenised sentence a line")
+    parser.addoption(
+        "--quick", action="store_true", help="the small shape, and a quarter of the text"
+    )
+
+
+def pytest_generate_tests(metafunc):
+    if "shape" in metafunc.fixturenames:
+        shapes = ["small"] if metafunc.config.getoption("quick") else ["original", "small"]
+        metafunc.parametrize("shape", shapes, scope="session")
+
+
+def pytest_benchmark_update_machine_info(config, machine_info):
+    path = config.getoption("text")
+    machine_info["hardware"] = measure.hardware()
+    machine_info["text"] = f"{path.resolve().parent.name}/{path.name}" if path else "synthetic text"
+
+
+@pytest.fixture(scope="session")
+def quick(pytestconfig):
+    return pytestconfig.getoption("quick")
+
+
+@pytest.fixture(scope="session")
+def text(pytestconfig, quick):
+    path = pytestconfig.getoption("text")
+    sentences = list(filter(None, read_sentences(path))) if path else measure.synthetic_text(2001)
+    return sentences[::4] if quick else sentences
+
+
+@pytest.fixture(scope="session")
+def folder(shape, tmp_path_factory):
+    options, weights = seeded.write(tmp_path_factory.mktemp(shape), seeded.PUBLISHED[shape])
+    yield options.parent
+    weights.unlink()
+
+
+@pytest.fixture
+def timed(benchmark, shape):
+    """Time a function, and record what the report needs to know about it."""
+
+    def timed(function, rounds=1, **facts):
+        benchmark.extra_info.update(shape=shape, **facts)
+        time.sleep(0.1)  # until the last contender's threads have stopped spinning
+        return benchmark.pedantic(function, rounds=rounds)
+
+    return timed

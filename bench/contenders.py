@@ -1,0 +1,95 @@
+"""Everything that is timed, behind one interface. Imports are late, as start-up is timed too."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+
+Batch = list[list[str]]
+
+ALLENNLP = "AllenNLP"
+TORCH, COMPILED = "torch", "torch.compile"
+ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime int8"
+DROP_IN, NO_CACHE = "flash-elmo `Elmo`, no cache", "flash-elmo, no cache"
+OURS, OURS_BF16, OURS_INT8 = "flash-elmo", "flash-elmo bf16", "flash-elmo int8"
+FP32_PEERS = (TORCH, COMPILED, ONNX)
+NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, NO_CACHE, OURS, OURS_BF16, ONNX_INT8, OURS_INT8)
+
+
+def precision_of(name: str) -> str:
+    return name[-4:] if name.endswith(("bf16", "int8")) else "fp32"
+
+
+def backend_of(name: str) -> Any:
+    if name in (TORCH, COMPILED):
+        from .peers.plain_torch import TorchBackend
+
+        return TorchBackend(compiled=name == COMPILED)
+    if name in (ONNX, ONNX_INT8):
+        from .peers.onnx_runtime import OnnxBackend
+
+        return OnnxBackend(precision_of(name))
+    from flash_elmo.backends import available
+
+    return available(torch.device("cpu"), precision_of(name))[0]
+
+
+@contextmanager
+def best_settings(name: str) -> Iterator[None]:
+    """ONNX Runtime has its own threads, which torch's would compete with."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if name in (ONNX, ONNX_INT8) else threads)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Module:
+    """An `Elmo`, with carried state. It gives the average of the layers."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        files = folder / "options.json", folder / "weights.hdf5"
+        if name == ALLENNLP:
+            from .peers import allennlp_import
+
+            package, settings = allennlp_import.load(), {}
+        else:
+            import flash_elmo
+
+            package, settings = flash_elmo, {"cache_mb": 0}
+        self._elmo, self._to_ids = package.Elmo(*files, 1, **settings).eval(), package.batch_to_ids
+
+    def reset(self) -> None:
+        self._elmo._elmo_lstm._elmo_lstm.reset_states()
+
+    def embed(self, batch: Batch) -> list[Any]:
+        (mixed,) = self._elmo(self._to_ids(batch))["elmo_representations"]
+        return [row[None, : len(sentence)] for row, sentence in zip(mixed, batch, strict=True)]
+
+
+class Loaded:
+    """`flash_elmo.load()`, stateless, on our kernels or a peer's. It gives every layer."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        import flash_elmo
+
+        backend = backend_of(name)
+        with (
+            mock.patch("flash_elmo.model.choose", return_value=backend),
+            mock.patch("flash_elmo.engine.self_check"),
+        ):
+            self._model = flash_elmo.load(folder, cache_mb=0 if name == NO_CACHE else 256)
+        self.embed: Callable[[Batch], list[Any]] = self._model.embed
+
+    def reset(self) -> None:
+        for cache in (self._model._encoder.cache, *self._model._stack.caches):
+            cache.clear()
+
+
+def make(name: str, folder: Path) -> Module | Loaded:
+    return (Module if name in (ALLENNLP, DROP_IN) else Loaded)(name, folder)

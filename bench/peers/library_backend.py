@@ -1,0 +1,109 @@
+"""Another library's kernels under our engine, so that a peer has every saving that we have.
+
+That is each distinct word once, the word cache, no padding, batches sorted by length, the hoisted
+input product and the constant first step. What is left to differ is the kernels.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from flash_elmo.backends.base import Backend, Packed
+from flash_elmo.weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+
+Kernel = Callable[..., Tensor]
+Step = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # input product, h, c to h, c
+
+
+class LibraryBackend(Backend):
+    device = torch.device("cpu")
+    max_words = 1024
+    max_rows = 256
+    max_tokens = 512
+    caches_words = True
+
+    def __init__(self, name: str, precision: str) -> None:
+        self.name, self.precision = f"{name}/{id(self)}", precision
+        self._kernels: list[Callable] = []
+
+    @abstractmethod
+    def make_char_conv(self, conv: CharConvWeights) -> Kernel: ...
+
+    @abstractmethod
+    def make_highway(self, layer: HighwayWeights) -> Kernel: ...
+
+    @abstractmethod
+    def make_linear(self, layer: LinearWeights) -> Callable[[Tensor, Tensor], object]:
+        """A function that writes the product of its first argument into its second."""
+
+    @abstractmethod
+    def make_step(self, cell: LstmWeights) -> Step: ...
+
+    def _handle(self, kernel: Callable) -> Tensor:
+        self._kernels.append(kernel)
+        return torch.tensor(len(self._kernels) - 1)
+
+    def pack_char_conv(self, conv: CharConvWeights) -> Packed:
+        return [self._handle(self.make_char_conv(conv))]
+
+    def char_conv(
+        self, ids: Tensor, packed: Packed, spans: list[int], counts: list[int], activation: str
+    ) -> Tensor:
+        """Words of similar length go together, cut off after their first window of padding."""
+        lengths, order = (ids != ids[:, -1:]).sum(dim=1).sort()
+        out = self.empty(len(ids), sum(counts))
+        for sizes, words in zip(lengths.split(64), order.split(64), strict=True):
+            padded = (ids[words, -1] == ids[words, -2]).all()
+            width = int(sizes[-1]) + max(spans) if padded else None
+            out[words] = self._kernels[packed[0]](ids[words, :width])
+        return out
+
+    def pack_highway(self, layer: HighwayWeights) -> Packed:
+        return [self._handle(self.make_highway(layer))]
+
+    def highway(self, x: Tensor, packed: Packed) -> Tensor:
+        return self._kernels[packed[0]](x)
+
+    def pack_linear(self, layer: LinearWeights) -> Packed:
+        return [self._handle(self.make_linear(layer))]
+
+    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
+        if rows is None:
+            self._kernels[packed[0]](x, out[: len(x)])
+        else:
+            product = self.empty(len(x), out.shape[1])
+            self._kernels[packed[0]](x, product)
+            out.index_copy_(0, rows, product)
+
+    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
+        return self.pack_linear(LinearWeights(cell.input, cell.bias)), len(cell.bias)
+
+    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
+        return [self._handle(self.make_step(cell)) for cell in (forward, backward)]
+
+    def lstm(
+        self,
+        gates: list[Tensor],
+        index: Tensor,
+        sizes: Tensor,
+        residual: Tensor | None,
+        h: Tensor,
+        c: Tensor,
+        packed: Packed,
+        clips: list[float],
+    ) -> Tensor:
+        counts, outputs = sizes.tolist(), []
+        for d in range(2):  # one direction at a time, so that its weights stay in the cache
+            step, h_t, c_t = self._kernels[packed[d]], h[d, : counts[0]], c[d, : counts[0]]
+            in_order = index[d].equal(torch.arange(index.shape[1]))
+            inputs = gates[d][: index.shape[1]] if in_order else index[d]
+            for given, later in zip(inputs.split(counts), [*counts[1:], 0], strict=True):
+                h_t, c_t = step(given if in_order else gates[d].index_select(0, given), h_t, c_t)
+                outputs.append(h_t)
+                if later < len(h_t):
+                    h[d, later : len(h_t)], c[d, later : len(h_t)] = h_t[later:], c_t[later:]
+                    h_t, c_t = h_t[:later], c_t[:later]
+        out = torch.cat(outputs).unflatten(0, (2, -1))
+        return out if residual is None else out.add_(residual)

@@ -1,0 +1,172 @@
+"""Turns pytest-benchmark's JSON into tables and a chart: `python -m bench.report JSON [PAGE]`."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from matplotlib import pyplot
+
+from .contenders import ALLENNLP, DROP_IN, FP32_PEERS, NAMES, NO_CACHE, ONNX_INT8, OURS, OURS_INT8
+from .workloads import ALONE, BATCH_64, CORPUS, PROTEINS
+from .workloads import NAMES as WORKLOADS
+
+Record = dict[str, Any]
+_RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.S)
+
+
+class Results:
+    def __init__(self, records: list[Record]) -> None:
+        self.records = records
+
+    def where(self, **facts: object) -> list[Record]:
+        return [r for r in self.records if all(r.get(key) == facts[key] for key in facts)]
+
+    def turns(self, name: str, workload: str) -> list[Record]:
+        """AllenNLP takes a corpus in batches of 64, so that is its figure for one."""
+        stand_in = BATCH_64 if (name, workload) == (ALLENNLP, CORPUS) else workload
+        return self.where(table="throughput", name=name, workload=stand_in)
+
+    def speed(self, name: str, workload: str) -> float:
+        return _speed(self.turns(name, workload))
+
+    def ratio(self, name: str, peers: Iterable[str], workload: str) -> str:
+        """To the fastest of the peers, with the range over the parts that both ran."""
+        peer = max(peers, key=lambda peer: self.speed(peer, workload))
+        ours, theirs = self.turns(name, workload), self.turns(peer, workload)
+        if not ours:
+            return ""
+        paired = theirs[0]["workload"] == workload
+        parts = [_speed([a]) / _speed([b]) for a, b in zip(ours, theirs, strict=False) if paired]
+        return f"{_speed(ours) / _speed(theirs):.2f}{_range(parts, '.2f')}"
+
+
+def _speed(turns: list[Record]) -> float:
+    return sum(r["tokens"] for r in turns) / sum(r["seconds"] for r in turns) if turns else 0
+
+
+def _range(values: list[float], style: str) -> str:
+    return f" ({min(values):{style}} to {max(values):{style}})" if len(values) > 1 else ""
+
+
+def _middle(values: list[float], style: str) -> str:
+    return f"{median(values):{style}}{_range(values, style)}"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def _speed_rows(results: Results) -> Iterator[list[str]]:
+    for name in NAMES:
+        speeds = [results.speed(name, workload) for workload in WORKLOADS]
+        error = results.turns(name, ALONE)[0]
+        cosines = f"{error['mean_cosine']:.5f} / {error['worst_cosine']:.5f}"
+        yield [name, *(f"{speed:,.0f}" if speed else "" for speed in speeds), cosines]
+
+
+def _ratio_rows(results: Results) -> Iterator[list[str]]:
+    for label, name, peers in [
+        ("`Elmo`, no cache, to AllenNLP", DROP_IN, [ALLENNLP]),
+        ("fp32 to AllenNLP", OURS, [ALLENNLP]),
+        ("fp32 to the fastest other fp32 peer", OURS, FP32_PEERS),
+        ("fp32 to itself with no cache", OURS, [NO_CACHE]),
+        ("int8 to AllenNLP", OURS_INT8, [ALLENNLP]),
+        ("int8 to ONNX Runtime int8", OURS_INT8, [ONNX_INT8]),
+    ]:
+        ran = [any(results.turns(peer, workload) for peer in peers) for workload in WORKLOADS]
+        ratios = [
+            results.ratio(name, peers, w) if r else "" for w, r in zip(WORKLOADS, ran, strict=True)
+        ]
+        yield [label, *ratios]
+
+
+def _kernel_rows(results: Results, names: list[str]) -> Iterator[list[str]]:
+    for kernel in dict.fromkeys(r["kernel"] for r in results.where(table="kernels")):
+        runs = [results.where(kernel=kernel, name=name)[0] for name in names]
+        yield [kernel, *(f"{1e3 * r['seconds'] / r['calls']:.3g}" for r in runs)]
+
+
+def _other_rows(results: Results) -> Iterator[list[str]]:
+    for label, workload, work, limit in [
+        ("whole corpus, share of the fp32 peak", CORPUS, "flops", "fp32"),
+        ("one at a time, share of the read bandwidth", ALONE, "bytes", "bandwidth"),
+    ]:
+        turns = results.turns(OURS, workload)
+        best = median(limits[limit] for r in turns for limits in r["limits"])
+        yield [label, _middle([r[work] / r["seconds"] / best for r in turns], ".0%")]
+    pairs = zip(results.where(threads=1), results.where(threads=2), strict=True)
+    yield ["two threads to one", _middle([a["seconds"] / b["seconds"] for a, b in pairs], ".2f")]
+    for name in (ALLENNLP, DROP_IN, OURS):
+        seconds = [r["seconds"] for r in results.where(table="start", name=name)]
+        yield [f"seconds from process start to first vector: {name}", _middle(seconds, ".1f")]
+    for r in results.where(table="memory"):
+        yield [f"peak GB for one batch of 64: {r['name']}", f"{r['peak'] / 1e9:.2f}"]
+    for r in results.where(table="command"):
+        yield ["peak GB for `flash-elmo embed` on the corpus", f"{r['peak'] / 1e9:.2f}"]
+        start = median(r["seconds"] for r in results.where(table="start", name=OURS))
+        share = r["tokens"] / (r["seconds"] - start) / results.speed(OURS, CORPUS)
+        yield ["its speed after start-up, as a share of `embed()`'s", f"{share:.0%}"]
+
+
+def markdown(machine: Record, shapes: dict[str, Results]) -> str:
+    limits = [
+        x for results in shapes.values() for r in results.records for x in r.get("limits", [])
+    ]
+    rates = {key: _middle([x[key] / 1e9 for x in limits], ".0f") for key in limits[0]}
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "allennlp"))
+    parts = [
+        f"Measured on {machine['hardware']}, with {versions}, on {machine['text']}.",
+        _table(
+            ["limit", "fp32 GFLOP/s", "bf16 GFLOP/s", "int8 GOP/s", "memory reads, GB/s"],
+            [["median (range)", *rates.values()]],
+        ),
+    ]
+    for shape, results in shapes.items():
+        names = list(dict.fromkeys(r["name"] for r in results.where(table="kernels")))
+        parts += [
+            f"### `{shape}` shape, untrained",
+            _table(["tokens a second", *WORKLOADS, "mean / worst cosine"], _speed_rows(results)),
+            _table(["ratio (range)", *WORKLOADS], _ratio_rows(results)),
+            _table(["milliseconds", *names], _kernel_rows(results, names)),
+            _table(["other figures", "median (range)"], _other_rows(results)),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
+def chart(path: Path, title: str, results: Results) -> None:
+    shown = ALONE, BATCH_64, CORPUS, PROTEINS
+    names = [name for name in reversed(NAMES) if name not in (DROP_IN, NO_CACHE)]
+    colours = ["#d9480f" if name.startswith(OURS) else "#868e96" for name in names]
+    figure, axes = pyplot.subplots(
+        1, len(shown), figsize=(11, 3), sharey=True, layout="constrained"
+    )
+    for plot, workload in zip(axes, shown, strict=True):
+        bars = plot.barh(names, [results.speed(name, workload) for name in names], color=colours)
+        plot.bar_label(bars, fmt="{:,.0f}", padding=2, fontsize=8)
+        plot.set(title=workload, xticks=[], xmargin=0.2)
+        plot.spines[["top", "right", "bottom"]].set_visible(False)
+    figure.suptitle(title, fontsize=10)
+    figure.savefig(path, dpi=90)
+
+
+def main(source: Path, page: Path | None = None) -> None:
+    run = json.loads(source.read_text())
+    records = [{**b["extra_info"], "seconds": b["stats"]["median"]} for b in run["benchmarks"]]
+    names = dict.fromkeys(r["shape"] for r in records)
+    shapes = {name: Results([r for r in records if r["shape"] == name]) for name in names}
+    text = markdown(run["machine_info"], shapes)
+    print(text)
+    if page:
+        page.write_text(_RESULTS.sub(lambda _: text, page.read_text()))
+        title = f"Tokens a second, original shape. {run['machine_info']['hardware']}"
+        chart(page.with_suffix(".png"), title, shapes["original"])
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,54 @@
+"""A fresh process for each: the time to the first vector, and the peak memory."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench import contenders
+
+NAMES = [contenders.ALLENNLP, contenders.DROP_IN, contenders.OURS]
+# A child's ru_maxrss starts from its parent's, so the peak is read from /proc.
+PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+EMBED = """
+import json, pathlib, sys
+from bench import contenders
+contender = contenders.make(sys.argv[1], pathlib.Path(sys.argv[2]))
+for batch in json.load(sys.stdin):
+    contender.embed(batch)
+"""
+COMMAND = "import sys, flash_elmo.cli; assert flash_elmo.cli.main(sys.argv[1:]) == 0\n"
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+def python(code, *arguments, batches=()):
+    command = [sys.executable, "-c", code, *arguments]
+    root, given = Path(__file__).parents[1], json.dumps(batches).encode()
+    return subprocess.run(command, cwd=root, input=given, check=True, capture_output=True).stdout
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("turn", range(2))
+def test_first_vector(timed, folder, text, turn, name):
+    # Without the interpreter's slow exit, which no user waits for.
+    code = EMBED + "import os; os._exit(0)"
+    timed(lambda: python(code, name, folder, batches=[text[:1]]), table="start", name=name)
+
+
+@on_linux
+@pytest.mark.parametrize("name", NAMES)
+def test_memory_of_one_batch(timed, benchmark, folder, text, name):
+    peak = timed(lambda: python(EMBED + PEAK, name, folder, batches=[text[:64]]), table="memory")
+    benchmark.extra_info.update(name=name, peak=1024 * int(peak))
+
+
+@on_linux
+def test_the_command(timed, benchmark, folder, text, tmp_path):
+    source, output = tmp_path / "text.txt", tmp_path / "out.hdf5"
+    source.write_text("".join(" ".join(sentence) + "\n" for sentence in text), encoding="utf-8")
+    arguments = "embed", source, output, "--model", folder
+    peak = timed(lambda: python(COMMAND + PEAK, *arguments), table="command")
+    benchmark.extra_info.update(peak=1024 * int(peak), tokens=sum(map(len, text)))
+    output.unlink()

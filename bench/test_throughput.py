@@ -1,0 +1,90 @@
+"""Tokens a second. The contenders take turns on each part of each workload."""
+
+import functools
+
+import pytest
+import torch
+
+from bench import contenders, workloads
+from flash_elmo import batch_to_ids, measure
+from flash_elmo.elmo import _ElmoBiLm
+from flash_elmo.sources import read_model
+from flash_elmo.tolerance import compare
+
+TURNS = [
+    (workload, part, name)
+    for workload in workloads.NAMES
+    for part in range(workloads.PARTS[workload])
+    for name in contenders.NAMES
+    if workloads.takes_part(name, workload, part)
+]
+
+
+@pytest.fixture(scope="session")
+def weights(folder):
+    return read_model(folder)
+
+
+@pytest.fixture(scope="session")
+def checked(folder, text):
+    """A contender by name, warmed up and checked against the float64 reference, and its error."""
+    sample = text[:: len(text) // 16]
+    bilm = _ElmoBiLm(folder / "options.json", folder / "weights.hdf5", backend="reference").double()
+    ids = batch_to_ids(sample)
+    exact = torch.stack(bilm(ids)["activations"])[:, :, 1:-1][:, ids.any(dim=2)]
+
+    @functools.cache
+    def checked(name):
+        contender, precision = contenders.make(name, folder), contenders.precision_of(name)
+        with contenders.best_settings(name):
+            ours = torch.cat([torch.as_tensor(x) for x in contender.embed(sample)], dim=1)
+            contender.embed([["warm"]])
+        error = compare(ours, exact if len(ours) > 1 else exact.mean(0, keepdim=True), precision)
+        # What a reduced precision costs is a result, and is reported. This only catches nonsense.
+        assert error.ok if precision == "fp32" else error.mean_cosine > 0.9, error
+        return contender, error
+
+    return checked
+
+
+@pytest.mark.parametrize("workload, part, name", TURNS)
+def test_throughput(timed, benchmark, checked, weights, text, quick, workload, part, name):
+    calls, cold = workloads.part_of(workload, part, text, quick)
+    if not calls:
+        pytest.skip("the text is too short for this part")
+    contender, error = checked(name)
+    if cold:
+        contender.reset()
+    sentences = [sentence for call in calls for sentence in call]
+
+    def work():
+        for call in calls:
+            contender.embed(call)
+
+    limits = name == contenders.OURS and workload in (workloads.CORPUS, workloads.ALONE)
+    before = machine_limits() if limits else None
+    with contenders.best_settings(name):
+        timed(work, table="throughput", workload=workload, part=part, name=name)
+    benchmark.extra_info.update(error._asdict(), tokens=sum(map(len, sentences)))
+    if limits:
+        benchmark.extra_info.update(
+            limits=[before, machine_limits()],
+            flops=measure.needed_flops(weights, sentences),
+            bytes=measure.needed_bytes(weights, sentences),
+        )
+
+
+def machine_limits():
+    peaks = {precision: measure.peak_flops(precision) for precision in ("fp32", "bf16", "int8")}
+    return {**peaks, "bandwidth": measure.read_bandwidth()}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("turn", range(3))
+def test_second_thread(timed, checked, text, turn, threads):
+    contender, _ = checked(contenders.OURS)
+    contender.reset()
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    timed(lambda: contender.embed(text[turn::6]), table="threads", threads=threads, part=turn)
+    torch.set_num_threads(before)

@@ -1,0 +1,86 @@
+"""For benchmarks: what this machine can do at best, and how much work a text really needs."""
+
+import math
+import platform
+import random
+import re
+import string
+import time
+from collections.abc import Callable
+from itertools import accumulate, chain
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from .backends import cpu
+from .weights import Weights
+
+Batch = list[list[str]]
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", info.read_text() if info.exists() else "", re.M))
+    name = fields.get("model name") or platform.processor() or platform.machine()
+    if "cpu family" in fields:  # virtual machines often hide the rest of the name
+        name += f" (family {fields['cpu family']}, model {fields['model']})"
+    return f"{name}, {cpu.targets()[0]} kernels, {torch.get_num_threads()} threads"
+
+
+def peak_flops(precision: str) -> float:
+    """Operations a second, two to a multiply-add, in a loop that touches no memory."""
+    launcher = cpu.CpuBackend(cpu.targets()[0], precision).launcher()
+    return 2 * _rate(lambda: launcher.multiply_adds(30_000_000))
+
+
+def read_bandwidth() -> float:
+    """Bytes a second from main memory, with the best number of streams for each thread."""
+    launcher = cpu.CpuBackend(cpu.targets()[0], "fp32").launcher()
+    memory = np.ones(1 << 28, np.float32)
+    return max(_rate(lambda n=n: launcher.read_bytes(memory, n)) for n in (1, 2, 4, 8))  # type: ignore[misc]
+
+
+def _rate(work: Callable[[], float]) -> float:
+    start = time.perf_counter()
+    return work() / (time.perf_counter() - start)
+
+
+def _weights_per_word_and_token(weights: Weights) -> tuple[int, int, int]:
+    """How many weights serve a word, a token's input to the upper layers, and a token's steps."""
+    encoder, layers = weights.encoder, weights.stack.layers
+    word = encoder.projection.weight.numel() + sum(2 * x.carry.numel() for x in encoder.highways)
+    inputs = [sum(cell.input.numel() for cell in cells) for cells in layers]
+    steps = sum(cell.recurrent.numel() + cell.projection.numel() for cell in chain(*layers))
+    return word + inputs[0], sum(inputs[1:]), steps
+
+
+def needed_flops(weights: Weights, sentences: Batch) -> int:
+    """Each distinct word's work once, and none for padding or sentence marks."""
+    word, inputs, steps = _weights_per_word_and_token(weights)
+    window = sum(weight.numel() for weight, _ in weights.encoder.conv.filters)
+    tokens, longest = list(chain(*sentences)), weights.encoder.max_characters
+    words = sum(word + window * min(len(w.encode()) + 2, longest) for w in set(tokens))
+    return 2 * (words + len(tokens) * (inputs + steps))
+
+
+def needed_bytes(weights: Weights, sentences: Batch) -> int:
+    """The float32 weights read one sentence at a time. A word's are needed only if it is new."""
+    word, inputs, steps = _weights_per_word_and_token(weights)
+    seen: set[str] = set()
+    total = 0
+    for sentence in filter(None, sentences):
+        total += inputs + steps * len(sentence) + (0 if seen.issuperset(sentence) else word)
+        seen.update(sentence)
+    return 4 * total
+
+
+def synthetic_text(sentences: int) -> Batch:
+    """Nonsense with the sentence lengths, word lengths and word repetition of English web text."""
+    rng = random.Random(0)
+    ranks = range(1, 12_000)
+    sizes = [1 + round(rng.uniform(0.1, 1.3) * math.log(rank)) for rank in ranks]
+    words = ["".join(rng.choices(string.ascii_lowercase, k=size)) for size in sizes]
+    zipf = list(accumulate(1 / (rank + 1.5) for rank in ranks))
+    lengths = [min(1 + int(rng.gammavariate(1.35, 9)), 75) for _ in range(sentences)]
+    return [rng.choices(words, cum_weights=zipf, k=length) for length in lengths]
