@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .characters import ALPHABET
+from .downloads import download, is_url
 from .options import parse_options, read_json
 from .weights import (
     CharConvWeights,
@@ -139,8 +140,8 @@ def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[C
 
 def _file(given: PathLike, argument: str) -> Path:
     if not isinstance(given, str | os.PathLike):
-        raise TypeError(f"{argument} must be a path, not {type(given).__name__}.")
-    path = Path(given).expanduser()
+        raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
+    path = download(str(given)) if is_url(given) else Path(given).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"{argument} {given} is not a file.")
     return path
