@@ -6,12 +6,18 @@ from functools import partial
 import numpy as np
 import torch
 
-from .weights import EncoderWeights
+from .weights import EncoderWeights, Lexicon
+
+
+class Mark(str):
+    """A sentence mark, as opposed to a token of the text with the same spelling."""
+
 
 MAX_CHARACTERS = 50
 # Each id is one more than in the weight file, so that 0 can mean an absent token.
 ALPHABET = 262
-MARKS = {"<S>": 257, "</S>": 258}
+MARKS: dict[str, int] = {Mark("<S>"): 257, Mark("</S>"): 258}
+_LEXICON_MARKS = {"<S>": "<bos>", "</S>": "<eos>"}
 _WORD_START, _WORD_END, _PADDING = 259, 260, 261
 _NOT_LISTS = (str, bytes, Mapping, set, frozenset)
 
@@ -46,8 +52,24 @@ def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
     return ids + 1
 
 
+def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> np.ndarray:
+    """The same for ELMoForManyLangs, with one more column for the word's own id."""
+    known = lexicon.characters
+    ids = np.full((len(words), max_characters + 1), known["<pad>"], np.int32)
+    for row, word in zip(ids, words, strict=True):
+        cut = _LEXICON_MARKS[word] if isinstance(word, Mark) else word[: max_characters - 2]
+        body = [cut] if cut in _LEXICON_MARKS.values() else cut
+        # The models were trained with the two word marks swapped.
+        spelled = [known.get(character, known["<oov>"]) for character in ("<eow>", *body, "<bow>")]
+        row[: len(spelled)] = spelled
+        row[-1] = lexicon.words.get(cut, lexicon.words.get("<oov>", 0))
+    return ids
+
+
 def speller(encoder: EncoderWeights) -> Speller:
     """What turns words into the ids that this encoder takes."""
+    if encoder.lexicon is not None:
+        return partial(lexicon_ids, max_characters=encoder.max_characters, lexicon=encoder.lexicon)
     return partial(word_ids, max_characters=encoder.max_characters)
 
 

@@ -36,12 +36,17 @@ def linear(x: Tensor, layer: LinearWeights) -> Tensor:
     return x @ layer.weight + layer.bias
 
 
+def with_word_embedding(x: Tensor, ids: Tensor, table: Tensor | None) -> Tensor:
+    """Some models also look up the whole word, by an id that follows its characters."""
+    return x if table is None else torch.cat([table[ids[:, -1]], x], dim=1)
+
+
 def word_vectors(ids: Tensor, encoder: EncoderWeights) -> Tensor:
     """What each word means out of context. ids: (words, characters)."""
-    x = char_conv(ids, encoder.conv)
+    x = char_conv(ids[:, : encoder.max_characters], encoder.conv)
     for layer in encoder.highways:
         x = highway(x, layer)
-    return linear(x, encoder.projection)
+    return linear(with_word_embedding(x, ids, encoder.word_embedding), encoder.projection)
 
 
 def lstm_step(x: Tensor, h: Tensor, c: Tensor, cell: LstmWeights) -> State:

@@ -31,18 +31,15 @@ class Validator:
         self._weights = weights
         self._words, self._sentences = from_tokens(batch, speller(weights.encoder))
         encoder, stack = map_tensors(Tensor.double, weights)
-        stages = [
-            torch.cat(
-                [
-                    reference.char_conv(ids, encoder.conv)
-                    for ids in torch.from_numpy(self._words).split(256)
-                ]
-            )
-        ]
+        ids = torch.from_numpy(self._words)
+        self._characters = ids[:, : encoder.max_characters].contiguous()
+        parts = self._characters.split(256)
+        stages = [torch.cat([reference.char_conv(part, encoder.conv) for part in parts])]
         for layer in encoder.highways:
             stages.append(reference.highway(stages[-1], layer))
-        vectors = reference.linear(stages[-1], encoder.projection)
-        self._stages = [*stages, vectors]
+        joined = reference.with_word_embedding(stages[-1], ids, encoder.word_embedding)
+        vectors = reference.linear(joined, encoder.projection)
+        self._stages = [*stages, joined, vectors]
         marked, exact = self._sentences.marked(), ReferenceStack(stack)
         first, state = exact.run(vectors, marked, exact.zero)
         self._fresh, self._carried = first, exact.run(vectors, marked, state)[0]
@@ -61,7 +58,7 @@ class Validator:
         """Each kernel gets the exact input, so an error is its own."""
         encoder, exact = weights.encoder, self._stages
         given = [stage.to(backend.device, torch.float32) for stage in exact]
-        yield "char_conv", ops.CharConv(backend, encoder.conv)(self._words), exact[0]
+        yield "char_conv", ops.CharConv(backend, encoder.conv)(self._characters.numpy()), exact[0]
         for k, layer in enumerate(encoder.highways):
             yield f"highway {k + 1}", ops.Highway(backend, layer)(given[k]), exact[k + 1]
         out = backend.empty(*exact[-1].shape)

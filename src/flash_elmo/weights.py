@@ -40,11 +40,20 @@ class LstmWeights(NamedTuple):
     proj_clip: float
 
 
+class Lexicon(NamedTuple):
+    """The ids of an ELMoForManyLangs model, which reads Unicode characters and whole words."""
+
+    characters: dict[str, int]
+    words: dict[str, int]
+
+
 class EncoderWeights(NamedTuple):
     conv: CharConvWeights
     highways: tuple[HighwayWeights, ...]
     projection: LinearWeights
     max_characters: int
+    lexicon: Lexicon | None = None  # without one, the characters are UTF-8 bytes
+    word_embedding: Tensor | None = None  # with one, a word's own id follows its characters' ids
 
 
 class StackWeights(NamedTuple):

@@ -36,6 +36,7 @@ class KernelEncoder:
         self._conv = ops.CharConv(backend, weights.conv)
         self._highways = [ops.Highway(backend, layer) for layer in weights.highways]
         self._projection = ops.Linear(backend, weights.projection)
+        self._characters, self._word_embedding = weights.max_characters, weights.word_embedding
         self._lock = threads.Lock()
         self.cache = RowCache(
             backend, cache_bytes, self._projection.width, key_bytes=4 * weights.max_characters
@@ -56,7 +57,10 @@ class KernelEncoder:
     def _encode(self, words: np.ndarray, out: Tensor, rows: np.ndarray) -> None:
         for start in range(0, len(words), self._backend.max_words):
             some = slice(start, start + self._backend.max_words)
-            x = self._conv(words[some])
+            x = self._conv(np.ascontiguousarray(words[some, : self._characters]))
             for highway in self._highways:
                 x = highway(x)
+            x = reference.with_word_embedding(
+                x, torch.from_numpy(words[some]), self._word_embedding
+            )
             self._projection(x, out, rows[some])

@@ -42,10 +42,10 @@ class Sentences(NamedTuple):
 
 def from_tokens(batch: list[list[str]], spell: Speller) -> tuple[np.ndarray, Sentences]:
     """The distinct words' character ids, and the sentences in terms of them."""
-    rows = {mark: row for row, mark in enumerate(MARKS)}
+    rows: dict[str, int] = {}
     tokens = [rows.setdefault(token, len(rows)) for token in chain.from_iterable(batch)]
     lengths = np.array([len(sentence) for sentence in batch], np.int64)
-    return spell(list(rows)), Sentences(np.array(tokens, np.int64), lengths)
+    return spell([*MARKS, *rows]), Sentences(np.array(tokens, np.int64) + len(MARKS), lengths)
 
 
 def from_ids(inputs: Tensor, max_characters: int) -> tuple[np.ndarray, Sentences]:
