@@ -1,5 +1,6 @@
 """A checkpoint in the published layout, checked against its options and turned into weights."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import h5py
-import numpy as np
 import torch
-from torch import Tensor
 
+from .arrays import Arrays
 from .characters import ALPHABET
-from .downloads import download, is_url
+from .downloads import local
+from .folders import Entry, damaged, seekable
 from .options import parse_options, read_json
 from .weights import (
     CharConvWeights,
@@ -40,14 +41,22 @@ class Checkpoint:
         self.document = document
         self.options = options = parse_options(document, options_name)
         self._datasets = datasets
-        self._options_name, self._weights_name = options_name, weights_name
-        for beyond in (
+        arrays = Arrays(datasets, weights_name, options_name)
+        self._read = arrays.read
+        if "embedding" in datasets and "char_embed" not in datasets:
+            raise ValueError(
+                f"{weights_name} has no char_embed: word-level models are not supported."
+            )
+        if "rnn" in datasets and "RNN_1" not in datasets:
+            raise ValueError(
+                f"{weights_name} has no RNN_1: "
+                'models trained without "bidirectional" are not supported.'
+            )
+        arrays.forbid(
             f"CNN/W_cnn_{len(options.filters)}",
             f"CNN_high_{options.highways}/W_carry",
             f"{cell_name(0, options.layers)}/W_0",
-        ):
-            if beyond in datasets:
-                raise self._mismatch(f"has {beyond}", "describes a model without it")
+        )
 
     def weights(self) -> Weights:
         return Weights(self.encoder(), self.stack())
@@ -73,23 +82,28 @@ class Checkpoint:
             )
             for k in range(options.highways)
         )
-        projection = LinearWeights(
-            self._read("CNN_proj/W_proj", channels, options.width),
-            self._read("CNN_proj/b_proj", options.width),
-        )
+        if self._is_left_out("CNN_proj", channels):
+            projection = LinearWeights(_identity(channels), embedding.new_zeros(channels))
+        else:
+            projection = LinearWeights(
+                self._read("CNN_proj/W_proj", channels, options.width),
+                self._read("CNN_proj/b_proj", options.width),
+            )
         embedding = torch.cat([embedding.new_zeros(1, size), embedding])
         conv = CharConvWeights(embedding, filters, options.activation)
         return EncoderWeights(conv, highways, projection, options.max_characters)
 
     def stack(self) -> StackWeights:
         layers = tuple(
-            (self._cell(cell_name(0, layer)), self._cell(cell_name(1, layer)))
-            for layer in range(self.options.layers)
+            (self._cell(0, layer), self._cell(1, layer)) for layer in range(self.options.layers)
         )
         return StackWeights(layers, self.options.skip_connections)
 
-    def _cell(self, name: str) -> LstmWeights:
+    def _cell(self, direction: int, layer: int) -> LstmWeights:
         options = self.options
+        name, alone = cell_name(direction, layer), f"RNN_{direction}/RNN/LSTMCell"
+        if options.layers == 1 and alone in self._datasets:  # as training names a single layer
+            name = alone
         cells, width = options.cells, options.width
         both = self._read(f"{name}/W_0", 2 * width, 4 * cells)
         bias = self._read(f"{name}/B", 4 * cells)
@@ -97,51 +111,48 @@ class Checkpoint:
             gates = part.reshape(4, cells)
             gates[1:3] = gates[2:0:-1]
         bias[cells : 2 * cells] += 1
-        projection = self._read(f"{name}/W_P_0", cells, width)
-        return LstmWeights(
-            both[:width], both[width:], bias, projection, options.cell_clip, options.proj_clip
-        )
+        if self._is_left_out(f"{name}/W_P_0", cells):
+            projection, clip = _identity(cells), math.inf  # TensorFlow clips only a projection
+        else:
+            projection, clip = self._read(f"{name}/W_P_0", cells, width), options.proj_clip
+        return LstmWeights(both[:width], both[width:], bias, projection, options.cell_clip, clip)
 
-    def _read(self, name: str, *shape: int) -> Tensor:
-        if name not in self._datasets:
-            raise self._mismatch(f"has no {name}", "calls for it")
-        dataset = self._datasets[name]
-        if (found := getattr(dataset, "shape", None)) != shape:
-            raise self._mismatch(f"has {name} of shape {found}", f"calls for {shape}")
-        if dataset.dtype.kind != "f":
-            raise ValueError(f"{self._weights_name} has {name} of type {dataset.dtype}, not float.")
-        values = np.asarray(dataset, np.float32)
-        if not np.isfinite(values).all():
-            raise ValueError(f"{self._weights_name} has NaN or infinity in {name}.")
-        return torch.from_numpy(values.copy() if values is dataset else values)
+    def _is_left_out(self, projection: str, inputs: int) -> bool:
+        """bilm-tf makes no projection between equal sizes."""
+        return inputs == self.options.width and projection not in self._datasets
 
-    def _mismatch(self, weights_say: str, options_say: str) -> ValueError:
-        return ValueError(
-            f"{self._weights_name} {weights_say}, but {self._options_name} {options_say}. "
-            "Are the two files from the same model?"
-        )
+
+def _identity(size: int) -> torch.Tensor:
+    return torch.eye(size, dtype=torch.float32, device="cpu")
 
 
 @contextmanager
 def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[Checkpoint]:
-    options, weights = _file(options_file, "options_file"), _file(weight_file, "weight_file")
+    """Each of the two is a path or a URL."""
+    with _file(options_file, "options_file") as options:
+        parse_options(read_json(options), str(options))  # before any long download
+    with _file(weight_file, "weight_file") as weights, open_files(options, weights) as checkpoint:
+        yield checkpoint
+
+
+@contextmanager
+def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
     document = read_json(options)
-    try:
-        with h5py.File(weights, "r", locking=False) as datasets:
-            yield Checkpoint(document, datasets, str(options), str(weights))
-    except PermissionError:
-        raise
-    except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
-        raise ValueError(
-            f"{weights} is incomplete, damaged or not an HDF5 file. "
-            f"Replace it with a fresh copy. ({error})"
-        ) from None
+    with seekable(weights) as source:
+        try:
+            with h5py.File(source, "r", locking=False) as datasets:
+                yield Checkpoint(document, datasets, str(options), str(weights))
+        except PermissionError:
+            raise
+        except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
+            raise damaged(weights, "an HDF5 file", error) from None
 
 
-def _file(given: PathLike, argument: str) -> Path:
+@contextmanager
+def _file(given: PathLike, argument: str) -> Iterator[Path]:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
-    path = download(str(given)) if is_url(given) else Path(given).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"{argument} {given} is not a file.")
-    return path
+    with local(given) as path:
+        if not path.is_file():
+            raise FileNotFoundError(f"{argument} {given} is not a file.")
+        yield path

@@ -4,12 +4,15 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from .folders import Entry, Unreadable
 from .reference import ACTIVATIONS
 
 _REQUIRED = object()
+_MAX_JSON_BYTES = 1 << 20
+# No weight's shape depends on this option, so nothing else would catch an absurd value.
+_MAX_CHARACTERS = 1000
 
 
 @dataclass(frozen=True)
@@ -31,57 +34,93 @@ class Options:
         return sum(count for _, count in self.filters)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Entry) -> Any:
+    with path.open("rb") as file:
+        text = file.read(_MAX_JSON_BYTES + 1)
+    if len(text) > _MAX_JSON_BYTES:
+        raise ValueError(f"{path} is over 1 MB. Is it the options file?")
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}. Is it the options file?") from None
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        complaint = f"is not valid JSON: {error}. Is it the options file?"
+        raise Unreadable(str(path), complaint) from None
 
 
 def parse_options(document: Any, source: str) -> Options:
     """Read the parsed JSON of the file `source`. Keys that only training uses are ignored."""
+    fields = Fields(document, source)
+    if fields.find("config_path") or fields.find("token_embedder"):
+        raise ValueError(
+            f"{source} belongs to an ELMoForManyLangs model. "
+            "Give its whole folder or zip to flash_elmo.load() or --model."
+        )
+    if fields.find("lstm") and fields.find("char_cnn") is None:
+        raise ValueError(f'{source} has no "char_cnn": word-level models are not supported.')
+    fields.one_of("char_cnn.n_characters", 261, 262, default=None)
+    skip = fields.one_of("lstm.use_skip_connections", True, False, default=False)
+    return fields.options("lstm", "char_cnn", "embedding.dim", bool(skip))
 
-    def get(key: str, valid: Callable[[Any], bool], wanted: str, default: Any = _REQUIRED) -> Any:
-        value = document
+
+class Fields(NamedTuple):
+    """The values in the parsed JSON of the file `source`, by dotted key. Null means absent."""
+
+    document: Any
+    source: str
+
+    def options(self, lstm: str, cnn: str, character_size: str, skip_connections: bool) -> Options:
+        """From the sections `lstm` and `cnn`, with bilm-tf's defaults."""
+        widest = self.get(
+            f"{cnn}.max_characters_per_token",
+            lambda n: _is_whole(n, 3) and n <= _MAX_CHARACTERS,
+            f"a whole number from 3 to {_MAX_CHARACTERS}",
+        )
+        filters = self.get(
+            f"{cnn}.filters",
+            lambda pairs: _are_filters(pairs, widest),
+            f"a list of [width, count] pairs with widths up to {widest}",
+        )
+        return Options(
+            cells=self.whole(f"{lstm}.dim"),
+            width=self.whole(f"{lstm}.projection_dim"),
+            layers=self.whole(f"{lstm}.n_layers", default=1),
+            cell_clip=self._clip(f"{lstm}.cell_clip"),
+            proj_clip=self._clip(f"{lstm}.proj_clip"),
+            skip_connections=skip_connections,
+            character_size=self.whole(f"{cnn}.{character_size}"),
+            filters=tuple((span, count) for span, count in filters),
+            activation=self.one_of(f"{cnn}.activation", *ACTIVATIONS),
+            highways=self.whole(f"{cnn}.n_highway", least=0, default=0),
+            max_characters=widest,
+        )
+
+    def find(self, key: str) -> Any:
+        value = self.document
         for part in key.split("."):
             value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+    def get(
+        self, key: str, valid: Callable[[Any], bool], wanted: str, default: Any = _REQUIRED
+    ) -> Any:
+        value = self.find(key)
         if value is None and default is _REQUIRED:
-            raise ValueError(f'{source} has no "{key}", which must be {wanted}.')
+            raise ValueError(f'{self.source} has no "{key}", which must be {wanted}.')
         if value is not None and not valid(value):
-            raise ValueError(f'{source} has "{key}": {json.dumps(value)}, but it must be {wanted}.')
+            shown = json.dumps(value)[:200]
+            raise ValueError(f'{self.source} has "{key}": {shown}, but it must be {wanted}.')
         return default if value is None else value
 
-    def whole(key: str, least: int = 1, default: Any = _REQUIRED) -> int:
-        return get(key, lambda n: _is_whole(n, least), f"a whole number from {least}", default)
+    def whole(self, key: str, least: int = 1, default: Any = _REQUIRED) -> int:
+        return self.get(key, lambda n: _is_whole(n, least), f"a whole number from {least}", default)
 
-    def clip(key: str) -> float:
-        limit = get(key, lambda x: type(x) in (int, float) and x >= 0, "a positive number", None)
-        return float(limit or math.inf)
+    def one_of(self, key: str, *choices: Any, default: Any = _REQUIRED) -> Any:
+        return self.get(key, lambda x: x in choices, " or ".join(map(json.dumps, choices)), default)
 
-    if isinstance(document, dict) and "lstm" in document and "char_cnn" not in document:
-        raise ValueError(f'{source} has no "char_cnn": word-level models are not supported.')
-    max_characters = whole("char_cnn.max_characters_per_token", least=3)
-    get("char_cnn.n_characters", lambda n: n in (261, 262), "261 or 262", None)
-    filters = get(
-        "char_cnn.filters",
-        lambda pairs: _are_filters(pairs, max_characters),
-        f"a list of [width, count] pairs with widths up to {max_characters}",
-    )
-    return Options(
-        cells=whole("lstm.dim"),
-        width=whole("lstm.projection_dim"),
-        layers=whole("lstm.n_layers"),
-        cell_clip=clip("lstm.cell_clip"),
-        proj_clip=clip("lstm.proj_clip"),
-        skip_connections=bool(
-            get("lstm.use_skip_connections", lambda x: x in (True, False), "true or false", False)
-        ),
-        character_size=whole("char_cnn.embedding.dim"),
-        filters=tuple((span, count) for span, count in filters),
-        activation=get("char_cnn.activation", lambda x: x in list(ACTIVATIONS), "relu or tanh"),
-        highways=whole("char_cnn.n_highway", least=0, default=0),
-        max_characters=max_characters,
-    )
+    def _clip(self, key: str) -> float:
+        def valid(x: Any) -> bool:
+            return type(x) in (int, float) and (0 <= x < 1e38 or x == math.inf)
+
+        return float(self.get(key, valid, "a positive number", None) or math.inf)
 
 
 def _is_whole(value: Any, least: int = 1) -> bool:

@@ -1,51 +1,115 @@
-"""From a model's name or path to its weights."""
+"""From a model's name, path or URL to its weights."""
 
 import os
+import re
 import warnings
+from itertools import chain
 from pathlib import Path
 
-from . import seeded
-from .checkpoint import PathLike, open_checkpoint
+from . import folders, manylangs, published, seeded
+from .checkpoint import PathLike, open_checkpoint, open_files
+from .downloads import is_url, local
 from .weights import Weights
 
+Source = PathLike | tuple[PathLike, PathLike]
+
 _SEEDED = "seeded:"
-_WAYS = "Give a folder with options.json and weights.hdf5, or one of " + ", ".join(
-    _SEEDED + name for name in seeded.PUBLISHED
+_WAYS = (
+    "Give a folder, a zip, a zip's URL, two files or URLs as OPTIONS,WEIGHTS, or one of "
+    + ", ".join([*published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
 )
+_OPTIONS = ("options.json", "options_file"), ("*options*.json",)
+_WEIGHTS = (
+    ("weights.hdf5", "model.hdf5", "weights_file"),
+    ("*weights*.hdf5",),
+    ("*.hdf5",),
+    ("*.h5",),
+)
+_UNSUPPORTED = {
+    "a TensorFlow Hub module, which is not supported": ("tfhub_module.pb", "saved_model.pb"),
+    "a TensorFlow checkpoint. Turn it into HDF5 with bilm-tf's dump_weights": ("*.ckpt*",),
+}
 
 
-def is_untrained(model: PathLike) -> bool:
-    return os.fspath(model).startswith(_SEEDED)
+def is_untrained(model: Source) -> bool:
+    return isinstance(model, str | os.PathLike) and os.fspath(model).startswith(_SEEDED)
 
 
-def label(model: PathLike) -> str:
+def label(model: Source) -> str:
     """The model's name, for reports and output files."""
+    if isinstance(model, tuple | list):
+        return ",".join(os.fspath(file) for file in model)
     return os.fspath(model) + (" (untrained)" if is_untrained(model) else "")
 
 
-def read_model(model: PathLike) -> Weights:
+def read_model(model: Source) -> Weights:
+    if isinstance(model, str):
+        model = _pair(model) or model
+    if isinstance(model, tuple | list) and len(model) == 2:
+        with open_checkpoint(*model) as checkpoint:
+            return checkpoint.weights()
     if not isinstance(model, str | os.PathLike):
-        raise TypeError(f"The model must be a name or a path, not {type(model).__name__}. {_WAYS}.")
+        raise TypeError(
+            f"The model must be a name, a path or a pair, not {type(model).__name__}. {_WAYS}."
+        )
     if is_untrained(model):
         shape = seeded.PUBLISHED.get(os.fspath(model).removeprefix(_SEEDED))
         if shape is None:
             raise ValueError(f"There is no model {model}. {_WAYS}.")
         warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=3)
         return seeded.checkpoint(shape).weights()
-    folder = Path(model).expanduser()
-    if not folder.is_dir():
-        raise FileNotFoundError(f"The model {model} is not a folder. {_WAYS}.")
-    with open_checkpoint(_only(folder, "*options.json"), _only(folder, "*.hdf5")) as checkpoint:
+    if not os.fspath(model):
+        raise ValueError(f"The model's name is empty. {_WAYS}.")
+    with local(model) as path:
+        _require_folder_or_zip(path, model)
+        with folders.open_folder(path) as top:
+            return _read_folder(top)
+
+
+def _pair(model: str) -> tuple[str, str] | None:
+    """The two files of a published name or of OPTIONS,WEIGHTS, unless a path has that name."""
+    path = os.path.expanduser(model)
+    for name, urls in published.MODELS.items():
+        if model.lower() == name.lower() and not os.path.isdir(path):
+            return urls
+    if os.path.exists(path):
+        return None
+    # A path or a URL may have commas of its own.
+    cuts = [(model[: at.start()], model[at.end() :]) for at in re.finditer(", *", model)]
+    whole = (cut for cut in cuts if all(map(_is_file_or_url, cut)))
+    return next(chain(whole, (cut for cut in cuts if cut[0].endswith(".json"))), None)
+
+
+def _is_file_or_url(given: str) -> bool:
+    return is_url(given) or os.path.isfile(os.path.expanduser(given))
+
+
+def _require_folder_or_zip(path: Path, model: PathLike) -> None:
+    if path.is_dir():
+        return
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model {model}. {_WAYS}.")
+    if path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
+        raise ValueError(f"{model} is a tar archive. Unpack it, and give the folder.")
+    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl"):
+        raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
+
+
+def _read_folder(top: folders.Entry) -> Weights:
+    signs = chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *_UNSUPPORTED.values())
+    folder = folders.descend(top, *signs)
+    has_options, has_weights = (
+        folders.matching(folder, *chain(*names)) for names in (_OPTIONS, _WEIGHTS)
+    )
+    if not (has_options and has_weights):
+        if folders.matching(folder, *manylangs.FILES):
+            return manylangs.read_manylangs(folder)
+        for what, patterns in _UNSUPPORTED.items():
+            if not has_weights and folders.matching(folder, *patterns):
+                raise ValueError(f"{folder} has no weights.hdf5. It is {what}.")
+        if not has_options and folders.matching(folder, "config.json"):
+            raise FileNotFoundError(
+                f"{folder} has no options.json, nor the encoder.pkl of an ELMoForManyLangs model."
+            )
+    with open_files(folders.only(folder, _OPTIONS), folders.only(folder, _WEIGHTS)) as checkpoint:
         return checkpoint.weights()
-
-
-def _only(folder: Path, pattern: str) -> Path:
-    """The file with the usual name, or else the one that matches, as published files do."""
-    usual = folder / ("weights.hdf5" if pattern == "*.hdf5" else "options.json")
-    found = [usual] if usual.is_file() else sorted(folder.glob(pattern))
-    if not found:
-        raise FileNotFoundError(f"{folder} has no {usual.name}.")
-    if len(found) > 1:
-        names = ", ".join(path.name for path in found)
-        raise ValueError(f"{folder} has no {usual.name}, and several files that could be: {names}.")
-    return found[0]

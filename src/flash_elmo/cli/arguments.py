@@ -3,13 +3,15 @@
 import argparse
 
 from ..backends import PRECISIONS
+from ..published import MODELS
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         required=True,
-        help="a checkpoint's folder, or an untrained seeded:original, :medium or :small",
+        help="a folder, a zip or its URL, two files or URLs as OPTIONS,WEIGHTS, a published model "
+        f"({', '.join(MODELS)}), or an untrained seeded:original, :medium or :small",
     )
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
     parser.add_argument(

@@ -1,0 +1,119 @@
+"""Finds and opens a model's files, alike on disk and inside a zip."""
+
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO
+
+Entry = Path | zipfile.Path
+# Sets of patterns, best first. The first pattern is the name that messages use.
+Names = tuple[tuple[str, ...], ...]
+
+_MAX_DEPTH = 4
+
+
+class Unreadable(ValueError):
+    """A file that is not in its format at all, as opposed to one that holds the wrong model."""
+
+    def __init__(self, file: str, complaint: str) -> None:
+        super().__init__(file, complaint)
+        self.file = file
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
+def damaged(file: Entry, kind: str, cause: object) -> Unreadable:
+    complaint = f"is incomplete, damaged or not {kind} ({cause}). Replace it with a fresh copy."
+    return Unreadable(str(file), complaint)
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[Entry]:
+    """A folder, or the top of a zip."""
+    if path.is_dir():
+        yield path
+        return
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if any(member.header_offset < 0 for member in archive.infolist()):
+                raise zipfile.BadZipFile("Its index points outside it")
+            if any(member.flag_bits & 1 for member in archive.infolist()):
+                raise ValueError(f"{path} is encrypted. Unpack it, and give the folder.")
+            yield zipfile.Path(archive)
+    except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
+        raise damaged(path, "a zip", error) from None
+    except NotImplementedError as error:
+        raise ValueError(f"Cannot read {path}: {error}. Unpack it, and give the folder.") from None
+
+
+@contextmanager
+def seekable(file: Entry) -> Iterator[Path | IO[bytes]]:
+    """What h5py and torch can open. Each seek back in a zip would unpack it from the start."""
+    if isinstance(file, Path):
+        yield file
+        return
+    with file.open("rb") as packed, tempfile.TemporaryFile() as unpacked:
+        try:
+            shutil.copyfileobj(packed, unpacked)
+            unpacked.seek(0)
+        except OSError as error:
+            raise OSError(
+                f"Could not unpack {file} into {tempfile.gettempdir()}: {error}. "
+                "Set TMPDIR to another folder, or unpack the zip and give the folder."
+            ) from None
+        yield unpacked
+
+
+def matching(folder: Entry, *patterns: str) -> list[Entry]:
+    """The files whose names match, in any letter case."""
+    return [
+        entry
+        for entry in _entries(folder)
+        if any(fnmatchcase(entry.name.lower(), pattern) for pattern in patterns) and entry.is_file()
+    ]
+
+
+def only(folder: Entry, names: Names) -> Entry:
+    usual = names[0][0]
+    for patterns in names:
+        found = matching(folder, *patterns)
+        if len(found) > 1:
+            raise ValueError(
+                f"{folder} has several files that could be its {usual}: {_listed(found)}. "
+                "Keep one, or name the model's two files as OPTIONS,WEIGHTS."
+            )
+        if found:
+            return found[0]
+    raise FileNotFoundError(f"{folder} has no {usual}.")
+
+
+def descend(top: Entry, *patterns: str) -> Entry:
+    """`top`, or the one folder wrapped in it, that has a matching file. Failing that, `top`."""
+    folder = top
+    for _ in range(_MAX_DEPTH):
+        if matching(folder, *patterns):
+            return folder
+        inner = [entry for entry in _entries(folder) if entry.is_dir()]
+        holders = [entry for entry in inner if matching(entry, *patterns)]
+        if len(holders) > 1:
+            raise ValueError(f"{folder} holds several models: {_listed(holders)}. Give one folder.")
+        if len(holders or inner) != 1:
+            break
+        (folder,) = holders or inner
+    return top
+
+
+def _entries(folder: Entry) -> list[Entry]:
+    """Without the shadows of each file that macOS adds."""
+    entries: list[Entry] = list(folder.iterdir())
+    return [entry for entry in entries if not entry.name.startswith(("._", "__MACOSX"))]
+
+
+def _listed(entries: list[Entry]) -> str:
+    return ", ".join(sorted(entry.name for entry in entries))
