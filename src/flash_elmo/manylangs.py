@@ -1,6 +1,7 @@
 """A model of the ELMoForManyLangs package, checked against its config and turned into weights."""
 
 import io
+import json
 from contextlib import suppress
 from pathlib import PureWindowsPath
 
@@ -49,7 +50,7 @@ def read_manylangs(folder: Entry) -> Weights:
     for key, supported in (("encoder.name", "elmo"), ("token_embedder.name", "cnn")):
         if str(config.find(key)).lower() != supported:
             raise ValueError(
-                f'{config.source} has "{key}": {config.find(key)}. '
+                f'{config.source} has "{key}": {json.dumps(config.find(key))}. '
                 f'Of the ELMoForManyLangs models, only "{supported}" is supported.'
             )
     if config.find("token_embedder.char_dim") == 0:
