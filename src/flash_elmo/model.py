@@ -1,11 +1,13 @@
 """`load()`: from token lists to NumPy arrays."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 
+from . import threads
 from .backends import Settings, choose, usable_device
 from .characters import speller, token_lists
 from .checkpoint import PathLike
@@ -15,7 +17,7 @@ from .reference import State
 from .sources import label, read_model
 from .weights import Weights, map_tensors
 
-_CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
+CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
 # A batch is sentences of similar length, within this many tokens. That is 400 MB of vectors at the
 # published width, and enough rows of long proteins to keep the arithmetic busy.
 _BATCH_TOKENS = 32_768
@@ -49,18 +51,22 @@ class Model:
         self._spell = speller(weights.encoder)
         like = weights.encoder.projection.bias
         backend = choose(settings, like.device, like.dtype, needs_grad=False)
-        self._max_rows = backend.max_rows if backend else _CARRIED_ROWS
+        self._max_rows = backend.max_rows if backend else CARRIED_ROWS
         self._encoder = make_encoder(backend, weights.encoder, settings)
         self._stack = make_stack(backend, weights.stack, settings)
         self._start: State = self._stack.zero
         self._carried: State | None = None
+        self._state_lock = threads.Lock()
 
     def embed(self, sentences: Iterable[Iterable[str]]) -> list[np.ndarray]:
         """One float32 array of shape (layers, tokens, width) for each list of tokens.
 
         A stateful model takes the sentences in order, 64 at a time, like `allennlp elmo`.
+        Several threads may call this at once. On a stateful model, their calls take turns.
         """
-        found = dict(self._embed_each(token_lists(sentences, "sentences")))
+        lists = token_lists(sentences, "sentences")
+        with self._state_lock if self._stateful else nullcontext():
+            found = dict(self._embed_each(lists))
         return [found[i] for i in range(len(found))]
 
     def warm_up(self, sentences: Iterable[Iterable[str]]) -> None:
@@ -72,24 +78,28 @@ class Model:
         for sentence in token_lists(sentences, "sentences"):
             words, batch = from_tokens([sentence], self._spell)
             _, state = self._stack.run(self._encoder(words), batch.marked(), state)
-        self._start, self._carried = state, None
+        with self._state_lock:
+            self._start, self._carried = state, None
 
     def _embed_each(self, sentences: list[list[str]]) -> Iterator[tuple[int, np.ndarray]]:
         """Each sentence's number and vectors, in any order, holding one batch at a time."""
+        start = self._start
         for numbers in self._batches(sentences):
-            words, batch = from_tokens([sentences[i] for i in numbers], self._spell)
-            vectors = self._encoder(words)
-            if self._stateful:
-                layers, self._carried = self._stack.run_carried(
-                    vectors, batch.marked(), self._carried, self._start
-                )
-                layers = batch.unmarked(layers)
-            else:
-                layers = self._stack.run_fresh(vectors, batch, self._start)
-            parts = np.split(layers.float().numpy(force=True), batch.lengths.cumsum()[:-1], axis=1)
-            # Copies, so that keeping one sentence does not keep its whole batch in memory.
-            yield from zip(numbers, map(np.copy, parts) if len(parts) > 1 else parts, strict=True)
-            del layers, parts
+            yield from zip(numbers, self._run([sentences[i] for i in numbers], start), strict=True)
+
+    def _run(self, sentences: list[list[str]], start: State) -> Iterator[np.ndarray]:
+        words, batch = from_tokens(sentences, self._spell)
+        vectors = self._encoder(words)
+        if self._stateful:
+            batch = batch.marked()
+            layers, self._carried = self._stack.run_carried(vectors, batch, self._carried, start)
+        else:
+            layers = self._stack.run_fresh(vectors, batch, start)
+        parts = np.split(layers.float().numpy(force=True), batch.lengths.cumsum()[:-1], axis=1)
+        if self._stateful:
+            parts = [part[:, 1:-1] for part in parts]
+        # Copies, so that keeping one sentence does not keep its whole batch in memory.
+        yield from map(np.copy if len(parts) > 1 else np.ascontiguousarray, parts)
 
     def _batches(self, sentences: list[list[str]]) -> Iterator[list[int]]:
         order = list(range(len(sentences)))
@@ -98,7 +108,7 @@ class Model:
         start = 0
         while start < len(order):
             fitting = _BATCH_TOKENS // max(len(sentences[order[start]]), 1)
-            rows = _CARRIED_ROWS if self._stateful else max(1, min(fitting, self._max_rows))
+            rows = CARRIED_ROWS if self._stateful else max(1, min(fitting, self._max_rows))
             yield order[start : start + rows]
             start += rows
 

@@ -36,9 +36,10 @@ def _after_fork() -> None:
     global _forked
     for lock in _locks:
         lock.inner = threading.Lock()
-    if _used:  # GNU OpenMP hangs if a child waits for the threads that its parent started
-        _forked = True
-        torch.set_num_threads(1)
+    # GNU OpenMP hangs if a child waits for the threads that its parent started. Any torch
+    # operation may have started them, such as copying a module's weights. The kernels surely did.
+    torch.set_num_threads(1)
+    _forked = _used
 
 
 if hasattr(os, "register_at_fork"):

@@ -1,65 +1,100 @@
-"""Write the vectors of each line of a tokenised text to an HDF5 file."""
+"""Write the vectors of each sentence or protein in a file to HDF5, NPZ or Parquet."""
 
 import argparse
-from collections.abc import Iterable, Iterator
+import errno
+from contextlib import AbstractContextManager, nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 
-import h5py
-from tqdm import tqdm
-
 from ..backends import BACKENDS
-from ..formats.atomic import whole_or_nothing
-from ..formats.text import read_sentences
-from ..model import load
-from ..sources import label
+from ..formats.inputs import FORMATS, Input, format_of
+from ..formats.layout import DTYPES, LAYERS
+from ..jobs.job import Job
+from ..jobs.runner import LocalRunner, ModelChoice, Runner
 from .arguments import add_model_arguments
 
-_FORMAT_VERSION = 1
-_READ_AHEAD_TOKENS = 200_000  # sorted by length together
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="UTF-8 text, one tokenised sentence a line")
-    parser.add_argument("output", type=Path, help="gets one dataset a line, named 0, 1, 2, ...")
+    parser.add_argument("input", type=Path, help="UTF-8, perhaps gzipped, or - for standard input")
+    parser.add_argument("output", type=Path, help="ends in .hdf5, .h5, .npz or .parquet")
     add_model_arguments(parser)
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
     parser.add_argument("--stateful", action="store_true", help="carry state, as AllenNLP does")
-    parser.add_argument("--force", action="store_true", help="replace the output if it exists")
+
+    add = parser.add_argument_group("input").add_argument
+    add("--input-format", choices=FORMATS, help="(default: by the file's name, or else text)")
+    add("--tokenize", action="store_true", help="cut raw text into tokens by Moses' rules")
+    add("--language", help="the two-letter code of the rules for --tokenize (default: en)")
+    add("--split-char", help="what separates the fields of a FASTA header (default: |)")
+    add(
+        "--id",
+        type=int,
+        help="the header's field that is the key, from 0, or -1 for all of it "
+        "(default: 1, or the first word of a header with one field)",
+    )
+
+    add = parser.add_argument_group("output").add_argument
+    add(
+        "--layers",
+        type=_layers,
+        default="all",
+        help=f"{', '.join(LAYERS)}, or one layer's number from 0 (default: all)",
+    )
+    add("--pool", choices=("none", "mean"), default="none", help="mean: average over the tokens")
+    add("--dtype", choices=DTYPES, default="float32", help="of the stored vectors")
+    add("--force", action="store_true", help="replace the output if it exists")
+
+    add = parser.add_argument_group("long jobs").add_argument
+    add("--resume", action="store_true", help="go on from where an earlier run stopped")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, and write Parquet")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.output.exists() and args.output.samefile(args.input):
+    if args.output.exists() and args.input.exists() and args.output.samefile(args.input):
         raise ValueError(f"{args.output} is the input too. Give another name for the output.")
-    with whole_or_nothing(args.output, args.force) as partial:
-        # A first pass finds a bad line before any work is done. A pipe can be read only once.
-        is_pipe = args.input.is_fifo() or args.input.is_char_device()
-        total = None if is_pipe else sum(map(len, read_sentences(args.input)))
-        model = load(args.model, args.device, args.stateful, args.precision, args.backend)
-        model._drop_unpacked_weights()
-        with h5py.File(partial, "w") as out, tqdm(total=total, unit=" tokens") as progress:
-            out.attrs.update(
-                format_version=_FORMAT_VERSION,
-                model=label(args.model),
-                precision=args.precision,
-                stateful=args.stateful,
-            )
-            first = 0
-            for sentences in _chunks(read_sentences(args.input)):
-                for i, vectors in model._embed_each(sentences):
-                    out[str(first + i)] = vectors
-                    progress.update(vectors.shape[1])
-                first += len(sentences)
+    model = ModelChoice(args.model, args.device, args.stateful, args.precision, args.backend)
+    job = Job(_input(args), args.output, model, args.layers, args.pool, args.dtype)
+    try:
+        with _runner(job, args.scheduler) as runner:
+            job.run(runner, args.resume, args.force)
+    except OSError as error:
+        if error.errno in _NO_ROOM:
+            raise OSError(f"There is no room for {args.output}: {error.strerror}.") from None
+        raise
     return 0
 
 
-def _chunks(sentences: Iterable[list[str]]) -> Iterator[list[list[str]]]:
-    """Whole batches of 64, so that carried state does not depend on where a chunk ends."""
-    chunk: list[list[str]] = []
-    tokens = 0
-    for sentence in sentences:
-        chunk.append(sentence)
-        tokens += len(sentence) + 1
-        if tokens >= _READ_AHEAD_TOKENS and len(chunk) % 64 == 0:
-            yield chunk
-            chunk, tokens = [], 0
-    yield chunk
+def _input(args: argparse.Namespace) -> Input:
+    kind = args.input_format or format_of(args.input)
+    if args.tokenize and kind not in (None, "text"):
+        raise ValueError(f"--tokenize is for text, but {args.input} is read as {kind}.")
+    if args.language is not None and not args.tokenize:
+        raise ValueError("--language has no effect without --tokenize.")
+    if kind != "fasta" and (args.split_char, args.id) != (None, None):
+        raise ValueError("--split-char and --id are for FASTA. Add --input-format fasta.")
+    if args.split_char == "" or (args.id or 0) < -1:
+        raise ValueError("--split-char cannot be empty, and --id counts from 0, or is -1.")
+    language = (args.language or "en").lower() if args.tokenize else None
+    return Input(args.input, kind, language, args.split_char or "|", args.id)
+
+
+def _runner(job: Job, scheduler: str | None) -> AbstractContextManager[Runner]:
+    if scheduler is None:
+        return nullcontext(LocalRunner(job.model))
+    if job.output.suffix.lower() != ".parquet":
+        raise ValueError(f"A cluster writes only Parquet. End {job.output} in .parquet.")
+    if job.model.stateful:
+        raise ValueError("--stateful takes the input in order, so it cannot run on a cluster.")
+    if not find_spec("distributed"):
+        raise ValueError("--scheduler needs an extra: pip install 'flash-elmo[dask]'.")
+    from ..jobs.cluster import connect
+
+    return connect(scheduler, job.model)
+
+
+def _layers(text: str) -> str:
+    if text not in LAYERS and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not {', '.join(LAYERS)} or a layer's number")
+    return text if text in LAYERS else str(int(text))

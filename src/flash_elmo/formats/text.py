@@ -1,26 +1,21 @@
-"""Tokenised text: one sentence a line, with white space between tokens."""
+"""Text with one sentence a line."""
 
-import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from .lines import check_length, read_lines
+
 SAMPLE = Path(__file__).parents[1] / "sample.txt"
-MAX_LINE_CHARACTERS = 1_000_000
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+
+Tokenizer = Callable[[str], list[str]]
 
 
-def read_sentences(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
-        lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
-        for number, line in enumerate(lines, start=1):
-            if _NOT_TEXT.search(line):
-                raise ValueError(f"{path}, line {number}, is not UTF-8 text. Save it as UTF-8.")
-            if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
-                raise ValueError(
-                    f"{path}, line {number}, is longer than {MAX_LINE_CHARACTERS:,} characters. "
-                    "Put one sentence on each line."
-                )
-            yield line.split()
+def read_sentences(path: Path, tokenize: Tokenizer = str.split) -> Iterator[list[str]]:
+    for number, line in read_lines(path):
+        tokens = tokenize(line)
+        check_length(tokens, path, number)
+        yield tokens
 
 
 def read_sample(path: Path, max_tokens: int) -> list[list[str]]:
@@ -34,3 +29,17 @@ def read_sample(path: Path, max_tokens: int) -> list[list[str]]:
     if not sentences:
         raise ValueError(f"{path} has no tokens.")
     return sentences
+
+
+def moses(language: str) -> Tokenizer:
+    """Cut raw text as the English models' corpus is cut: plain quotes, and no XML escapes."""
+    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+
+    normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
+
+    def tokenize(line: str) -> list[str]:
+        # Moses would make a token of each combining accent.
+        composed = unicodedata.normalize("NFC", " ".join(line.split()))
+        return tokenizer.tokenize(normalizer.normalize(composed), escape=False)
+
+    return tokenize

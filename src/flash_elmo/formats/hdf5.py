@@ -1,0 +1,71 @@
+"""HDF5: one dataset for each record.
+
+A file that the HDF5 library has open does not survive a crash. So the library only lays the file
+out, with room for every dataset, and the vectors go straight to their places afterwards.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import h5py
+import numpy as np
+from h5py import h5d, h5p, h5s, h5t
+
+from .atomic import durable
+from .writer import OTHER_KEY, Arrays, Description, Part, Writer
+
+_CACHE_BYTES = 1 << 19  # of the file's structure, which takes many times that in memory
+
+
+class Hdf5Writer(Writer):
+    @staticmethod
+    def check_key(key: str) -> None:
+        if "/" in key or key == ".":
+            raise ValueError(f"HDF5 would take the id {key!r} for a path. {OTHER_KEY}")
+
+    @staticmethod
+    def read_description(path: Path) -> Description:
+        with h5py.File(path) as file:
+            return {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
+
+    def start(self, parts: Iterable[Part]) -> None:
+        reserved = h5p.create(h5p.DATASET_CREATE)
+        reserved.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+        reserved.set_fill_time(h5d.FILL_TIME_NEVER)
+        reserved.set_obj_track_times(False)
+        kind = h5t.py_create(self.layout.stored_type)
+        # Groups in the format of HDF5 1.8 stay quick with millions of names.
+        with durable(self.path, "w+b") as raw, h5py.File(raw, "w", libver=("v108", "v108")) as file:
+            _limit_cache(file)
+            file.attrs.update(self.description)
+            for part in parts:
+                offsets = []
+                for key, tokens in part.records:
+                    space = h5s.create_simple(self.layout.shape(len(tokens)))
+                    dataset = h5py.Dataset(h5d.create(file.id, None, kind, space, dcpl=reserved))
+                    file[key] = dataset
+                    if self.description["tokenize"] != "none":
+                        dataset.attrs["tokens"] = " ".join(tokens)
+                    offsets.append(dataset.id.get_offset() or 0)  # an empty dataset has none
+                with durable(self._offsets(part)) as notes:
+                    notes.write(np.array(offsets, "<i8").tobytes())
+
+    def write(self, part: Part, arrays: Arrays) -> None:
+        offsets = np.fromfile(self._offsets(part), "<i8")
+        with durable(self.path, "r+b") as file:
+            for i, array in arrays:
+                file.seek(offsets[i])
+                file.write(array.data)
+
+    def finish(self, parts: int) -> None:
+        """Nothing is left to add."""
+
+    def _offsets(self, part: Part) -> Path:
+        return self.folder / f"{part.number}.offsets"
+
+
+def _limit_cache(file: h5py.File) -> None:
+    cache = file.id.get_mdc_config()
+    cache.set_initial_size = True
+    cache.initial_size = cache.min_size = cache.max_size = _CACHE_BYTES
+    file.id.set_mdc_config(cache)

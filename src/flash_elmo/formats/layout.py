@@ -1,0 +1,68 @@
+"""What an output keeps of a record's vectors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LAYERS = ("all", "top", "average", "sum")
+DTYPES = ("float32", "float16")
+_TOKENS_AT_ONCE = 4096  # so that a long record needs no second copy in float32
+
+
+@dataclass(frozen=True)
+class Layout:
+    layers: str  # one of LAYERS, or a layer's number
+    pool: str  # none or mean
+    dtype: str
+    depth: int  # how many layers the model gives
+    width: int
+
+    def __post_init__(self) -> None:
+        if self.layers not in LAYERS and int(self.layers) >= self.depth:
+            raise ValueError(
+                f"--layers is {self.layers}, but this model's layers are 0 to {self.depth - 1}."
+            )
+
+    @property
+    def stored_type(self) -> np.dtype:
+        return np.dtype(self.dtype).newbyteorder("<")
+
+    def shape(self, tokens: int) -> tuple[int, ...]:
+        layers = [self.depth] if self.layers == "all" else []
+        steps = [tokens] if self.pool == "none" else []
+        return (*layers, *steps, self.width)
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        """From (layers, tokens, width) to a contiguous array of `shape(tokens)`."""
+        tokens = vectors.shape[1]
+        if self.pool == "mean":
+            means = vectors.sum(axis=1, dtype=np.float64) / max(tokens, 1)
+            return self._stored(self._combined(means))
+        if self.layers == "all":
+            return self._stored(vectors)
+        out = np.empty(self.shape(tokens), self.stored_type)
+        for start in range(0, tokens, _TOKENS_AT_ONCE):
+            some = slice(start, start + _TOKENS_AT_ONCE)
+            out[some] = self._stored(self._combined(vectors[:, some]))
+        return out
+
+    def _combined(self, layers: np.ndarray) -> np.ndarray:
+        match self.layers:
+            case "all":
+                return layers
+            case "top":
+                return layers[-1]
+            case "average":
+                return layers.mean(axis=0)
+            case "sum":
+                return layers.sum(axis=0)
+        return layers[int(self.layers)]
+
+    def _stored(self, values: np.ndarray) -> np.ndarray:
+        try:
+            with np.errstate(over="raise"):
+                return np.ascontiguousarray(values, self.stored_type)
+        except FloatingPointError:
+            raise ValueError(
+                f"This model's vectors are too large for {self.dtype}. Leave out --dtype."
+            ) from None

@@ -1,0 +1,69 @@
+"""What the output formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .atomic import check_free
+from .layout import Layout
+from .lines import Record
+
+FORMAT_VERSION = 1
+OTHER_KEY = "Choose another id with --id and --split-char, or write Parquet."
+
+Description = dict[str, Any]  # the model, input and settings that an output was made from
+Arrays = Iterable[tuple[int, np.ndarray]]  # each with its record's place in a part, in any order
+
+
+class Part(NamedTuple):
+    """Successive records, which are embedded and written together."""
+
+    number: int
+    first: int  # how many records come before these
+    records: list[Record]
+
+
+@dataclass(frozen=True)
+class Writer(ABC):
+    """Builds an output at `path`, a part at a time, with any notes of its own in `folder`.
+
+    A writer keeps nothing in memory between calls, and `write` and `finish` may be cut short at
+    any point and called again. That is what lets another process resume.
+    """
+
+    folder: Path
+    layout: Layout
+    description: Description
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "output"
+
+    @staticmethod
+    def check_output(path: Path, force: bool) -> None:
+        """Refuse a place that the finished output could not take."""
+        check_free(path, force)
+
+    @staticmethod
+    @abstractmethod
+    def check_key(key: str) -> None:
+        """Refuse a key that would not read back as itself."""
+
+    @staticmethod
+    @abstractmethod
+    def read_description(path: Path) -> Description:
+        """What a finished output says of itself. Raises OSError or ValueError for other files."""
+
+    @abstractmethod
+    def start(self, parts: Iterable[Part]) -> None: ...
+
+    @abstractmethod
+    def write(self, part: Part, arrays: Arrays) -> None:
+        """Return once the part is on the disk."""
+
+    @abstractmethod
+    def finish(self, parts: int) -> None: ...

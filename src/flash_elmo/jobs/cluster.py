@@ -1,0 +1,79 @@
+"""Embeds a job's parts on the workers of a Dask cluster, which share the output's file system."""
+
+import secrets
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+
+from distributed import Client, KilledWorker, as_completed
+
+from ..formats.writer import Writer
+from .runner import LocalRunner, ModelChoice, ModelFacts, Report
+from .workspace import Workspace
+
+# A worker takes one part at a time, however many threads it has: the kernels have their own.
+_turn = threading.Lock()
+
+
+class ClusterRunner:
+    def __init__(self, client: Client, choice: ModelChoice) -> None:
+        if Path(choice.source).exists():  # the workers have another current folder
+            choice = choice._replace(source=str(Path(choice.source).absolute()))
+        self._client = client
+        self._model = choice, secrets.token_hex(8)
+
+    def facts(self) -> ModelFacts:
+        facts, cautions = self._client.submit(_facts, *self._model).result()
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=2)
+        return facts
+
+    def run(
+        self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
+    ) -> None:
+        tasks = (self._client.submit(_write, *self._model, workspace, writer, n) for n in todo)
+        for task in as_completed(tasks):
+            number = task.result()
+            workspace.mark_done(number)
+            report(todo[number])
+
+
+@contextmanager
+def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
+    with Client(address, set_as_default=False) as client:
+        if not client.nthreads():
+            warnings.warn(f"{address} has no workers yet. Waiting for one.", stacklevel=2)
+        try:
+            yield ClusterRunner(client, choice)
+        except KilledWorker:
+            raise RuntimeError(
+                "Each worker that took one part of the job died. Do they have enough memory?"
+            ) from None
+
+
+@lru_cache(maxsize=1)
+def _runner(choice: ModelChoice, run: str) -> LocalRunner:
+    """This worker's one model. It is read again for a new run, as its files may have changed."""
+    return LocalRunner(choice)
+
+
+def _facts(choice: ModelChoice, run: str) -> tuple[ModelFacts, list[str]]:
+    with _turn, warnings.catch_warnings(record=True) as cautions:
+        warnings.simplefilter("always", UserWarning)
+        return _runner(choice, run).facts(), [str(caution.message) for caution in cautions]
+
+
+def _write(choice: ModelChoice, run: str, workspace: Workspace, writer: Writer, number: int) -> int:
+    if not workspace.folder.is_dir():
+        raise FileNotFoundError(
+            f"A worker cannot see {workspace.folder}. Put the output on a shared file system."
+        )
+    with _turn:
+        runner = _runner(choice, run)
+        if runner.facts().digest != writer.description["model_sha256"]:
+            raise ValueError(f"{choice.source} is not the same model on every worker.")
+        runner.write(workspace.part(number), writer)
+    return number

@@ -1,0 +1,125 @@
+"""From an input to a finished output, going on from an earlier attempt if asked."""
+
+import hashlib
+import json
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from ..formats.inputs import Input
+from ..formats.layout import Layout
+from ..formats.lines import Record
+from ..formats.outputs import writer_for
+from ..formats.writer import FORMAT_VERSION, Description, Writer
+from ..model import CARRIED_ROWS
+from ..sources import label
+from .runner import ModelChoice, ModelFacts, Runner
+from .workspace import Plan, Workspace, open_workspace
+
+_NAMES = {"input_sha256": "the input", "model_sha256": "the model's weights"}
+
+
+@dataclass(frozen=True)
+class Job:
+    input: Input
+    output: Path
+    model: ModelChoice
+    layers: str
+    pool: str
+    dtype: str
+
+    def run(self, runner: Runner, resume: bool, force: bool) -> None:
+        kind = writer_for(self.output)
+        kind.check_output(self.output, force or resume)
+        with open_workspace(self.output.resolve(), resume, force) as workspace:
+            plan = workspace.plan()
+            # All of the input is read first, so that a bad line is found before any work is done.
+            digest = hashlib.sha256()
+            records = self._records(kind, digest.update)
+            if plan:
+                deque(records, maxlen=0)
+                tokens = plan.tokens
+            else:
+                # Carried state must not depend on where a part ends.
+                tokens = workspace.store(records, CARRIED_ROWS if self.model.stateful else 1)
+            facts = runner.facts()
+            layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
+            description = self._description(digest.hexdigest(), facts)
+            if plan:
+                self._check_unchanged(plan.description, description)
+            if resume and self._is_finished(kind, description):
+                return
+            kind.check_output(self.output, force)
+            writer = kind(workspace.folder, layout, plan.description if plan else description)
+            if not plan:
+                writer.start(map(workspace.part, range(len(tokens))))
+                workspace.save_plan(Plan(description, tokens))
+            _complete(workspace, writer, runner, tokens)
+            kind.check_output(self.output, force)
+            workspace.publish(writer.path, self.output.resolve())
+
+    def _records(self, kind: type[Writer], hash: Callable[[bytes], None]) -> Iterator[Record]:
+        for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
+            kind.check_key(record.key)
+            hash(json.dumps(record).encode())
+            yield record
+
+    def _description(self, input_digest: str, facts: ModelFacts) -> Description:
+        return {
+            "format_version": FORMAT_VERSION,
+            "model": label(self.model.source),
+            "model_sha256": facts.digest,
+            "input_sha256": input_digest,
+            "input_format": self.input.format or "text",
+            "tokenize": self.input.language or "none",
+            "layers": self.layers,
+            "pool": self.pool,
+            "dtype": self.dtype,
+            "stateful": self.model.stateful,
+            "precision": self.model.precision,
+            "backend": self.model.backend,
+            "device": torch.device(self.model.device).type,
+        }
+
+    def _check_unchanged(self, before: Description, now: Description) -> None:
+        if changes := _changes(before, now):
+            raise ValueError(
+                f"Cannot resume {self.output}. Changed since it began: {', '.join(changes)}. "
+                "Put that back, or start again with --force in place of --resume."
+            )
+
+    def _is_finished(self, kind: type[Writer], description: Description) -> bool:
+        try:
+            return not _changes(kind.read_description(self.output), description)
+        except (OSError, ValueError):
+            return False
+
+
+def _changes(before: Description, now: Description) -> list[str]:
+    """A model is known by its weights, so its name may change."""
+    return [
+        _NAMES.get(key) or f"{key} (it was {before.get(key)})"
+        for key in now
+        if key != "model" and before.get(key) != now[key]
+    ]
+
+
+def _complete(workspace: Workspace, writer: Writer, runner: Runner, tokens: list[int]) -> None:
+    todo = {number: count for number, count in enumerate(tokens) if not workspace.is_done(number)}
+    done = sum(tokens) - sum(todo.values())
+    try:
+        with tqdm(total=sum(tokens), initial=done, unit=" tokens") as progress:
+            runner.run(workspace, writer, todo, progress.update)
+        writer.finish(len(tokens))
+    except BaseException:
+        if workspace.plan():
+            warnings.warn(
+                f"The work so far is kept in {workspace.folder.parent}. Add --resume to finish it.",
+                stacklevel=2,
+            )
+        raise

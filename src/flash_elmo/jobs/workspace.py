@@ -1,0 +1,148 @@
+"""The folder beside an unfinished output, from which its job can be resumed.
+
+OUTPUT.flash-elmo-partial/
+  lock
+  job-TOKEN/       a new name for each job, so that a worker of an older one cannot write here
+    plan.json      the output's description and the parts' sizes
+    N.records      part N of the input, checked and tokenised
+    N.done         part N is on the disk; the latest holds any carried state
+    output         and the writer's own notes
+"""
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+import torch
+
+from ..formats.atomic import durable, whole_or_nothing
+from ..formats.lines import Record
+from ..formats.writer import Description, Part
+from ..reference import State
+
+# A part is sorted by length as one, so it must be large enough to fill batches of similar
+# sentences. It is also the most work that a crash can lose.
+PART_TOKENS = 200_000
+
+
+class Plan(NamedTuple):
+    description: Description
+    tokens: list[int]  # in each part
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+
+    def store(self, records: Iterable[Record], multiple: int) -> list[int]:
+        """Cut the records into parts, a multiple of `multiple` in each, and count their tokens."""
+        tokens, first = [], 0
+        for number, group in enumerate(_groups(records, multiple)):
+            with durable(self.folder / f"{number}.records") as file:
+                file.write(json.dumps([first, group]).encode())
+            tokens.append(sum(len(record.tokens) for record in group))
+            first += len(group)
+        return tokens
+
+    def part(self, number: int) -> Part:
+        first, records = json.loads((self.folder / f"{number}.records").read_bytes())
+        return Part(number, first, [Record(*record) for record in records])
+
+    def plan(self) -> Plan | None:
+        """The plan, if there is any work to keep."""
+        path = self.folder / "plan.json"
+        if path.exists() and any(self.folder.glob("*.done")):
+            return Plan(**json.loads(path.read_bytes()))
+        return None
+
+    def save_plan(self, plan: Plan) -> None:
+        with whole_or_nothing(self.folder / "plan.json", force=True) as path:
+            path.write_text(json.dumps(plan._asdict()))
+
+    def is_done(self, number: int) -> bool:
+        return self._done(number).exists()
+
+    def mark_done(self, number: int, carried: State | None = None) -> None:
+        with whole_or_nothing(self._done(number), force=True) as path, path.open("wb") as file:
+            if carried:
+                torch.save(carried, file)
+        if carried and number:
+            self._done(number - 1).write_bytes(b"")
+
+    def state_before(self, number: int) -> State | None:
+        return torch.load(self._done(number - 1), "cpu", weights_only=True) if number else None
+
+    def publish(self, finished: Path, output: Path) -> None:
+        """Put the finished file or folder in the output's place."""
+        if finished.is_dir() and output.exists():  # only a file replaces another in one step
+            output.replace(self.folder / "replaced")
+        finished.replace(output)
+
+    def discard(self) -> None:
+        (self.folder / "plan.json").unlink(missing_ok=True)  # first, in case this is cut short
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _done(self, number: int) -> Path:
+        return self.folder / f"{number}.done"
+
+
+@contextmanager
+def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspace]:
+    """The earlier job's workspace or a new one. It outlasts a failure only if it holds any work."""
+    root = output.with_name(output.name + ".flash-elmo-partial")
+    with _locked(root):
+        earlier = [Workspace(folder) for folder in root.glob("job-*")]
+        workspace = next((old for old in earlier if old.plan()), None)
+        if workspace and not (resume or force):
+            raise FileExistsError(
+                f"{root} holds an unfinished job. Use --resume to finish it, "
+                "or --force to start again."
+            )
+        if not (workspace and resume):
+            for old in earlier:
+                old.discard()
+            workspace = Workspace(root / f"job-{secrets.token_hex(8)}")
+            workspace.folder.mkdir()
+        try:
+            yield workspace
+            workspace.discard()
+        finally:
+            if not workspace.plan():
+                workspace.discard()
+
+
+@contextmanager
+def _locked(root: Path) -> Iterator[None]:
+    root.mkdir(exist_ok=True)
+    lock = filelock.FileLock(root / "lock", timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise FileExistsError(f"Another run is at work in {root}. Stop it, or wait.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        if not any(root.glob("job-*")):
+            (root / "lock").unlink(missing_ok=True)
+            with suppress(OSError):
+                root.rmdir()
+
+
+def _groups(records: Iterable[Record], multiple: int) -> Iterator[list[Record]]:
+    """At least one group, so that an empty input has an output too."""
+    group: list[Record] = []
+    size = 0
+    for record in records:
+        if size >= PART_TOKENS and len(group) % multiple == 0:
+            yield group
+            group, size = [], 0
+        group.append(record)
+        size += len(record.tokens) + 1
+    yield group
