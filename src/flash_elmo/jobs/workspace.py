@@ -9,6 +9,7 @@ OUTPUT.flash-elmo-partial/
     output         and the writer's own notes
 """
 
+import io
 import json
 import secrets
 import shutil
@@ -69,9 +70,11 @@ class Workspace:
         return self._done(number).exists()
 
     def mark_done(self, number: int, carried: State | None = None) -> None:
-        with whole_or_nothing(self._done(number), force=True) as path, path.open("wb") as file:
-            if carried:
-                torch.save(carried, file)
+        state = io.BytesIO()  # torch.save to a file would garble the error of a full disk
+        if carried:
+            torch.save(carried, state)
+        with whole_or_nothing(self._done(number), force=True) as path:
+            path.write_bytes(state.getvalue())
         if carried and number:
             self._done(number - 1).write_bytes(b"")
 

@@ -1,0 +1,88 @@
+"""Dask looks up its outward route, so this runs in a network namespace with only loopback."""
+
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from flash_elmo import seeded
+from flash_elmo.jobs import runner, workspace
+from tests.command import MODEL, embed, names_in, python, unshare, write_text
+from tests.helpers import TINY, batches
+
+
+def watch_worker(folder):
+    """Log each model that this worker loads, and die part-way through writing part 9, once."""
+    load, write = runner.load, runner.LocalRunner.write
+
+    def logged_load(*args):
+        with (folder / "loads").open("a") as log:
+            print(os.getpid(), file=log)
+        return load(*args)
+
+    def die(tokens):
+        (folder / "killed").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    def doomed_write(self, part, writer):
+        doomed = part.number == 9 and not (folder / "killed").exists()
+        return write(self, part, writer, die) if doomed else write(self, part, writer)
+
+    runner.load, runner.LocalRunner.write = logged_load, doomed_write
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def run_on_a_cluster(folder):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"]
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    from distributed import Client, LocalCluster
+
+    workspace.PART_TOKENS = 300
+    source = write_text(folder / "in.txt", [*batches([500])[0], []])
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=2,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            local_directory=folder / "dask",
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        client.run(watch_worker, folder)
+        scheduler = "--scheduler", cluster.scheduler_address
+        assert embed(source, folder / "cluster.parquet", *scheduler) == 0
+        assert (folder / "killed").exists()
+        loads = (folder / "loads").read_text().split()
+        assert len(loads) == len(set(loads)) == 2
+        assert embed(source, folder / "alone.parquet") == 0
+        assert files(folder / "cluster.parquet") == files(folder / "alone.parquet")
+        assert len(files(folder / "alone.parquet")) > 15
+
+        # Relative paths, and a model that is rewritten between two runs on the same workers.
+        os.chdir(folder)
+        for seed in range(2):
+            seeded.write(Path("model"), TINY, seed)
+            flags = "--force", "--pool", "mean"
+            assert embed("in.txt", "cluster.parquet", *flags, *scheduler, model="model") == 0
+            assert embed("in.txt", "alone.parquet", *flags, model="model") == 0
+            assert files(Path("cluster.parquet")) == files(Path("alone.parquet"))
+        assert embed("in.txt", "never.parquet", *scheduler, model=MODEL / "absent") == 2
+    assert not [name for name in names_in(folder) if "partial" in name or "never" in name]
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_a_worker_writes_what_one_process_does(tmp_path):
+    python(
+        "import sys, pathlib, tests.jobs.test_cluster as test; "
+        "test.run_on_a_cluster(pathlib.Path(sys.argv[1]))",
+        tmp_path,
+        prefix=unshare("--net"),
+    )
