@@ -37,7 +37,10 @@ def python(code, *args, prefix=(), **options):
     """Run code in a new process, which must succeed, and return what it prints."""
     command = [*prefix, sys.executable, "-c", code, *map(str, args)]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, timeout=600, **options)
-    assert done.returncode == 0, (done.returncode, (done.stdout + done.stderr)[-4000:].decode(errors="replace"))
+    assert done.returncode == 0, (
+        done.returncode,
+        (done.stdout + done.stderr)[-4000:].decode(errors="replace"),
+    )
     return done.stdout.decode()
 
 

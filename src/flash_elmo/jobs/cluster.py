@@ -1,12 +1,12 @@
 """Embeds a job's parts on the workers of a Dask cluster, which share the output's file system."""
 
+import os
 import secrets
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
 
 from distributed import Client, KilledWorker, as_completed
 
@@ -20,10 +20,8 @@ _turn = threading.Lock()
 
 class ClusterRunner:
     def __init__(self, client: Client, choice: ModelChoice) -> None:
-        if Path(choice.source).exists():  # the workers have another current folder
-            choice = choice._replace(source=str(Path(choice.source).absolute()))
         self._client = client
-        self._model = choice, secrets.token_hex(8)
+        self._model = choice._replace(source=_absolute(choice.source)), secrets.token_hex(8)
 
     def facts(self) -> ModelFacts:
         facts, cautions = self._client.submit(_facts, *self._model).result()
@@ -52,6 +50,12 @@ def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
             raise RuntimeError(
                 "Each worker that took one part of the job died. Do they have enough memory?"
             ) from None
+
+
+def _absolute(source: str) -> str:
+    """The workers have another current folder. A source may be two files with a comma between."""
+    names = [source] if os.path.exists(source) else source.split(",")
+    return ",".join(os.path.abspath(name) if os.path.exists(name) else name for name in names)
 
 
 @lru_cache(maxsize=1)

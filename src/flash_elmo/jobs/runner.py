@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..formats.writer import Arrays, Part, Writer
 from ..model import Model, load
-from ..weights import Weights, map_tensors
+from ..weights import Weights
 from .workspace import Workspace
 
 Report = Callable[[int], object]  # told of each further number of tokens embedded
@@ -71,7 +71,7 @@ class LocalRunner:
         model = load(*self._choice)
         assert model._weights is not None
         depth, _, width = model.embed([[]])[0].shape
-        model.warm_up([])
+        model.warm_up([])  # forgets any state that the line above left
         facts = ModelFacts(_digest(model._weights), depth, width)
         model._drop_unpacked_weights()
         return model, facts
@@ -79,9 +79,17 @@ class LocalRunner:
 
 def _digest(weights: Weights) -> str:
     """The same for the same model, wherever its files are and however they are packed."""
+    digest = hashlib.sha256()
 
-    def summary(tensor: Tensor) -> object:
-        values = tensor.contiguous().numpy(force=True)
-        return values.shape, hashlib.sha256(values.data).hexdigest()
+    def add(item: object) -> None:
+        if isinstance(item, tuple):
+            for inner in item:
+                add(inner)
+        elif isinstance(item, Tensor):
+            digest.update(repr(tuple(item.shape)).encode())
+            digest.update(item.contiguous().numpy(force=True).data)
+        elif item is not None:  # so that a new optional field leaves older models' digests alone
+            digest.update(repr(item).encode())
 
-    return hashlib.sha256(repr(map_tensors(summary, weights)).encode()).hexdigest()  # type: ignore[arg-type]
+    add(weights)
+    return digest.hexdigest()
