@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import embed, validate
+from . import elmo, embed, validate
 
-_COMMANDS = {"embed": embed, "validate": validate}
+_COMMANDS = {"embed": embed, "elmo": elmo, "validate": validate}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -5,7 +5,9 @@ import json
 import math
 from pathlib import Path
 
-from ..backends import available, usable_device
+from .. import witnesses
+from ..backends import Settings, available, usable_device
+from ..batches import CarriedBatches
 from ..formats.text import SAMPLE, read_sample
 from ..sources import label, read_model
 from ..validate import Check, Validator
@@ -14,37 +16,84 @@ from .arguments import add_model_arguments, positive
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("--text", type=Path, default=SAMPLE, help="one tokenised sentence a line")
+    parser.add_argument("--text", type=Path, help="one tokenised sentence a line")
     parser.add_argument(
         "--max-tokens",
         type=positive,
         default=300,
         help="how much of the text to use (default: 300)",
     )
+    parser.add_argument(
+        "--against",
+        type=Path,
+        metavar="OLD.hdf5",
+        help="also compare with what `allennlp elmo` wrote for --text, over two batches or more",
+    )
+    parser.add_argument(
+        "--batch-size", type=positive, help="the one that OLD.hdf5 was made with (default: 64)"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
 
 
 def run(args: argparse.Namespace) -> int:
-    sentences = read_sample(args.text, args.max_tokens)
-    backends = available(usable_device(args.device), args.precision)
+    old = _old_output(args)
+    sentences = read_sample(args.text or SAMPLE, args.max_tokens)
+    device = usable_device(args.device)
+    backends = available(device, args.precision)
     if not backends:
         raise ValueError(f"There are no {args.precision} kernels to validate on {args.device}.")
-    validator = Validator(read_model(args.model), sentences)
+    weights = read_model(args.model)
+    english = witnesses.is_published_english(args.model)
+    against = distance = None
+    if old or english:
+        batches = CarriedBatches(weights, device, Settings(args.precision))
+        against = old.compare(batches, args.precision) if old else None
+        distance = witnesses.published_distance(batches, args.precision) if english else None
+        del batches
+    validator = Validator(weights, sentences)
     checks = [check for backend in backends for check in validator.check(backend)]
-    model, tokens = label(args.model), sum(map(len, sentences))
-    failed = sum(not check.error.ok for check in checks)
+    old_checks = against.checks if against else []
+    results = [check.error.ok for check in checks + old_checks]
+    results += [distance.ok] if distance else []
+    model, tokens, failed = label(args.model), sum(map(len, sentences)), results.count(False)
     if args.json:
-        rows = [_as_json(check) for check in checks]
-        print(
-            json.dumps(
-                {"model": model, "tokens": tokens, "ok": not failed, "checks": rows}, indent=2
-            )
-        )
+        rows = [_as_json(check) for check in checks + old_checks]
+        report = {"model": model, "tokens": tokens, "ok": not failed, "checks": rows}
+        if against:
+            report["against"] = {"lines": against.lines, "first_mismatch": against.first_mismatch}
+        if distance:
+            report["published_distance"] = distance._asdict()
+        print(json.dumps(report, indent=2))
     else:
         print(f"{model!r}, {tokens} tokens, against the float64 reference\n")
         _print_table(checks)
-        print(f"\n{failed} of {len(checks)} checks failed." if failed else "\nAll checks passed.")
+        if old and against:
+            _print_against(args.against, old.batch_size, against)
+        if distance:
+            print(
+                f"\nDistance from apple to carrot: {distance.ours:.6f}, published as "
+                f"{distance.published:.6f}  {'ok' if distance.ok else 'MISMATCH'}"
+            )
+        print(f"\n{failed} of {len(results)} checks failed." if failed else "\nAll checks passed.")
     return 1 if failed else 0
+
+
+def _old_output(args: argparse.Namespace) -> witnesses.OldOutput | None:
+    if not args.against:
+        if args.batch_size:
+            raise ValueError("--batch-size describes the file of --against, which is not given.")
+        return None
+    if not args.text:
+        raise ValueError("--against needs --text, the file that `allennlp elmo` read.")
+    return witnesses.OldOutput(args.against, args.text, args.batch_size, args.max_tokens)
+
+
+def _print_against(path: Path, batch_size: int, against: witnesses.Comparison) -> None:
+    print(f"\n{against.lines} lines in batches of {batch_size}, against {str(path)!r}\n")
+    _print_table(against.checks)
+    if line := against.first_mismatch:
+        cause = "another model" if line == 1 else "another --batch-size"
+        print(f"\nLine {line} is the first to differ. Was the file made with {cause}?")
 
 
 def _as_json(check: Check) -> dict[str, object]:

@@ -1,0 +1,1 @@
+"""Top-level modules under other projects' names. `install()` puts this folder on the path."""

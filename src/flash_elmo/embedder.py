@@ -1,0 +1,159 @@
+"""AllenNLP 0.9's `ElmoEmbedder`. This module has the names of `allennlp.commands.elmo`."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from numbers import Integral
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from . import elmo_file
+from .backends import usable_device
+from .batches import check_size, groups_of, per_sentence
+from .bilm import _ElmoBiLm
+from .characters import batch_to_ids, token_lists, word_ids
+from .checkpoint import PathLike
+from .engine.sentences import from_tokens
+from .formats.atomic import whole_or_nothing
+from .published import MODELS
+from .sources import label
+
+__all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]
+
+DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = MODELS["original"]
+DEFAULT_BATCH_SIZE = 64
+
+
+class ElmoEmbedder:
+    """Every layer's vectors for tokenised sentences. The positional arguments are AllenNLP 0.9's.
+
+    The files are paths or URLs, by default the published English model's. `cuda_device` is a GPU's
+    number, or -1 for the CPU. The keyword arguments are `Elmo`'s.
+    """
+
+    _model_name = "unknown"  # AllenNLP's pickles have none
+
+    def __init__(
+        self,
+        options_file: PathLike = DEFAULT_OPTIONS_FILE,
+        weight_file: PathLike = DEFAULT_WEIGHT_FILE,
+        cuda_device: int = -1,
+        *,
+        stateful: bool = True,
+        precision: str = "fp32",
+        backend: str = "auto",
+        cache_mb: float = 256,
+    ) -> None:
+        if not isinstance(cuda_device, Integral):
+            raise TypeError(f"cuda_device must be a GPU's number or -1, not {cuda_device!r}.")
+        device = usable_device(f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu")
+        self.elmo_bilm = _ElmoBiLm(
+            options_file,
+            weight_file,
+            stateful=stateful,
+            precision=precision,
+            backend=backend,
+            cache_mb=cache_mb,
+        ).to(device)
+        self.cuda_device = cuda_device  # a record only: the work runs wherever the weights are
+        self._model_name = label(weight_file)
+
+    def batch_to_embeddings(self, batch: Iterable[Iterable[str]]) -> tuple[Tensor, Tensor]:
+        """Padded vectors, (sentences, layers, tokens, width), and their mask of 0 and 1."""
+        result = self.elmo_bilm(batch_to_ids(batch, self.elmo_bilm._token_embedder._max_characters))
+        mask = result["mask"][:, 2:]  # two fewer in each row
+        layers = torch.stack([layer[:, 1:-1] for layer in result["activations"]], dim=1)
+        return layers.masked_fill_(~mask[:, None, :, None], 0), mask.long()
+
+    def embed_sentence(self, sentence: Iterable[str]) -> np.ndarray:
+        """A float32 array of shape (layers, tokens, width)."""
+        if isinstance(sentence, str):
+            raise TypeError(
+                "sentence is a str, where a list of tokens belongs. "
+                "Use text.split() for words, or list(sequence) for a protein."
+            )
+        return self.embed_batch([sentence])[0]
+
+    @torch.no_grad()
+    def embed_batch(self, batch: Iterable[Iterable[str]]) -> list[np.ndarray]:
+        """One array for each sentence. Each row starts from the state that the last call left."""
+        batch, bilm = token_lists(batch, "batch"), self.elmo_bilm
+        if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move
+            return [np.zeros((bilm.num_layers, 0, bilm.get_output_dim()), "f4") for _ in batch]
+        encoder = bilm._token_embedder
+        spell = partial(word_ids, max_characters=encoder._max_characters)
+        words, sentences = from_tokens(batch, spell)
+        layers = bilm._elmo_lstm._layers_without_marks(encoder._vectors(words), sentences)
+        return per_sentence(layers, sentences.lengths)
+
+    def embed_sentences(
+        self, sentences: Iterable[Iterable[str]], batch_size: int = DEFAULT_BATCH_SIZE
+    ) -> Iterator[np.ndarray]:
+        """Yield one array for each sentence, reading one batch at a time."""
+        size = check_size(batch_size, "batch_size")
+        for k, batch in enumerate(groups_of(sentences, size)):
+            name = f"sentences[{k * size}:]" if k else "sentences"
+            yield from self.embed_batch(token_lists(batch, name))
+
+    def embed_file(
+        self,
+        input_file: IO[str],
+        output_file_path: PathLike,
+        output_format: str = "all",
+        batch_size: int = DEFAULT_BATCH_SIZE,
+        forget_sentences: bool = False,
+        use_sentence_keys: bool = False,
+    ) -> None:
+        """Write each line's vectors to an HDF5 file, as `flash-elmo elmo` does, and close the input.
+
+        `output_format` is "all", "top" or "average". An earlier output is replaced.
+        """
+        if output_format not in elmo_file.LAYERS:
+            raise ValueError(f"output_format must be all, top or average, not {output_format!r}.")
+        lines = elmo_file.read_lines(input_file)
+        keys = elmo_file.keys_of(lines, use_sentence_keys)
+        indexed = not (forget_sentences or use_sentence_keys)
+        output = Path(output_file_path)
+        elmo_file.require_other(output, getattr(input_file, "name", None))
+        with whole_or_nothing(output, force=True) as path:
+            self._write(path, lines, keys, output_format, batch_size, indexed)
+        input_file.close()
+
+    def reset_states(self) -> None:
+        """Forget the carried state."""
+        self.elmo_bilm._elmo_lstm.reset_states()
+
+    def _write(
+        self,
+        path: Path,
+        lines: list[str],
+        keys: list[str],
+        output_format: str,
+        batch_size: int,
+        indexed: bool,
+        **progress: Any,
+    ) -> None:
+        from tqdm import tqdm
+
+        lstm = self.elmo_bilm._elmo_lstm
+        attributes = {
+            "model": self._model_name,
+            "precision": lstm._settings.precision,
+            "stateful": lstm.stateful,
+            "batch_size": check_size(batch_size, "batch_size"),
+            "layers": output_format,
+        }
+        vectors = self.embed_sentences(map(str.split, lines), batch_size)
+        entries = zip(keys, map(elmo_file.LAYERS[output_format], vectors), strict=True)
+        index = dict(zip(lines, keys, strict=True)) if indexed else None
+        with tqdm(entries, total=len(lines), unit=" sentences", **progress) as counted:
+            elmo_file.write(path, counted, index, attributes)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__dict__.pop("indexer", None)  # AllenNLP keeps one, and never uses it
+        device = next(self.elmo_bilm.parameters()).device
+        self.cuda_device = device.index if device.type == "cuda" else -1
