@@ -107,7 +107,7 @@ class ElmoEmbedder:
         forget_sentences: bool = False,
         use_sentence_keys: bool = False,
     ) -> None:
-        """Write each line's vectors to an HDF5 file, as `flash-elmo elmo` does, and close the input.
+        """Write an HDF5 file as `flash-elmo elmo` does, and close the input.
 
         `output_format` is "all", "top" or "average". An earlier output is replaced.
         """

@@ -17,7 +17,9 @@ def main() -> int:
     name, arguments = parser.parse_args(sys.argv[1:2]).command, sys.argv[2:]
     # This Python's own commands come first, since they are the ones that can import flash_elmo.
     path = _before(sysconfig.get_path("scripts"), "PATH")
-    program = None if name.endswith(".py") and os.path.isfile(name) else shutil.which(name, path=path)
+    program = (
+        None if name.endswith(".py") and os.path.isfile(name) else shutil.which(name, path=path)
+    )
     if not program and not os.path.isfile(name):
         parser.error(f"{name!r} is neither a file nor a command.")
     command = [program, *arguments] if program else [sys.executable, name, *arguments]

@@ -66,7 +66,7 @@ class ElmoModel:
         layers: str = "average",
         session: object = None,
     ) -> np.ndarray:
-        """Each text's mean vector at length 1: (texts, size), or (texts, layers, size) for "all"."""
+        """Mean vectors of length 1: (texts, size), or (texts, layers, size) for "all"."""
         texts = token_lists(texts, "texts")
         out = np.zeros((len(texts), *self._layer_axis(layers), self.vector_size))
         for row, vectors in zip(out, self._each(texts, warmup, layers), strict=True):

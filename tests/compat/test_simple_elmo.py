@@ -1,0 +1,84 @@
+"""`ElmoModel`, with AllenNLP's carried state as the oracle, and the faults that its users met."""
+
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+
+from flash_elmo import load
+from flash_elmo.compat import ElmoModel
+from tests.compat.helpers import allennlp_embedder, in_batches
+from tests.helpers import TEXT, assert_close, assert_identical
+
+TEXTS = [*TEXT[:4], [], *TEXT[4:6]]
+PICKS = {"all": lambda x: x, "top": lambda x: x[2], "average": lambda x: x.sum(0) / 3}
+
+
+def loaded(path, size=3, **options):
+    model = ElmoModel(**options)
+    model.load(str(path), max_batch_size=size)
+    return model
+
+
+def padded(arrays):
+    longest = max(x.shape[1] for x in arrays)
+    return [np.pad(x, [(0, 0), (0, longest - x.shape[1]), (0, 0)]) for x in arrays]
+
+
+@pytest.mark.parametrize("warmup", [True, False])
+@pytest.mark.parametrize("layers", PICKS)
+def test_vectors_and_averages(allennlp, odd, odd_folder, layers, warmup):
+    theirs, model = allennlp_embedder(allennlp, odd), loaded(odd_folder)
+    if warmup:
+        theirs(TEXTS[:3])
+    wanted = np.stack([PICKS[layers](x) for x in padded(in_batches(theirs, TEXTS, 3))])
+    found = model.get_elmo_vectors(TEXTS, warmup, layers)
+    assert_close(found, wanted)
+    sums = wanted.sum(axis=-2)
+    means = model.get_elmo_vector_average(TEXTS, warmup, layers)
+    assert_close(means, sums / np.linalg.norm(sums, axis=-1, keepdims=True).clip(1e-30))
+    assert found.dtype == means.dtype == np.float64
+
+
+def test_defaults_sizes_and_no_texts(odd_folder):
+    model = loaded(odd_folder)
+    assert (model.vector_size, model.n_layers) == (38, 3)
+    assert_identical(model.get_elmo_vectors(TEXTS), model.get_elmo_vectors(TEXTS, True, "average"))
+    assert model.get_elmo_vectors([]).shape == (0, 0, 38)
+    assert model.get_elmo_vector_average([], layers="all").shape == (0, 3, 38)
+
+
+def test_stateless(odd_folder):
+    found = loaded(odd_folder, stateful=False).get_elmo_vectors(TEXTS, layers="all")
+    assert_close(found, np.stack(padded(load(odd_folder).embed(TEXTS))))
+
+
+def test_a_zip_with_only_options_and_model_hdf5(odd, tmp_path):
+    folder = tmp_path / "model"
+    folder.mkdir()
+    with zipfile.ZipFile(tmp_path / "225.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for file, name in zip(odd, ("options.json", "model.hdf5"), strict=True):
+            archive.write(shutil.copy(file, folder / name), name)
+    found = [loaded(path).get_elmo_vectors(TEXTS) for path in (tmp_path / "225.zip", folder)]
+    assert_identical(*found)
+
+
+def test_red_fox_as_a_string(odd_folder):
+    model = loaded(odd_folder)
+    for call in (model.get_elmo_vectors, model.get_elmo_vector_average):
+        with pytest.raises(TypeError, match="list of tokens"):
+            call(["red fox"])
+
+
+def test_refusals(odd_folder):
+    with pytest.raises(RuntimeError, match=r"Call load\(\)"):
+        ElmoModel().get_elmo_vectors(TEXTS)
+    with pytest.raises(ValueError, match="average, top or all"):
+        loaded(odd_folder).get_elmo_vectors(TEXTS, layers="sum")
+    with pytest.raises(ValueError, match="max_batch_size"):
+        loaded(odd_folder, size=0)
+    with pytest.raises(NotImplementedError, match="TensorFlow checkpoint"):
+        ElmoModel().load(odd_folder, full=True)
+    with pytest.raises(NotImplementedError, match="TensorFlow checkpoint"):
+        loaded(odd_folder).get_elmo_substitutes(TEXTS)
