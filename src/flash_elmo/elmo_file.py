@@ -5,12 +5,11 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import IO
 
 import h5py
 import numpy as np
 
-from .formats.text import MAX_LINE_CHARACTERS
+from .formats.lines import bad_line, check_length, read_lines
 
 INDEX = "sentence_to_index"
 FORMAT_VERSION = 1
@@ -22,31 +21,28 @@ LAYERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 BOM = "\ufeff"
 
 
-def read_lines(file: IO[str]) -> list[str]:
+def lines_at(path: Path) -> list[str]:
     """The stripped lines. Their inner white space stays, because it is part of their keys."""
-    name = getattr(file, "name", None)
-    name = name if isinstance(name, str) else "The input"
+    return _checked([line for _, line in read_lines(path)], path)
+
+
+def lines_in(file: Iterable[str]) -> list[str]:
+    """The same, from a file that the caller opened."""
     if isinstance(file, str | Path | io.RawIOBase | io.BufferedIOBase):
         raise TypeError('input_file must be open for text, as by open(path, encoding="utf-8").')
-    lines = []
-    try:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 2), ""), 1):
-            if "\0" in line:
-                raise ValueError(f"{name}, line {number}, is not UTF-8 text. Save it as UTF-8.")
-            if len(line.rstrip("\r\n")) > MAX_LINE_CHARACTERS:
-                raise ValueError(
-                    f"{name}, line {number}, is longer than {MAX_LINE_CHARACTERS:,} characters. "
-                    "Put one sentence on each line."
-                )
-            lines.append((line.removeprefix(BOM) if number == 1 else line).strip())
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{name} is not {error.encoding} text. Save it as UTF-8.") from None
-    if blank := [number for number, line in enumerate(lines, 1) if not line]:
-        more = f", and {len(blank) - 1} more" if len(blank) > 1 else ""
-        raise ValueError(
-            f"{name}, line {blank[0]}, is blank{more}. Remove the blank lines, "
-            "or use `flash-elmo embed`, which gives each an empty entry."
-        )
+    return _checked([line.removeprefix(BOM).strip() for line in file], Path("input_file"))
+
+
+def _checked(lines: list[str], path: Path) -> list[str]:
+    for number, line in enumerate(lines, 1):
+        if not line:
+            raise bad_line(
+                path,
+                number,
+                f"is blank ({lines.count('')} in all). Remove the blank lines, "
+                "or use `flash-elmo embed`, which gives each an empty entry.",
+            )
+        check_length(line.split(), path, number)
     return lines
 
 

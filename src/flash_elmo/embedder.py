@@ -113,7 +113,7 @@ class ElmoEmbedder:
         """
         if output_format not in elmo_file.LAYERS:
             raise ValueError(f"output_format must be all, top or average, not {output_format!r}.")
-        lines = elmo_file.read_lines(input_file)
+        lines = elmo_file.lines_in(input_file)
         keys = elmo_file.keys_of(lines, use_sentence_keys)
         indexed = not (forget_sentences or use_sentence_keys)
         output = Path(output_file_path)

@@ -1,6 +1,7 @@
 """Compares the kernels with what AllenNLP once gave: a user's file, and a published number."""
 
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,6 @@ import torch
 
 from . import elmo_file
 from .batches import CarriedBatches, groups_of
-from .checkpoint import PathLike
 from .published import MODELS
 from .tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
 from .validate import Check
@@ -28,12 +28,12 @@ class Distance(NamedTuple):
     ok: bool
 
 
-def is_published_english(model: PathLike) -> bool:
-    """Whether this is that model's name, or a folder whose only weights have its file's name."""
+def is_published_english(model: str) -> bool:
+    """Whether this is that model's name, or its weights are in a file with the published name."""
     folder, name = Path(model).expanduser(), MODELS["original"][1].rpartition("/")[2]
-    if folder.is_dir():
+    if os.path.isdir(folder):
         return [path.name for path in folder.glob("*.hdf5")] == [name]
-    return model == "original"
+    return model.lower() == "original" or model.endswith(name)
 
 
 def published_distance(run: CarriedBatches, precision: str) -> Distance:
@@ -58,8 +58,7 @@ class OldOutput:
 
     def __init__(self, path: Path, text: Path, batch_size: int | None, tokens: int) -> None:
         self._path, self._text = path, text
-        with text.open(encoding="utf-8") as file:
-            lines = elmo_file.read_lines(file)
+        lines = elmo_file.lines_at(text)
         if not lines:
             raise ValueError(f"{text} has no tokens.")
         if not path.is_file():

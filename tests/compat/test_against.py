@@ -10,6 +10,7 @@ import pytest
 from flash_elmo import seeded, witnesses
 from flash_elmo.cli import main
 from flash_elmo.cli import validate as command
+from flash_elmo.published import MODELS
 from flash_elmo.sources import read_model
 from tests.compat.helpers import allennlp_embedder, in_batches, run_elmo
 from tests.helpers import TEXT
@@ -134,3 +135,9 @@ def test_the_published_distance(allennlp, odd, validate, tmp_path, monkeypatch):
     status, out = validate("--json", model="en", against=[])
     assert status == 0
     assert json.loads(out)["published_distance"]["ours"] == pytest.approx(distance, abs=1e-5)
+
+
+def test_which_models_are_the_published_english_one(odd_folder):
+    english = ["original", "Original", ",".join(MODELS["original"])]
+    others = ["5.5B", "seeded:original", ",".join(MODELS["5.5B"]), str(odd_folder)]
+    assert list(filter(witnesses.is_published_english, english + others)) == english

@@ -6,7 +6,7 @@ import pytest
 
 from flash_elmo import ElmoEmbedder, embedder
 from flash_elmo.cli import main
-from flash_elmo.formats.text import MAX_LINE_CHARACTERS
+from flash_elmo.formats.lines import MAX_LINE_CHARACTERS
 from tests.compat.helpers import (
     allennlp_embedder,
     elmo_arguments,

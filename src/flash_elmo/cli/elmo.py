@@ -13,7 +13,7 @@ from .arguments import positive
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("input_file", help="UTF-8 text, one tokenised sentence a line, or - for standard input")
+    add("input_file", type=Path, help="one tokenised sentence a line, or - for standard input")
     add("output_file", type=Path, help="the HDF5 file to write, which is replaced if it exists")
     layers = parser.add_mutually_exclusive_group(required=True)
     for name, about in (
@@ -47,9 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     elmo_file.require_other(args.output_file, args.input_file, args.options_file, args.weight_file)
-    piped = args.input_file == "-"
-    with open(0 if piped else args.input_file, encoding="utf-8", closefd=not piped) as file:
-        lines = elmo_file.read_lines(file)
+    lines = elmo_file.lines_at(args.input_file)
     keys = elmo_file.keys_of(lines, args.use_sentence_keys)
     indexed = not (args.forget_sentences or args.use_sentence_keys)
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
