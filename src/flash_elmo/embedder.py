@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import IO, Any
 
@@ -34,6 +33,8 @@ class ElmoEmbedder:
     number, or -1 for the CPU. The keyword arguments are `Elmo`'s.
     """
 
+    elmo_bilm: _ElmoBiLm
+    cuda_device: int
     _model_name = "unknown"  # AllenNLP's pickles have none
 
     def __init__(
@@ -47,7 +48,7 @@ class ElmoEmbedder:
         backend: str = "auto",
         cache_mb: float = 256,
     ) -> None:
-        if not isinstance(cuda_device, Integral):
+        if not isinstance(cuda_device, int | np.integer):
             raise TypeError(f"cuda_device must be a GPU's number or -1, not {cuda_device!r}.")
         device = usable_device(f"cuda:{cuda_device}" if cuda_device >= 0 else "cpu")
         self.elmo_bilm = _ElmoBiLm(
@@ -58,7 +59,7 @@ class ElmoEmbedder:
             backend=backend,
             cache_mb=cache_mb,
         ).to(device)
-        self.cuda_device = cuda_device  # a record only: the work runs wherever the weights are
+        self.cuda_device = int(cuda_device)  # only a record: the work runs where the weights are
         self._model_name = label(weight_file)
 
     def batch_to_embeddings(self, batch: Iterable[Iterable[str]]) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from flash_elmo import seeded, witnesses
+from flash_elmo import seeded, allennlp_checks
 from flash_elmo.cli import main
 from flash_elmo.cli import validate as command
 from flash_elmo.published import MODELS
@@ -129,7 +129,7 @@ def test_the_published_distance(allennlp, odd, validate, tmp_path, monkeypatch):
         embed([f"I ate {food} for breakfast".split()])[0][2, 3] for food in ("an apple", "a carrot")
     )
     distance = 1 - apple @ carrot / np.linalg.norm(apple) / np.linalg.norm(carrot)
-    monkeypatch.setattr(witnesses, "APPLE_TO_CARROT", float(distance))
+    monkeypatch.setattr(allennlp_checks, "APPLE_TO_CARROT", float(distance))
     (tmp_path / "en").mkdir()
     shutil.copy(odd[1], tmp_path / "en" / "elmo_2x4096_512_2048cnn_2xhighway_weights.hdf5")
     status, out = validate("--json", model="en", against=[])
@@ -140,4 +140,4 @@ def test_the_published_distance(allennlp, odd, validate, tmp_path, monkeypatch):
 def test_which_models_are_the_published_english_one(odd_folder):
     english = ["original", "Original", ",".join(MODELS["original"])]
     others = ["5.5B", "seeded:original", ",".join(MODELS["5.5B"]), str(odd_folder)]
-    assert list(filter(witnesses.is_published_english, english + others)) == english
+    assert list(filter(allennlp_checks.is_published_english, english + others)) == english

@@ -9,7 +9,7 @@ import pytest
 from flash_elmo import load
 from flash_elmo.compat import ElmoModel
 from tests.compat.helpers import allennlp_embedder, in_batches
-from tests.helpers import TEXT, assert_close, assert_identical
+from tests.helpers import DATA, TEXT, assert_close, assert_identical
 
 TEXTS = [*TEXT[:4], [], *TEXT[4:6]]
 PICKS = {"all": lambda x: x, "top": lambda x: x[2], "average": lambda x: x.sum(0) / 3}
@@ -62,6 +62,21 @@ def test_a_zip_with_only_options_and_model_hdf5(odd, tmp_path):
             archive.write(shutil.copy(file, folder / name), name)
     found = [loaded(path).get_elmo_vectors(TEXTS) for path in (tmp_path / "225.zip", folder)]
     assert_identical(*found)
+
+
+def test_261_characters_need_no_editing(odd_folder, tmp_path):
+    options = shutil.copytree(odd_folder, tmp_path / "model") / "options.json"
+    assert "262" in options.read_text()
+    options.write_text(options.read_text().replace("262", "261"))
+    found = [loaded(path).get_elmo_vectors(TEXTS) for path in (options.parent, odd_folder)]
+    assert_identical(*found)
+
+
+def test_an_elmoformanylangs_folder_and_zip(tmp_path):
+    folder = DATA / "manylangs"
+    wanted = np.stack(padded(load(folder).embed(TEXTS[:3])))
+    for path in (folder, shutil.make_archive(tmp_path / "144", "zip", folder)):
+        assert_close(loaded(path).get_elmo_vectors(TEXTS[:3], False, "all"), wanted)
 
 
 def test_red_fox_as_a_string(odd_folder):

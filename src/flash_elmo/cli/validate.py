@@ -5,7 +5,7 @@ import json
 import math
 from pathlib import Path
 
-from .. import witnesses
+from .. import allennlp_checks
 from ..backends import Settings, available, usable_device
 from ..batches import CarriedBatches
 from ..formats.text import SAMPLE, read_sample
@@ -43,12 +43,12 @@ def run(args: argparse.Namespace) -> int:
     if not backends:
         raise ValueError(f"There are no {args.precision} kernels to validate on {args.device}.")
     weights = read_model(args.model)
-    english = witnesses.is_published_english(args.model)
+    english = allennlp_checks.is_published_english(args.model)
     against = distance = None
     if old or english:
         batches = CarriedBatches(weights, device, Settings(args.precision))
         against = old.compare(batches, args.precision) if old else None
-        distance = witnesses.published_distance(batches, args.precision) if english else None
+        distance = allennlp_checks.published_distance(batches, args.precision) if english else None
         del batches
     validator = Validator(weights, sentences)
     checks = [check for backend in backends for check in validator.check(backend)]
@@ -78,17 +78,17 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _old_output(args: argparse.Namespace) -> witnesses.OldOutput | None:
+def _old_output(args: argparse.Namespace) -> allennlp_checks.OldOutput | None:
     if not args.against:
         if args.batch_size:
             raise ValueError("--batch-size describes the file of --against, which is not given.")
         return None
     if not args.text:
         raise ValueError("--against needs --text, the file that `allennlp elmo` read.")
-    return witnesses.OldOutput(args.against, args.text, args.batch_size, args.max_tokens)
+    return allennlp_checks.OldOutput(args.against, args.text, args.batch_size, args.max_tokens)
 
 
-def _print_against(path: Path, batch_size: int, against: witnesses.Comparison) -> None:
+def _print_against(path: Path, batch_size: int, against: allennlp_checks.Comparison) -> None:
     print(f"\n{against.lines} lines in batches of {batch_size}, against {str(path)!r}\n")
     _print_table(against.checks)
     if line := against.first_mismatch:

@@ -84,18 +84,18 @@ class OldOutput:
             if not ours or not self._stateful:
                 run.reset()
             ours += run(batch)
-        for mine, old in zip(ours, self._vectors, strict=True):
-            if old.shape not in (mine.shape, mine.shape[1:]) or old.ndim != self._vectors[0].ndim:
+        old = self._vectors
+        for x, y in zip(ours, old, strict=True):
+            if y.shape != x.shape[-old[0].ndim :]:
                 raise ValueError(
-                    f"{self._path} has vectors of shape {old.shape}, where this model gives "
-                    f"{mine.shape}. Was it made with another model?"
+                    f"{self._path} has vectors of shape {y.shape}, where this model gives "
+                    f"{x.shape}. Was it made with another model?"
                 )
 
         def check(name: str, mine: list[np.ndarray], old: list[np.ndarray]) -> Check:
             x, y = (torch.from_numpy(np.concatenate(part, axis=-2)) for part in (mine, old))
             return Check(run.backend_name, f"old {name}", compare(x, y, precision))
 
-        old = self._vectors
         if old[0].ndim == 3:
             checks = [
                 check(f"layer {k}", [x[k] for x in ours], [x[k] for x in old])
