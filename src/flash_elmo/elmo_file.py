@@ -8,6 +8,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+from h5py import h5f, h5p
 
 from .formats.lines import bad_line, check_length, read_lines
 
@@ -82,7 +83,11 @@ def write(
     index: Mapping[str, str] | None,
     attributes: Mapping[str, object],
 ) -> None:
-    with h5py.File(path, "w") as out:
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)  # old h5py can read it
+    # A buffered write would meet a full disk in a destructor, where h5py cannot raise.
+    access.set_sieve_buf_size(0)
+    with h5py.File(h5f.create(os.fsencode(path), h5f.ACC_TRUNC, fapl=access)) as out:
         out.attrs.update(format_version=FORMAT_VERSION, **attributes)
         for key, vectors in entries:
             out.create_dataset(key, data=vectors)

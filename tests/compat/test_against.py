@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 
-from flash_elmo import seeded, allennlp_checks
+from flash_elmo import allennlp_checks, seeded
 from flash_elmo.cli import main
 from flash_elmo.cli import validate as command
 from flash_elmo.published import MODELS

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from flash_elmo import seeded
 from tests.compat.helpers import elmo_arguments, python
 from tests.helpers import ROOT
 
@@ -48,10 +47,9 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
-def test_32_sentences_of_900_tokens_take_less_memory_than_in_allennlp(allennlp, tmp_path):
-    files = seeded.write(tmp_path, seeded.PUBLISHED["small"]._replace(cells=64, width=32))
+def test_32_sentences_of_900_tokens_take_less_memory_than_in_allennlp(allennlp, odd, tmp_path):
     ours, theirs = (
-        int(python("-c", PRELUDE + LONG_BATCH, who, *files, cwd=tmp_path, path=[ROOT]).stdout)
+        int(python("-c", PRELUDE + LONG_BATCH, who, *odd, cwd=tmp_path, path=[ROOT]).stdout)
         for who in ("ours", "theirs")
     )
     assert ours < theirs / 2
@@ -68,6 +66,6 @@ def test_a_full_disk_gives_a_message_and_keeps_the_earlier_output(odd, tmp_path)
     arguments = elmo_arguments(odd, "in.txt", "out.hdf5", "--all")
     done = python("-c", PRELUDE + FULL_DISK, *arguments, cwd=tmp_path, check=False)
     assert done.returncode == 2 and "Traceback" not in done.stderr, done.stderr
-    assert "File too large" in done.stderr
+    assert "file too large" in done.stderr.lower()
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.txt", "out.hdf5"]
     assert (tmp_path / "out.hdf5").read_text() == "earlier"
