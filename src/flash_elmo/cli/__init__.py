@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import elmo, embed, validate
+from . import bench, elmo, embed, validate
 
-_COMMANDS = {"embed": embed, "elmo": elmo, "validate": validate}
+_COMMANDS = {"embed": embed, "elmo": elmo, "validate": validate, "bench": bench}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
