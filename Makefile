@@ -38,3 +38,15 @@ format: setup
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CPP)
+
+# TEXT is a file with one tokenised sentence a line.
+BENCH = mkdir -p build && $(BIN)/pytest bench -q --benchmark-quiet --benchmark-json build/bench.json \
+	$(if $(TEXT),--text='$(TEXT)')
+
+bench: setup
+	$(BENCH)
+	$(BIN)/python -m bench.report build/bench.json docs/benchmarks.md
+
+bench-quick: setup
+	$(BENCH) --quick
+	$(BIN)/python -m bench.report build/bench.json

@@ -1,4 +1,4 @@
-"""The work that is timed. Each is a fixed sample, in parts, so that the contenders can take turns."""
+"""The work that is timed: fixed samples, in parts, so that the contenders can take turns."""
 
 import random
 from typing import NamedTuple

@@ -59,9 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if device.type == "cpu" and best:
         peak = max(measure.peak_flops("fp32") for _ in range(3))
         reached = measure.needed_flops(weights, text) / sum(map(len, text)) * best
-        print(
-            f"\nAll at once, fp32 reaches {reached / peak:.0%} of the peak of {peak / 1e9:.0f} GFLOP/s."
-        )
+        print(f"\nAll at once, fp32 reaches {reached / peak:.0%} of {peak / 1e9:.0f} GFLOP/s peak.")
     return 0
 
 

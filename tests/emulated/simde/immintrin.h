@@ -33,3 +33,7 @@ static Result convert_lanes(Source source, Convert convert) {
     const bool is_nan = (x & 0x7fffffff) > 0x7f800000; \
     return std::uint16_t(is_nan ? x >> 16 | 0x40 : (x + 0x7fff + (x >> 16 & 1)) >> 16); \
   })
+
+// Its alias for this one has the wrong arguments.
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
