@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,10 +46,14 @@ def test_memory_of_one_batch(timed, benchmark, folder, text, name):
 
 
 @on_linux
-def test_the_command(timed, benchmark, folder, text, tmp_path):
+@pytest.mark.parametrize("way", ["command", "embed", "embed again", "command again"])
+def test_the_command(timed, benchmark, folder, text, tmp_path, way):
+    """Against a process that keeps the same text's vectors in memory."""
     source, output = tmp_path / "text.txt", tmp_path / "out.hdf5"
     source.write_text("".join(" ".join(sentence) + "\n" for sentence in text), encoding="utf-8")
-    arguments = "embed", source, output, "--model", folder
-    peak = timed(lambda: python(COMMAND + PEAK, *arguments), table="command")
-    benchmark.extra_info.update(peak=1024 * int(peak), tokens=sum(map(len, text)))
-    output.unlink()
+    if way.startswith("command"):
+        work = partial(python, COMMAND + PEAK, "embed", source, output, "--model", folder)
+    else:
+        work = partial(python, EMBED + PEAK, contenders.OURS, folder, batches=[text])
+    benchmark.extra_info["peak"] = 1024 * int(timed(work, table=way.split()[0]))
+    output.unlink(missing_ok=True)

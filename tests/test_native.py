@@ -145,6 +145,7 @@ def test_an_old_cpu_gets_no_newer_instruction():
     code = (
         "import sys, importlib.util as u\n"
         "native = u.module_from_spec(u.spec_from_file_location('_native', sys.argv[1]))\n"
+        "native.__loader__.exec_module(native)\n"
         "print(*native.targets(), native.Launcher('portable', 'int8', 2).multiply_adds(9) > 0)"
     )
     found = output("qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, _native.__file__)
