@@ -127,10 +127,14 @@ def test_a_corpus_ten_times_larger_peaks_within_a_tenth(tmp_path, ending):
 
 
 @pytest.mark.slow
-@every_format
 @pytest.mark.parametrize(
-    "flags, output_mb",
-    [("", 844), ("--layers average --dtype float16", 141), ("--pool mean", 0)],
+    "ending, flags, output_mb",
+    [
+        ("hdf5", "", 844),
+        ("npz", "--stateful", 844),
+        ("npz", "--layers average --dtype float16", 141),
+        ("parquet", "--pool mean --stateful", 0),
+    ],
 )
 def test_a_68_700_residue_protein_needs_under_1_gb_beyond_its_output(
     tmp_path, ending, flags, output_mb

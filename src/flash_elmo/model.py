@@ -67,7 +67,7 @@ class Model:
         lists = token_lists(sentences, "sentences")
         with self._state_lock if self._stateful else nullcontext():
             found = dict(self._embed_each(lists))
-        return [found[i] for i in range(len(found))]
+        return [np.ascontiguousarray(found[i]) for i in range(len(found))]
 
     def warm_up(self, sentences: Iterable[Iterable[str]]) -> None:
         """Start every later sentence from the state that these leave, read one after another.
@@ -99,7 +99,7 @@ class Model:
         if self._stateful:
             parts = [part[:, 1:-1] for part in parts]
         # Copies, so that keeping one sentence does not keep its whole batch in memory.
-        yield from map(np.copy if len(parts) > 1 else np.ascontiguousarray, parts)
+        yield from map(np.copy, parts) if len(parts) > 1 else parts
 
     def _batches(self, sentences: list[list[str]]) -> Iterator[list[int]]:
         order = list(range(len(sentences)))

@@ -85,8 +85,9 @@ def test_one_output_for_each_input_however_the_parts_fall(
 
 
 @every_format
-def test_an_empty_input_gives_an_empty_output(tmp_path, ending):
+def test_an_empty_input_gives_an_empty_output(tmp_path, capsys, ending):
     assert embedded(write_text(tmp_path / "in.txt", []), tmp_path / f"out.{ending}") == {}
+    assert "in.txt has no tokens" in capsys.readouterr().err
 
 
 @every_format

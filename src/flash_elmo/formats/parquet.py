@@ -79,7 +79,7 @@ class ParquetWriter(Writer):
             for i, array in arrays:
                 scratch.seek(starts[i] * kind.itemsize)
                 scratch.write(array.data)
-                del array
+                del array  # or a long record would be held twice below
             scratch.seek(0)
             rows: list[tuple[int, np.ndarray]] = []
             for i, shape in enumerate(shapes):

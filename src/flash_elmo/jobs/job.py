@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from ..formats.inputs import Input
 from ..formats.layout import Layout
-from ..formats.lines import Record
+from ..formats.lines import Record, name_of
 from ..formats.outputs import writer_for
 from ..formats.writer import FORMAT_VERSION, Description, Writer
 from ..model import CARRIED_ROWS
@@ -47,6 +47,8 @@ class Job:
             else:
                 # Carried state must not depend on where a part ends.
                 tokens = workspace.store(records, CARRIED_ROWS if self.model.stateful else 1)
+            if not any(tokens):
+                warnings.warn(f"{name_of(self.input.path)} has no tokens.", stacklevel=2)
             facts = runner.facts()
             layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
             description = self._description(digest.hexdigest(), facts)
@@ -63,10 +65,10 @@ class Job:
             kind.check_output(self.output, force)
             workspace.publish(writer.path, self.output.resolve())
 
-    def _records(self, kind: type[Writer], hash: Callable[[bytes], None]) -> Iterator[Record]:
+    def _records(self, kind: type[Writer], add_to_digest: Callable[[bytes], None]) -> Iterator[Record]:
         for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
             kind.check_key(record.key)
-            hash(json.dumps(record).encode())
+            add_to_digest(json.dumps(record).encode())
             yield record
 
     def _description(self, input_digest: str, facts: ModelFacts) -> Description:
