@@ -10,11 +10,10 @@ import torch
 from . import threads
 from .backends import Settings, choose, usable_device
 from .characters import speller, token_lists
-from .checkpoint import PathLike
 from .engine import make_encoder, make_stack
 from .engine.sentences import from_tokens
 from .reference import State
-from .sources import label, read_model
+from .sources import Source, label, read_model
 from .weights import Weights, map_tensors
 
 CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
@@ -25,7 +24,7 @@ _PICKLE_FORMAT = 1
 
 
 def load(
-    name_or_path: PathLike,
+    name_or_path: Source,
     device: str | torch.device = "cpu",
     stateful: bool = False,
     precision: str = "fp32",
@@ -33,8 +32,9 @@ def load(
     *,
     cache_mb: float = 256,
 ) -> "Model":
-    """Load a checkpoint's folder, or an untrained `seeded:original`, `:medium` or `:small`.
+    """Load a folder, a zip, a URL, an (options, weights) pair or a published model's name.
 
+    `seeded:original`, `seeded:medium` and `seeded:small` are untrained models of those sizes.
     The other arguments are `Elmo`'s, but here no state is carried unless you ask.
     """
     settings, place = Settings(precision, backend, cache_mb), usable_device(device)
