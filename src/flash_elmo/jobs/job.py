@@ -65,7 +65,9 @@ class Job:
             kind.check_output(self.output, force)
             workspace.publish(writer.path, self.output.resolve())
 
-    def _records(self, kind: type[Writer], add_to_digest: Callable[[bytes], None]) -> Iterator[Record]:
+    def _records(
+        self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
+    ) -> Iterator[Record]:
         for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
             kind.check_key(record.key)
             add_to_digest(json.dumps(record).encode())
