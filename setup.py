@@ -58,8 +58,8 @@ OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
 FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", *OPENMP]
 
 setup(
-    packages=find_packages("src"),
-    package_dir={"": "src"},
+    packages=[*find_packages("src"), "flash_elmo.kernels"],
+    package_dir={"": "src", "flash_elmo.kernels": "kernels"},
     cmdclass={"build_ext": BuildTargets},
     ext_modules=[
         Pybind11Extension(

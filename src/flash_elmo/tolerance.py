@@ -8,8 +8,8 @@ from torch import Tensor
 # Float32 is held to this in every entry, or to 1e-5 of the largest where entries pass 10.
 FP32_LIMIT = 1e-4
 # The others are held to a relative error, |ours - exact| / |exact|, over all the vectors.
-# These are the errors at which the cosine is 0.9999 and 0.999.
-RELATIVE_LIMITS = {"bf16": 0.0141, "int8": 0.0447}
+# These are the errors at which the cosine is 0.99999, 0.9999 and 0.999.
+RELATIVE_LIMITS = {"tf32": 0.00447, "fp16": 0.00447, "bf16": 0.0141, "int8": 0.0447}
 
 
 class Error(NamedTuple):

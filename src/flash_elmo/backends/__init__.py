@@ -1,15 +1,19 @@
 """Chooses the kernels for a device."""
 
+import functools
+import importlib.util
 import warnings
 from dataclasses import dataclass
 
 import torch
 
-from . import cpu
 from .base import Backend
 
-BACKENDS = ("auto", "cpu", "reference")
-PRECISIONS = cpu.PRECISIONS
+BACKENDS = ("auto", "cpu", "triton", "reference")
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8")
+GPU_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+_DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
+_SIXTEEN_BITS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 _warned: set[str] = set()
 
 
@@ -32,26 +36,58 @@ class Settings:
 
 
 def available(device: torch.device, precision: str) -> list[Backend]:
-    """Every set of kernels for this device, fastest first."""
+    """Every set of kernels for this device, fastest first. Only that device's are imported."""
     if device.type == "cpu":
-        return [cpu.CpuBackend(target, precision) for target in cpu.targets()]
+        from . import cpu
+
+        targets = cpu.targets() if precision in cpu.PRECISIONS else []
+        return [cpu.CpuBackend(target, precision) for target in targets]
+    if device.type == "cuda" and precision in GPU_PRECISIONS and not _gpu_obstacle(device):
+        return [_triton_backend(device, precision)]
     return []
+
+
+@functools.cache  # it holds the CUDA graphs
+def _triton_backend(device: torch.device, precision: str) -> Backend:
+    from .cuda import Gpu
+    from .triton import TritonBackend
+
+    return TritonBackend(Gpu(device), precision)
+
+
+@functools.cache
+def _gpu_obstacle(device: torch.device) -> str | None:
+    if torch.version.hip:
+        return "AMD GPUs"
+    if torch.cuda.get_device_capability(device) < (8, 0):
+        return "GPUs before compute capability 8.0"
+    if importlib.util.find_spec("triton") is None:
+        return "GPUs unless Triton is installed"
+    return None
 
 
 def choose(
     settings: Settings, device: torch.device, dtype: torch.dtype, needs_grad: bool
 ) -> Backend | None:
-    """The kernels to use, or None for the reference. What was asked for by name runs or raises."""
+    """The kernels to use, or None for the reference. What was asked for by name runs or raises.
+
+    On a GPU, a 16-bit `dtype` selects its own kernels in place of the float32 ones.
+    """
     if settings.backend == "reference":
         return None
+    precision = settings.precision
+    if device.type == "cuda" and precision == "fp32":
+        precision = _SIXTEEN_BITS.get(dtype, precision)
     if needs_grad:
         obstacle = "gradients of the biLM"
     elif dtype == torch.float64:
         obstacle = "float64"
-    elif found := available(device, settings.precision):
+    elif _DEVICE_TYPES.get(settings.backend, device.type) != device.type:
+        obstacle = f"{device.type} devices"
+    elif found := available(device, precision):
         return found[0]
     else:
-        obstacle = f"{device.type} devices"
+        obstacle = (device.type == "cuda" and _gpu_obstacle(device)) or f"{device.type} devices"
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
             f"backend={settings.backend!r} with precision={settings.precision!r} has no kernels "

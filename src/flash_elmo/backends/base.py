@@ -23,6 +23,7 @@ class Backend(ABC):
     max_rows: int  # sentences stepped together
     max_tokens: int  # whose input products are held at once; at least max_rows
     caches_words: bool  # whether looking a word up is cheaper than computing it
+    keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)

@@ -46,6 +46,8 @@ class KernelStack(Stack):
                     self._run_window(vectors, tokens, window, h, c, out)
                 for whole, part in zip(final, (h, c), strict=False):
                     whole.index_copy_(1, rows, part.transpose(1, 2))
+            if not self._backend.keeps_scratch:  # the next call may be on another stream
+                self._gates = self._backend.empty(2, 0, self._gates.shape[2])
         return out.flatten(2), (final[0].flatten(2), final[1].flatten(2)) if keep_state else state
 
     def _run_window(

@@ -1,0 +1,47 @@
+"""What each precision means, and the functions of one number that the kernels share."""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def operand(x: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
+    """Round float32 values to the nearest that the precision's products take."""
+    if PRECISION == "fp16":
+        rounded = x.to(tl.float16)
+    elif PRECISION == "bf16":
+        rounded = x.to(tl.bfloat16)
+    elif PRECISION == "tf32":
+        # Tensor cores drop the last 13 bits, which would shrink every product a little.
+        bits = (x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000
+        rounded = tl.where(x == x, bits.to(tl.float32, bitcast=True), x)  # the sum can undo a NaN
+    else:
+        rounded = x
+    return rounded
+
+
+@triton.jit
+def add_product(
+    total: tl.tensor, x: tl.tensor, weight: tl.tensor, PRECISION: tl.constexpr
+) -> tl.tensor:
+    """`total + x @ weight`, summed in float32."""
+    if PRECISION == "tf32":
+        total = tl.dot(x, weight, total, input_precision="tf32")
+    else:
+        total = tl.dot(x, weight, total, input_precision="ieee")
+    return total
+
+
+@triton.jit
+def tanh(x: tl.tensor) -> tl.tensor:
+    return 2 * tl.sigmoid(2 * x) - 1
+
+
+@triton.jit
+def relu(x: tl.tensor) -> tl.tensor:
+    return tl.where(x < 0, 0.0, x)  # unlike a maximum, this keeps a NaN
+
+
+@triton.jit
+def clip(x: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    return tl.where(x > limit, limit, tl.where(x < -limit, -limit, x))
