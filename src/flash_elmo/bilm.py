@@ -12,6 +12,7 @@ from .characters import MARKS, token_lists, word_ids
 from .checkpoint import PathLike, open_checkpoint
 from .elmo_lstm import _ElmoLstm
 from .engine.sentences import END, START, Sentences, from_ids, lengths_of, require_ids
+from .tracing import untraced
 
 
 class _ElmoBiLm(nn.Module):
@@ -54,6 +55,7 @@ class _ElmoBiLm(nn.Module):
     def get_output_dim(self) -> int:
         return 2 * self._token_embedder.get_output_dim()
 
+    @untraced
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """`activations`, each (sentences, tokens + 2, 2 * width) with the marks, and `mask`."""
         vectors, sentences, steps = self._words(inputs, word_inputs)

@@ -9,6 +9,7 @@ from .checkpoint import PathLike, open_checkpoint
 from .engine import make_encoder
 from .engine.sentences import from_ids
 from .kernel_module import KernelModule, linear, parameter
+from .tracing import untraced
 from .weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights
 
 
@@ -64,6 +65,7 @@ class _ElmoCharacterEncoder(KernelModule):
     def get_output_dim(self) -> int:
         return self.output_dim
 
+    @untraced
     def forward(self, inputs: Tensor) -> dict[str, Tensor]:
         """`token_embedding`, (sentences, tokens + 2, width) with the marks, and its `mask`."""
         words, sentences = from_ids(inputs, self._max_characters)

@@ -12,6 +12,7 @@ from .characters import batch_to_ids
 from .checkpoint import PathLike
 from .kernel_module import KernelModule
 from .scalar_mix import ScalarMix
+from .tracing import untraced
 
 __all__ = ["Elmo", "_ElmoBiLm", "_ElmoCharacterEncoder", "batch_to_ids"]
 
@@ -29,8 +30,9 @@ class Elmo(KernelModule):
         scalar_mix_parameters: fixed weights for the mix, before the softmax.
         module: a biLM of your own, in place of the two files.
         stateful: whether each batch row starts from the state that the last call left in it.
-        precision: the kernels' arithmetic. Only "fp32" gives AllenNLP's vectors.
-        backend: "auto", "reference", or the kernels by name, which then run or raise.
+        precision: the kernels' arithmetic. Only "fp32" gives AllenNLP's vectors. On a GPU,
+            `.half()`, `.bfloat16()` and autocast turn "fp32" into their own precision.
+        backend: "auto", "reference", or "cpu" or "triton", which then run or raise.
         cache_mb: the most memory to spend on remembering words from call to call.
     """
 
@@ -91,6 +93,7 @@ class Elmo(KernelModule):
         """Forget the carried state: all of it, or that of the rows where `mask` is true."""
         self._elmo_lstm._elmo_lstm.reset_states(mask)
 
+    @untraced
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """Embed ids of shape (..., tokens, characters), or `word_inputs` of shape (..., tokens).
 

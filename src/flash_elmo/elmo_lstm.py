@@ -14,6 +14,7 @@ from .engine.sentences import Sentences, lengths_of
 from .engine.stack import Stack
 from .kernel_module import KernelModule, linear
 from .reference import State
+from .tracing import untraced
 from .weights import LstmWeights, StackWeights
 
 
@@ -61,6 +62,7 @@ class _ElmoLstm(KernelModule):
             self.add_module(f"forward_layer_{i}", _LstmCell(forward, requires_grad))
             self.add_module(f"backward_layer_{i}", _LstmCell(backward, requires_grad))
 
+    @untraced
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
         """(layers, sentences, steps, 2 * width), from word vectors (sentences, steps, width)."""
         if mask.dim() != 2 or inputs.shape != (*mask.shape, self.input_size):

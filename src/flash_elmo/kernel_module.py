@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .backends import Settings, choose
 from .backends.base import Backend
+from .tracing import refuse_export
 from .weights import map_tensors
 
 T = TypeVar("T")
@@ -54,6 +55,7 @@ class KernelModule(nn.Module):
     """Subclasses keep AllenNLP's attribute names, and class defaults for those that they add."""
 
     _settings = Settings()
+    __prepare_scriptable__ = refuse_export
 
     def refresh(self) -> None:
         """Drop the packed weights and cached words, after an edit to a few values of `.data`."""
@@ -76,13 +78,13 @@ class KernelModule(nn.Module):
             if parameter is not None
         ]
         trained = input_needs_grad or any(parameter.requires_grad for parameter in parameters)
-        first = parameters[0]
-        backend = choose(
-            self._settings, first.device, first.dtype, trained and torch.is_grad_enabled()
-        )
+        device, dtype = parameters[0].device, parameters[0].dtype
+        if dtype != torch.float64 and torch.is_autocast_enabled("cuda"):
+            dtype = torch.get_autocast_dtype("cuda")
+        backend = choose(self._settings, device, dtype, trained and torch.is_grad_enabled())
         if backend is None:
             _packed.pop(self, None)  # some optimisers step through `.data`
-            return make(None, weights(), self._settings)
+            return make(None, map_tensors(_widened, weights()), self._settings)
         context = backend.name, self._settings, context
         known = _packed.get(self)
         if known is None or not known[0].matches(parameters, context):
@@ -91,6 +93,11 @@ class KernelModule(nn.Module):
             engine = make(backend, map_tensors(_finite, weights()), self._settings)
             known = _packed[self] = _Fingerprint(parameters, context), engine
         return known[1]
+
+
+def _widened(tensor: Tensor) -> Tensor:
+    """A cell state of 16 bits would drift, so the reference keeps float32 as the kernels do."""
+    return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
 def _finite(tensor: Tensor) -> Tensor:

@@ -1,0 +1,48 @@
+"""What the modules do under torch's tracers.
+
+Which words are distinct, and how sentences are sorted, is worked out on the host from the ids'
+values. A trace would freeze that plan, and give the traced batch's vectors for every input.
+"""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar, cast
+
+import torch
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MODES = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
+
+
+def refuse_export(*_: object) -> NoReturn:
+    raise RuntimeError(
+        "flash-elmo cannot be exported to ONNX, TorchScript, torch.export or torch.fx, because it "
+        "plans each batch from the values of its ids. Export the layers after it, with its "
+        "vectors as their input. torch.compile does work."
+    )
+
+
+def untraced(method: F) -> F:
+    """`torch.compile` calls the method as it is, and the exporters get a refusal."""
+
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if (
+            torch.jit.is_tracing()
+            or any(torch._C._get_dispatch_mode(mode) is not None for mode in _MODES)
+            or any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
+        ):
+            refuse_export()
+        return method(*args, **kwargs)
+
+    @functools.wraps(method)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if _is_exporting():
+            refuse_export()
+        # Importing the compiler takes seconds, and until then nothing can be compiling.
+        if "torch._dynamo" in sys.modules:
+            return torch.compiler.disable(checked)(*args, **kwargs)
+        return checked(*args, **kwargs)
+
+    return cast(F, wrapper)
