@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format bench bench-quick
+.PHONY: setup run test test-all lint format bench bench-quick gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -28,10 +28,18 @@ test: setup
 test-all: setup
 	$(BIN)/pytest
 
+# This one installs nothing: it runs on $(PYTHON)'s own torch and Triton, with no network.
+gpu-check:
+	$(PYTHON) -m bench.gpu $(OPTIONS)
+
+gpu-rehearsal: setup
+	$(BIN)/python -m bench.gpu --rehearse $(OPTIONS)
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy kernels
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 format: setup

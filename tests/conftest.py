@@ -1,4 +1,7 @@
+import copy
 import importlib.util
+import os
+from functools import partial
 
 import hypothesis
 import pytest
@@ -6,7 +9,7 @@ import torch
 
 from bench.peers import allennlp_import
 from flash_elmo import seeded
-from flash_elmo.backends import cpu
+from flash_elmo.backends import GPU_PRECISIONS, available, cpu
 from tests.emulated import backend as emulated
 
 hypothesis.settings.register_profile(
@@ -29,6 +32,10 @@ CPU_TARGETS = [
     ),
 ]
 
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
 
 def poisoned(backend):
     """Fill new buffers with NaN, so that an entry which no kernel writes cannot pass."""
@@ -49,10 +56,33 @@ def cpu_backend(request, cpu_target):
     return cpu_target(request.param)
 
 
-@pytest.fixture
-def backend(cpu_backend):
+def triton_backend(precision, coarse):
+    """On the GPU if there is one, and otherwise under the interpreter."""
+    pytest.importorskip("triton")
+    if HAS_GPU:
+        return copy.copy(available(torch.device("cuda", 0), precision)[0])
+    from bench.gpu import interpreted
+
+    return interpreted.backend(precision, coarse)
+
+
+def every_backend():
+    for case in CPU_TARGETS:
+        ((kind, target),) = case.values
+        for precision in cpu.PRECISIONS:
+            make = partial(kind, target, precision)
+            yield pytest.param(make, id=f"{case.id}-{precision}", marks=case.marks)
+    for precision in ("fp32", "fp16"):  # tests/gpu has a quick check of every precision
+        yield pytest.param(partial(triton_backend, precision, True), id=f"triton-{precision}")
+    for precision in GPU_PRECISIONS:
+        shipped = partial(triton_backend, precision, False)
+        yield pytest.param(shipped, id=f"triton-shipped-tiles-{precision}", marks=pytest.mark.slow)
+
+
+@pytest.fixture(params=list(every_backend()))
+def backend(request):
     """Every set of kernels, at every precision."""
-    return cpu_backend
+    return poisoned(request.param())
 
 
 @pytest.fixture

@@ -1,0 +1,73 @@
+"""The steps that compare the kernels with the float64 reference. A message means failure."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+import torch
+from torch import Tensor
+
+from flash_elmo import Elmo, batch_to_ids, load
+from flash_elmo.backends import GPU_PRECISIONS
+from flash_elmo.engine.self_check import self_check
+from flash_elmo.sources import read_model
+from flash_elmo.tolerance import Error, compare
+from flash_elmo.validate import Validator
+
+from .setting import Setting
+
+
+def parity(setting: Setting) -> str | None:
+    failed = 0
+    for checks in (_stages(setting), _modules(setting)):
+        for name, error in checks:
+            print(f"{name:<44} {error}  {'ok' if error.ok else 'MISMATCH'}")
+            failed += not error.ok
+    return f"{failed} checks failed." if failed else None
+
+
+def sanitizer(setting: Setting) -> None:
+    """Every binary on awkward sizes, and then sizes that need no padding."""
+    for precision in GPU_PRECISIONS[:1] if setting.rehearsal else GPU_PRECISIONS:
+        self_check(setting.backend(precision))
+        print(precision, "ran")
+    (batch,) = setting.batches(17, 1)
+    load(setting.checkpoint, setting.device).embed([sentence[:3] for sentence in batch])
+
+
+def _stages(setting: Setting) -> Iterator[tuple[str, Error]]:
+    """What `flash-elmo validate` checks."""
+    (batch,) = setting.batches(20, 1)
+    validator = Validator(read_model(setting.checkpoint), [sentence[:20] for sentence in batch])
+    for precision in GPU_PRECISIONS:
+        for check in validator.check(setting.backend(precision)):
+            yield f"{precision} {check.name}", check.error
+
+
+def _modules(setting: Setting) -> Iterator[tuple[str, Error]]:
+    """`Elmo` as it is used: calls of many sizes, with the state carried between them."""
+    sizes = [2] if setting.rehearsal else [1, 64, 17, 300, 1]
+    calls = [batch_to_ids(setting.batches(size, 1)[0]).to(setting.device) for size in sizes]
+
+    def make(**settings: str) -> Elmo:
+        return Elmo(*setting.files, 1, **settings).eval().to(setting.device)
+
+    def run(model: torch.nn.Module) -> Tensor:
+        model.reset_states()
+        results = [model(ids) for ids in calls]
+        return torch.cat([x["elmo_representations"][0][x["mask"]] for x in results]).detach().cpu()
+
+    exact = run(make(backend="reference").double())
+    model = make(backend="triton")
+    with torch.inference_mode():  # first, so that the graphs are captured in this mode
+        first = run(model)
+    yield "Elmo", compare(first, exact, "fp32")
+    again = run(model)
+    yield "Elmo again, bit for bit", compare(again, first, "fp32")._replace(ok=again.equal(first))
+    with nullcontext() if setting.rehearsal else torch.cuda.stream(torch.cuda.Stream()):
+        yield "Elmo on another stream", compare(run(model), exact, "fp32")
+    compiled = torch.compile(model, backend="aot_eager")
+    yield "Elmo under torch.compile", compare(run(compiled), exact, "fp32")
+    with torch.autocast(setting.device, torch.bfloat16):
+        ours = run(model)
+    yield "Elmo under bf16 autocast", compare(ours, exact, "bf16")
+    yield "Elmo.half()", compare(run(model.half()), exact, "fp16")

@@ -1,0 +1,68 @@
+"""Every binary that is shipped, compiled for each chip without a GPU."""
+
+import importlib.metadata
+import json
+import os
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from flash_elmo.backends import GPU_PRECISIONS
+from tests.helpers import ROOT
+
+# What one block may have, from the CUDA programming guide's table of compute capabilities.
+SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227}
+TENSOR_CORE_INPUTS = {"fp32": [], "tf32": ["tf32"], "fp16": ["f16"], "bf16": ["bf16"]}
+
+
+@pytest.fixture(scope="module", params=["installed", pytest.param("3.6.0", marks=pytest.mark.slow)])
+def binaries(request):
+    pytest.importorskip("triton")
+    version, env = request.param, os.environ | {"TRITON_INTERPRET": "0"}
+    if version == "installed":
+        version = importlib.metadata.version("triton")
+    else:
+        folder = ROOT / "build" / f"triton-{version}"
+        if not folder.exists():
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+            subprocess.run([*pip, folder, f"triton=={version}"], check=True)
+        env["PYTHONPATH"] = str(folder)
+
+    def compile_for(chips):
+        command = [sys.executable, "-m", "tests.gpu.compile_kernels", *map(str, chips)]
+        report = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
+        assert version.startswith(report["triton"])
+        return report["binaries"]
+
+    chips = list(SHARED_KIB)
+    with ThreadPoolExecutor() as pool:
+        return [row for rows in pool.map(compile_for, [chips[:2], chips[2:]]) for row in rows]
+
+
+def test_seven_binaries_serve_every_model_and_batch(binaries):
+    counts = Counter((row["capability"], row["precision"]) for row in binaries)
+    assert counts == {(chip, name): 7 for chip in SHARED_KIB for name in GPU_PRECISIONS}
+
+
+def test_the_first_use_check_runs_every_binary(binaries):
+    assert [row for row in binaries if not row["self_checked"]] == []
+
+
+def test_each_fits_in_shared_memory(binaries):
+    assert [row for row in binaries if row["shared"] > 1024 * SHARED_KIB[row["capability"]]] == []
+
+
+def test_none_spills_registers(binaries):
+    assert [row for row in binaries if row["spilled"]] == []
+
+
+def test_each_multiplies_in_the_precision_that_was_asked_for(binaries):
+    for row in binaries:
+        assert row["tensor_core_inputs"] == TENSOR_CORE_INPUTS[row["precision"]], row
+
+
+def test_the_compiler_sees_that_the_matrices_are_aligned(binaries):
+    assert [row for row in binaries if not row["copies_16_bytes_ahead"]] == []

@@ -1,0 +1,68 @@
+"""`make gpu-check`, as far as a CPU can run it."""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from bench.gpu.__main__ import SECONDS, run_step
+from tests.helpers import ROOT
+
+CHECK = [sys.executable, "-m", "bench.gpu"]
+
+
+def test_the_steps_fit_in_eight_minutes():
+    assert sum(SECONDS.values()) < 8 * 60
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the check is for Linux")
+@pytest.mark.parametrize(
+    "script, seconds, result",
+    [
+        ("echo begun", 60, "passed"),
+        ("echo begun; exit 3", 60, "failed: exit status 3"),
+        ("echo begun: Device not supported; exit 1", 60, "not run: the tool says"),
+        ("echo begun; sleep 600", 1, "failed: stopped after 1 seconds"),
+    ],
+)
+def test_a_step_leaves_its_output_however_it_ends(tmp_path, script, seconds, result):
+    assert run_step(["sh", "-c", script], tmp_path / "log", seconds, os.environ).startswith(result)
+    assert (tmp_path / "log").read_text().startswith("begun")
+
+
+def test_a_tool_that_is_absent_is_recorded_as_not_run(tmp_path):
+    assert run_step([tmp_path / "absent"], tmp_path / "log", 1, {}).startswith("not run")
+
+
+@pytest.mark.slow
+def test_without_a_gpu_it_fails_and_says_why(tmp_path):
+    pytest.importorskip("triton")
+    env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run([*CHECK, "--out", tmp_path], cwd=ROOT, env=env, capture_output=True)
+    assert done.returncode == 1 and b"sees no GPU" in done.stdout
+
+
+@pytest.mark.slow
+def test_the_rehearsal(tmp_path, allennlp):
+    pytest.importorskip("triton")
+    text = tmp_path / "text.txt"
+    text.write_bytes("\ufeffOne  cat\r\n\r\nsat\r\n".encode())
+    subprocess.run([*CHECK, "--rehearse", "--text", text, "--out", tmp_path], cwd=ROOT, check=True)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary == {"rehearsal": True, "steps": dict.fromkeys(SECONDS, "passed")}
+    table = (tmp_path / "benchmark.txt").read_text()
+    assert all(peer in table for peer in ("AllenNLP fp32", "plain torch", "(inexact)"))
+
+
+@pytest.mark.slow
+def test_the_sdist_and_the_wheel_built_from_it_hold_the_kernels(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, ROOT], check=True)
+    kernels = {f"kernels/{path.name}" for path in ROOT.glob("kernels/*.py")}
+    with tarfile.open(next(tmp_path.glob("*.tar.gz"))) as sdist:
+        assert kernels <= {name.partition("/")[2] for name in sdist.getnames()}
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        assert {f"flash_elmo/{name}" for name in kernels} <= set(wheel.namelist())
