@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import threads
+
 
 class Arrays(NamedTuple):
     datasets: Mapping[str, Any]  # HDF5 datasets, NumPy arrays or tensors
@@ -26,6 +28,7 @@ class Arrays(NamedTuple):
         values = values.astype(np.float32, copy=values is dataset)
         if not np.isfinite(values).all():
             raise ValueError(f"{self.weights_name} has NaN or infinity in {name}.")
+        threads.note_use()  # torch copies large weights in parallel
         return torch.from_numpy(values)
 
     def forbid(self, *names: str) -> None:

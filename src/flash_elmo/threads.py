@@ -11,10 +11,15 @@ _forked = False
 _locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
 
 
-def count() -> int:
-    """The kernels run on torch's own OpenMP threads, so they follow `torch.set_num_threads`."""
+def note_use() -> None:
+    """From here on OpenMP's threads may exist. Importing the package alone affects no fork."""
     global _used
     _used = True
+
+
+def count() -> int:
+    """The kernels run on torch's own OpenMP threads, so they follow `torch.set_num_threads`."""
+    note_use()
     return 1 if _forked else torch.get_num_threads()
 
 
@@ -36,10 +41,9 @@ def _after_fork() -> None:
     global _forked
     for lock in _locks:
         lock.inner = threading.Lock()
-    # GNU OpenMP hangs if a child waits for the threads that its parent started. Any torch
-    # operation may have started them, such as copying a module's weights. The kernels surely did.
-    torch.set_num_threads(1)
-    _forked = _used
+    if _used:  # GNU OpenMP hangs if a child waits for the threads that its parent started
+        _forked = True
+        torch.set_num_threads(1)
 
 
 if hasattr(os, "register_at_fork"):
