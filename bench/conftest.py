@@ -5,6 +5,7 @@ import pytest
 
 from flash_elmo import measure, seeded
 from flash_elmo.formats.text import read_sentences
+from flash_elmo.synthetic import synthetic_text
 
 
 def pytest_addoption(parser):
@@ -34,7 +35,7 @@ def quick(pytestconfig):
 @pytest.fixture(scope="session")
 def text(pytestconfig, quick):
     path = pytestconfig.getoption("text")
-    sentences = list(filter(None, read_sentences(path))) if path else measure.synthetic_text(2001)
+    sentences = list(filter(None, read_sentences(path))) if path else synthetic_text(2001)
     return sentences[::4] if quick else sentences
 
 

@@ -116,6 +116,12 @@ def test_a_fork_after_torch_s_threads_start_and_before_the_kernels_run(tmp_path)
     python(code, *seeded.write(tmp_path, seeded.Shape(256, 32, 1, 4, ((1, 8),))))
 
 
+@on_linux
+def test_importing_alone_leaves_a_fork_its_threads():
+    code = "torch.set_num_threads(3); os.wait() if os.fork() else print(torch.get_num_threads())"
+    assert python("import os, torch, flash_elmo; " + code).split() == ["3"]
+
+
 def test_a_pickled_model_keeps_its_warm_up(odd_folder):
     model = load(odd_folder)
     cold = model.embed(TEXT[:1])

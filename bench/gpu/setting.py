@@ -1,10 +1,8 @@
 """The device, model and text that every step uses."""
 
-import random
-import string
 import sys
 from dataclasses import dataclass
-from itertools import accumulate, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import torch
@@ -13,6 +11,7 @@ import triton
 from flash_elmo import backends, seeded
 from flash_elmo.backends.base import Backend
 from flash_elmo.formats.text import read_sample
+from flash_elmo.synthetic import synthetic_text
 
 Batch = list[list[str]]
 _TINY = seeded.Shape(24, 12, 1, 4, ((1, 8), (2, 8)))
@@ -41,7 +40,7 @@ class Setting:
 
     def batches(self, size: int, count: int) -> list[Batch]:
         """Successive batches of the text, unsorted."""
-        sentences = cycle(read_sample(self.text, 100_000) if self.text else sample())
+        sentences = cycle(read_sample(self.text, 100_000) if self.text else synthetic_text(2000))
         if self.rehearsal:
             return [[sentence[:2] for sentence in islice(sentences, min(size, 3))]]
         return [list(islice(sentences, size)) for _ in range(count)]
@@ -49,16 +48,6 @@ class Setting:
     def wait(self) -> None:
         if not self.rehearsal:
             torch.cuda.synchronize()
-
-
-def sample(count: int = 2000) -> Batch:
-    """Made-up sentences, with about the lengths and word repetition of English web text."""
-    rng, ranks = random.Random(0), range(1, 20_001)
-    sizes = (1 + rank.bit_length() // 2 if rank % 200 else 40 for rank in ranks)  # a few are URLs
-    words = ["".join(rng.choices(string.ascii_lowercase, k=size)) for size in sizes]
-    odds = list(accumulate(rank**-1.05 for rank in ranks))
-    lengths = (1 + int(rng.gammavariate(1.4, 8.6)) for _ in range(count))
-    return [rng.choices(words, cum_weights=odds, k=length) for length in lengths]
 
 
 def prepare(setting: Setting) -> str | None:

@@ -1,13 +1,10 @@
 """For benchmarks: what this machine can do at best, and how much work a text really needs."""
 
-import math
 import platform
-import random
 import re
-import string
 import time
 from collections.abc import Callable
-from itertools import accumulate, chain
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -73,14 +70,3 @@ def needed_bytes(weights: Weights, sentences: Batch) -> int:
         total += inputs + steps * len(sentence) + (0 if seen.issuperset(sentence) else word)
         seen.update(sentence)
     return 4 * total
-
-
-def synthetic_text(sentences: int) -> Batch:
-    """Nonsense with the sentence lengths, word lengths and word repetition of English web text."""
-    rng = random.Random(0)
-    ranks = range(1, 12_000)
-    sizes = [1 + round(rng.uniform(0.1, 1.3) * math.log(rank)) for rank in ranks]
-    words = ["".join(rng.choices(string.ascii_lowercase, k=size)) for size in sizes]
-    zipf = list(accumulate(1 / (rank + 1.5) for rank in ranks))
-    lengths = [min(1 + int(rng.gammavariate(1.35, 9)), 75) for _ in range(sentences)]
-    return [rng.choices(words, cum_weights=zipf, k=length) for length in lengths]

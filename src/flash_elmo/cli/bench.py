@@ -12,6 +12,7 @@ from ..backends import PRECISIONS, Settings, available, usable_device
 from ..formats.text import read_sample
 from ..model import Model
 from ..sources import label, read_model
+from ..synthetic import synthetic_text
 from ..tolerance import compare
 from ..weights import map_tensors
 from .arguments import add_model_arguments, positive
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if args.text:
         text = read_sample(args.text, args.max_tokens)
     else:
-        text = measure.synthetic_text(1 + args.max_tokens // 13)
+        text = synthetic_text(1 + args.max_tokens // 13)
     weights = map_tensors(lambda tensor: tensor.to(device), read_model(args.model))
     print(f"{label(args.model)!r}, {sum(map(len, text)):,} tokens, word cache cold")
     print(torch.cuda.get_device_name(device) if device.type == "cuda" else measure.hardware())
