@@ -100,9 +100,8 @@ def test_memory_levels_off_when_no_word_repeats():
     assert late - early < 5
 
 
-@pytest.mark.parametrize(
-    "ending", ["npz", *(pytest.param(x, marks=pytest.mark.slow) for x in ("hdf5", "parquet"))]
-)
+@pytest.mark.slow
+@every_format
 def test_70_000_proteins_pooled(tmp_path, ending):
     peaks, output = [], tmp_path / f"out.{ending}"
     for count in (7_000, 70_000):

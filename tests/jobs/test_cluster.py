@@ -1,6 +1,7 @@
 """Dask looks up its outward route, so this runs in a network namespace with only loopback."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -34,6 +35,12 @@ def watch_worker(folder):
     runner.load, runner.LocalRunner.write = logged_load, doomed_write
 
 
+def interrupt_after_part_5(self, number, *state, mark_done=workspace.Workspace.mark_done):
+    mark_done(self, number, *state)
+    if number == 5:
+        raise KeyboardInterrupt
+
+
 def files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
@@ -45,18 +52,16 @@ def run_on_a_cluster(folder):
 
     workspace.PART_TOKENS = 300
     source = write_text(folder / "in.txt", [*batches([500])[0], []])
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=2,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            local_directory=folder / "dask",
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        client.run(watch_worker, folder)
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=2,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        local_directory=folder / "dask",
+    ) as cluster:
+        with Client(cluster) as client:  # closed again, since the command has no client but its own
+            client.run(watch_worker, folder)
         scheduler = "--scheduler", cluster.scheduler_address
         assert embed(source, folder / "cluster.parquet", *scheduler) == 0
         assert (folder / "killed").exists()
@@ -66,15 +71,27 @@ def run_on_a_cluster(folder):
         assert files(folder / "cluster.parquet") == files(folder / "alone.parquet")
         assert len(files(folder / "alone.parquet")) > 15
 
+        for first, then in [(scheduler, ()), ((), scheduler)]:
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(workspace.Workspace, "mark_done", interrupt_after_part_5)
+                assert embed(source, folder / "both.parquet", *first) == 130
+            assert embed(source, folder / "both.parquet", "--resume", *then) == 0
+            assert files(folder / "both.parquet") == files(folder / "alone.parquet")
+            shutil.rmtree(folder / "both.parquet")
+
         # Relative paths, and a model that is rewritten between two runs on the same workers.
         os.chdir(folder)
-        for seed in range(2):
+        for seed, model in enumerate(["model", "model", "model/options.json,model/weights.hdf5"]):
             seeded.write(Path("model"), TINY, seed)
             flags = "--force", "--pool", "mean"
-            assert embed("in.txt", "cluster.parquet", *flags, *scheduler, model="model") == 0
-            assert embed("in.txt", "alone.parquet", *flags, model="model") == 0
+            assert embed("in.txt", "cluster.parquet", *flags, *scheduler, model=model) == 0
+            assert embed("in.txt", "alone.parquet", *flags, model=model) == 0
             assert files(Path("cluster.parquet")) == files(Path("alone.parquet"))
         assert embed("in.txt", "never.parquet", *scheduler, model=MODEL / "absent") == 2
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(workspace.Workspace, "mark_done", lambda *_: cluster.close())
+            assert embed("in.txt", "never.parquet", *scheduler) == 2
     assert not [name for name in names_in(folder) if "partial" in name or "never" in name]
 
 

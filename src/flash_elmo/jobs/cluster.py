@@ -5,6 +5,7 @@ import secrets
 import threading
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache
 
@@ -33,7 +34,7 @@ class ClusterRunner:
         self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
     ) -> None:
         tasks = (self._client.submit(_write, *self._model, workspace, writer, n) for n in todo)
-        for task in as_completed(tasks):
+        for task in as_completed(tasks, loop=self._client.loop):
             number = task.result()
             workspace.mark_done(number)
             report(todo[number])
@@ -50,6 +51,8 @@ def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
             raise RuntimeError(
                 "Each worker that took one part of the job died. Do they have enough memory?"
             ) from None
+        except CancelledError as error:
+            raise RuntimeError(f"The cluster at {address} dropped the job: {error}") from None
 
 
 def _absolute(source: str) -> str:
