@@ -64,12 +64,13 @@ struct Ahead {
 };
 
 template <class F, int R, int P>
-void multiply_tile(Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride) {
+void multiply_tile(const Rows<F>& x, Block w, Ahead ahead, float* out, Index out_stride) {
   constexpr int V = P * kVectors, kHeader = header_lines(F::kPrecision);
   const Index panel = w.lines * kColumns;
   const auto offset = [&](int v) { return v / kVectors * panel + v % kVectors * kLanes; };
   typename F::Sum sums[R][V] = {};
   const typename F::Input* input = x.data;
+  const Index stride = x.stride;
   for (const Word* line = w.words + kHeader * kColumns; line != w.words + panel; line += kColumns) {
     FLASH_ELMO_UNROLL
     for (int p = 0; p < P; ++p) prefetch(ahead.at + p * panel * sizeof(Word));
@@ -80,7 +81,7 @@ void multiply_tile(Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride
       for (int i = 0; i < R * V; ++i) {
         // The shorter side varies fastest, so that it is the one kept in registers.
         const int r = R < V ? i % R : i / V, v = R < V ? i / R : i % V;
-        auto sum = F::dot(sums[r][v], F::input(input + r * x.stride, part),
+        auto sum = F::dot(sums[r][v], F::input(input + r * stride, part),
                           F::weights(line + offset(v), part));
         // Left alone, the compiler interleaves the parts and runs out of registers.
         if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
@@ -100,7 +101,7 @@ void multiply_tile(Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride
 
 // A tile of `rows` rows. A lone tile takes more panels at once, which reads memory faster.
 template <class F, bool Lone, int R = kTileRows>
-void multiply_rows(Index rows, Rows<F> x, Block w, Ahead ahead, float* out, Index out_stride) {
+FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, Ahead ahead, float* out, Index out_stride) {
   if (rows == R)
     multiply_tile<F, R, panels_for(Lone ? R : kTileRows)>(x, w, ahead, out, out_stride);
   else if constexpr (R > 1)
@@ -111,7 +112,7 @@ void multiply_rows(Index rows, Rows<F> x, Block w, Ahead ahead, float* out, Inde
 // needs(row) gives 64 floats that the caller will touch afterwards. They are fetched a few at a
 // time, because a burst of prefetches stalls.
 template <class F, class Needs>
-void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride,
+void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out, Index out_stride,
                     Needs needs) {
   const Index tiles = ceil_div(rows, kTileRows), panel = w.lines * kColumns;
   const int panels = panels_for(static_cast<int>(lesser(rows, kTileRows)));
@@ -139,7 +140,7 @@ void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Inde
 }
 
 template <class F>
-void multiply_block(Rows<F> x, Index rows, Block w, Block next, float* out, Index out_stride) {
+void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out, Index out_stride) {
   multiply_block(x, rows, w, next, out, out_stride,
                  [&](Index row) { return out + row * out_stride; });
 }
