@@ -101,7 +101,8 @@ void multiply_tile(const Rows<F>& x, Block w, Ahead ahead, float* out, Index out
 
 // A tile of `rows` rows. A lone tile takes more panels at once, which reads memory faster.
 template <class F, bool Lone, int R = kTileRows>
-FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, Ahead ahead, float* out, Index out_stride) {
+FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, Ahead ahead, float* out,
+                                     Index out_stride) {
   if (rows == R)
     multiply_tile<F, R, panels_for(Lone ? R : kTileRows)>(x, w, ahead, out, out_stride);
   else if constexpr (R > 1)
@@ -140,7 +141,8 @@ void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* ou
 }
 
 template <class F>
-void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out, Index out_stride) {
+void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out,
+                    Index out_stride) {
   multiply_block(x, rows, w, next, out, out_stride,
                  [&](Index row) { return out + row * out_stride; });
 }
