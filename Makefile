@@ -26,6 +26,9 @@ test: setup
 	$(BIN)/pytest -m 'not slow'
 
 test-all: setup
+	@command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null \
+		&& command -v ip >/dev/null && test -d /usr/include/simde \
+		|| { echo 'First: apt-get install qemu-user g++-aarch64-linux-gnu libsimde-dev iproute2'; exit 1; }
 	$(BIN)/pytest
 
 # This one installs nothing: it runs on $(PYTHON)'s own torch and Triton, with no network.

@@ -46,13 +46,23 @@ def folder(shape, tmp_path_factory):
     weights.unlink()
 
 
+@pytest.fixture(autouse=True)
+def idle_cores():
+    """Wait until the last contender's threads have stopped spinning."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.03)
+        if time.process_time() - before < 0.003:
+            return
+    pytest.fail("some thread is still busy, and would spoil the timing")
+
+
 @pytest.fixture
 def timed(benchmark, shape):
     """Time a function, and record what the report needs to know about it."""
 
     def timed(function, rounds=1, **facts):
         benchmark.extra_info.update(shape=shape, **facts)
-        time.sleep(0.1)  # until the last contender's threads have stopped spinning
         return benchmark.pedantic(function, rounds=rounds)
 
     return timed

@@ -11,7 +11,17 @@ from typing import Any
 
 from matplotlib import pyplot
 
-from .contenders import ALLENNLP, DROP_IN, FP32_PEERS, NAMES, NO_CACHE, ONNX_INT8, OURS, OURS_INT8
+from .contenders import (
+    ALLENNLP,
+    COMPILED,
+    DROP_IN,
+    FP32_PEERS,
+    NAMES,
+    NO_CACHE,
+    ONNX_INT8,
+    OURS,
+    OURS_INT8,
+)
 from .workloads import ALONE, BATCH_64, CORPUS, PROTEINS
 from .workloads import NAMES as WORKLOADS
 
@@ -98,7 +108,7 @@ def _other_rows(results: Results) -> Iterator[list[str]]:
         ("one at a time, share of the read bandwidth", ALONE, "bytes", "bandwidth"),
     ]:
         turns = results.turns(OURS, workload)
-        best = median(limits[limit] for r in turns for limits in r["limits"])
+        best = max(limits[limit] for r in results.records for limits in r.get("limits", []))
         yield [label, _middle([r[work] / r["seconds"] / best for r in turns], ".0%")]
     pairs = zip(results.where(threads=1), results.where(threads=2), strict=True)
     yield ["two threads to one", _middle([a["seconds"] / b["seconds"] for a, b in pairs], ".2f")]
@@ -119,13 +129,13 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
     limits = [
         x for results in shapes.values() for r in results.records for x in r.get("limits", [])
     ]
-    rates = {key: _middle([x[key] / 1e9 for x in limits], ".0f") for key in limits[0]}
+    rates = [[x[key] / 1e9 for x in limits] for key in limits[0]]
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "allennlp"))
     parts = [
         f"Measured on {machine['hardware']}, with {versions}, on {machine['text']}.",
         _table(
             ["limit", "fp32 GFLOP/s", "bf16 GFLOP/s", "int8 GOP/s", "memory reads, GB/s"],
-            [["median (range)", *rates.values()]],
+            [[kind.__name__, *(f"{kind(r):.0f}" for r in rates)] for kind in (max, median, min)],
         ),
     ]
     for shape, results in shapes.items():
@@ -142,7 +152,7 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
 
 def chart(path: Path, title: str, results: Results) -> None:
     shown = ALONE, BATCH_64, CORPUS, PROTEINS
-    names = [name for name in reversed(NAMES) if name not in (DROP_IN, NO_CACHE)]
+    names = [name for name in reversed(NAMES) if name not in (COMPILED, DROP_IN, NO_CACHE)]
     colours = ["#d9480f" if name.startswith(OURS) else "#868e96" for name in names]
     figure, axes = pyplot.subplots(
         1, len(shown), figsize=(11, 3), sharey=True, layout="constrained"

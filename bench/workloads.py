@@ -20,6 +20,8 @@ class Part(NamedTuple):
 
 def takes_part(name: str, workload: str, part: int) -> bool:
     """A module has no way to take a whole corpus but in batches, which are timed already."""
+    if name == contenders.COMPILED and workload in (CORPUS, PROTEINS):
+        return False  # it is no faster than plain torch, and these take long
     if workload == CORPUS:
         every_round = name in (contenders.OURS, contenders.ONNX)
         return name not in (contenders.ALLENNLP, contenders.DROP_IN) and (every_round or part == 0)

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .. import measure
 from ..backends import PRECISIONS, Settings, available, usable_device
 from ..formats.text import read_sample
 from ..model import Model
@@ -30,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from .. import measure  # loads the C++ kernels, which a GPU check does without
+
     device = usable_device(args.device)
     precisions = [
         p for p in ([args.precision] if args.precision else PRECISIONS) if available(device, p)
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _timed(model: Model, calls: list[measure.Batch]) -> tuple[float, torch.Tensor]:
+def _timed(model: Model, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
     model.embed([["<S>"]])  # one-off costs, such as loading kernels
     start = time.perf_counter()
     outputs = [vectors for call in calls for vectors in model.embed(call)]
