@@ -15,7 +15,7 @@ setup: .venv/installed
 	touch $@
 
 .venv/installed: .venv/base pyproject.toml setup.py $(filter csrc/%,$(CPP))
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-warn-conflicts --editable '.[dev]'
 	touch $@
 
 run: setup
