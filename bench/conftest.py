@@ -5,6 +5,7 @@ import pytest
 
 from flash_elmo import measure, seeded
 from flash_elmo.formats.text import read_sentences
+from flash_elmo.sources import read_model
 from flash_elmo.synthetic import synthetic_text
 
 
@@ -44,6 +45,11 @@ def folder(shape, tmp_path_factory):
     options, weights = seeded.write(tmp_path_factory.mktemp(shape), seeded.PUBLISHED[shape])
     yield options.parent
     weights.unlink()
+
+
+@pytest.fixture(scope="session")
+def weights(folder):
+    return read_model(folder)
 
 
 @pytest.fixture(autouse=True)

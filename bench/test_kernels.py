@@ -7,7 +7,6 @@ import torch
 from bench import contenders
 from flash_elmo import ops
 from flash_elmo.characters import word_ids
-from flash_elmo.sources import read_model
 
 NAMES = [
     name
@@ -15,11 +14,6 @@ NAMES = [
     if name not in (contenders.ALLENNLP, contenders.DROP_IN, contenders.NO_CACHE)
 ]
 pytestmark = pytest.mark.parametrize("name", NAMES)
-
-
-@pytest.fixture(scope="session")
-def weights(folder):
-    return read_model(folder)
 
 
 @pytest.fixture

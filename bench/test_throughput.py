@@ -8,7 +8,6 @@ import torch
 from bench import contenders, workloads
 from flash_elmo import batch_to_ids, measure
 from flash_elmo.elmo import _ElmoBiLm
-from flash_elmo.sources import read_model
 from flash_elmo.tolerance import compare
 
 TURNS = [
@@ -18,11 +17,6 @@ TURNS = [
     for name in contenders.NAMES
     if workloads.takes_part(name, workload, part)
 ]
-
-
-@pytest.fixture(scope="session")
-def weights(folder):
-    return read_model(folder)
 
 
 @pytest.fixture(scope="session")

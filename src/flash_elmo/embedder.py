@@ -17,13 +17,14 @@ from .characters import batch_to_ids, token_lists, word_ids
 from .checkpoint import PathLike
 from .engine.sentences import from_tokens
 from .formats.atomic import whole_or_nothing
+from .model import CARRIED_ROWS
 from .published import MODELS
 from .sources import label
 
 __all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]
 
 DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = MODELS["original"]
-DEFAULT_BATCH_SIZE = 64
+DEFAULT_BATCH_SIZE = CARRIED_ROWS
 
 
 class ElmoEmbedder:
