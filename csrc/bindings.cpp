@@ -30,6 +30,9 @@ namespace {
 
 using In = Array<const float, 2>;
 using Out = Array<float, 2>;
+using In3 = Array<const float, 3>;
+using Out3 = Array<float, 3>;
+using Ids = Array<const std::int32_t, 2>;
 using Indices = Array<const Index, 1>;
 using WithoutGil = py::call_guard<py::gil_scoped_release>;
 
@@ -46,16 +49,24 @@ PYBIND11_MODULE(_native, module) {
   py::class_<Launcher>(module, "Launcher")
       .def(py::init<std::string, std::string, int>())
       .def("char_conv",
-           by_fields<Array<const std::int32_t, 2>, In, Matrix, Index, Index, Index, bool, Out>(
-               &Launcher::char_conv),
+           by_fields<Ids, In, Matrix, Index, Index, Index, bool, Out, Out>(&Launcher::char_conv),
            WithoutGil())
-      .def("highway", by_fields<In, Matrix, Out>(&Launcher::highway), WithoutGil())
+      .def("highway", by_fields<In, Matrix, Out, Out>(&Launcher::highway), WithoutGil())
       .def("linear", by_fields<In, Matrix, Indices, Out>(&Launcher::linear), WithoutGil())
-      .def(
-          "lstm",
-          by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double, Out, Out, Out>(
-              &Launcher::lstm),
-          WithoutGil())
+      .def("lstm",
+           by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double, Out, Out, Out,
+                     Out3>(&Launcher::lstm),
+           WithoutGil())
+      .def("char_conv_backward",
+           by_fields<Ids, In, In3, Index, bool, In, In, In, Out3, Array<float, 1>, Out3>(
+               &Launcher::char_conv_backward),
+           WithoutGil())
+      .def("highway_backward", by_fields<In, In, In, Out, Out>(&Launcher::highway_backward),
+           WithoutGil())
+      .def("lstm_backward",
+           by_fields<In3, Indices, In, In, Matrix, Matrix, Index, double, double, Out, Out, Out,
+                     Out, Out>(&Launcher::lstm_backward),
+           WithoutGil())
       .def("multiply_adds", &Launcher::multiply_adds, WithoutGil())
       .def("read_bytes", &Launcher::read_bytes, WithoutGil());
 }

@@ -14,6 +14,22 @@ inline Index distinct_windows(const std::int32_t* ids, Index characters, Index s
   return lesser(padding, characters - span) + 1;
 }
 
+inline void embed(const std::int32_t* ids, Index count, Array<const float, 2> table, float* to) {
+  const Index size = table.shape[1];
+  for (Index i = 0; i < count; ++i)
+    std::memcpy(to + i * size, table.data + ids[i] * size, size * sizeof(float));
+}
+
+// The number of the first window whose sum is `most`.
+inline Vec strongest_window(const float* sums, Index windows, Vec most) {
+  Vec found = splat(0);
+  for (Index w = windows - 1; w >= 0; --w) {
+    const Vec here = splat(static_cast<float>(w));
+    found = add(here, if_less(load(sums + w * kBlockColumns), most, sub(found, here)));
+  }
+  return found;
+}
+
 inline void char_conv(const CharConv& a, int threads) {
   const Index characters = a.ids.shape[1], size = a.embedding.shape[1];
   const Index per_worker = round_up(characters * (kBlockColumns + size), kColumns);
@@ -26,16 +42,18 @@ inline void char_conv(const CharConv& a, int threads) {
     for (Index word = begin; word < end; ++word) {
       const std::int32_t* ids = a.ids.data + word * characters;
       const Index windows = distinct_windows(ids, characters, a.span);
-      for (Index i = 0; i < windows + a.span - 1; ++i)
-        std::memcpy(embedded + i * size, a.embedding.data + ids[i] * size, size * sizeof(float));
-      float* out = a.out.data + word * a.out.shape[1] + a.first;
+      embed(ids, windows + a.span - 1, a.embedding, embedded);
+      const Index row = word * a.out.shape[1] + a.first;
       for (Index at = 0; at < a.count; at += kBlockColumns) {
         const Block filter = block_of(a.filter, at / kBlockColumns);
         multiply_block<Fp32>(x, windows, filter, filter, sums, kBlockColumns);
         for (Index i = 0; i < kBlockColumns && at + i < a.count; i += kLanes) {
           Vec most = load(sums + i);
           for (Index w = 1; w < windows; ++w) most = max(most, load(sums + w * kBlockColumns + i));
-          store_up_to(out + at + i, a.use_tanh ? tanh(most) : relu(most), a.count - at - i);
+          const Index to = row + at + i, left = a.count - at - i;
+          store_up_to(a.out.data + to, a.use_tanh ? tanh(most) : relu(most), left);
+          if (a.kept.shape[0])
+            store_up_to(a.kept.data + to, strongest_window(sums + i, windows, most), left);
         }
       }
     }

@@ -21,6 +21,10 @@ void highway(const Highway& a, int threads) {
       const Vec transformed = relu(load(sums + i)), carry = sigmoid(load(sums + kHalf + i));
       const Vec difference = sub(load_up_to(x + i, count - i), transformed);
       store_up_to(out + i, fma(carry, difference, transformed), count - i);
+      if (!a.kept.shape[0]) continue;
+      float* kept = a.kept.data + row * 2 * channels + block * kHalf + i;
+      store_up_to(kept, transformed, count - i);
+      store_up_to(kept + channels, carry, count - i);
     }
   });
 }

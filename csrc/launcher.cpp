@@ -38,6 +38,21 @@ bool shaped(const Array<T, 2>& array, Index rows, Index columns) {
   return array.shape[0] == rows && array.shape[1] == columns;
 }
 
+template <class T>
+bool shaped(const Array<T, 3>& array, Index count, Index rows, Index columns) {
+  return array.shape[0] == count && array.shape[1] == rows && array.shape[2] == columns;
+}
+
+void require_steps(Array<const Index, 1> sizes, Index rows, Index tokens) {
+  Index total = 0;
+  for (Index t = 0; t < sizes.shape[0]; ++t) {
+    require(sizes.data[t] > 0 && sizes.data[t] <= rows,
+            "lstm: a step has no rows, or more than the state or the step before");
+    total += rows = sizes.data[t];
+  }
+  require(total == tokens, "lstm: the steps do not add up to the tokens");
+}
+
 }  // namespace
 
 Launcher::Launcher(const std::string& target, const std::string& precision, int threads)
@@ -56,6 +71,8 @@ void Launcher::char_conv(const CharConv& a) const {
           "char_conv: the output has the wrong shape");
   require(all_below(a.ids.data, words * characters, a.embedding.shape[0]),
           "char_conv: a character id is out of range");
+  require(!a.kept.shape[0] || shaped(a.kept, words, a.out.shape[1]),
+          "char_conv: what is kept has the wrong shape");
   kernels_.char_conv(a, threads_);
 }
 
@@ -63,6 +80,8 @@ void Launcher::highway(const Highway& a) const {
   const Index channels = a.x.shape[1];
   require_packed(a.weights, precision_, channels, ceil_div(2 * channels, kBlockColumns));
   require(shaped(a.out, a.x.shape[0], channels), "highway: the output has the wrong shape");
+  require(!a.kept.shape[0] || shaped(a.kept, a.x.shape[0], 2 * channels),
+          "highway: what is kept has the wrong shape");
   kernels_.highway(a, threads_);
 }
 
@@ -86,14 +105,53 @@ void Launcher::lstm(const Lstm& a) const {
   require(shaped(a.out, tokens, width), "lstm: the output has the wrong shape");
   require(!a.residual.shape[0] || shaped(a.residual, tokens, width),
           "lstm: the residual has the wrong shape");
-  Index rows = lesser(a.h.shape[0], a.c.shape[0]), total = 0;
-  for (Index t = 0; t < a.sizes.shape[0]; ++t) {
-    require(a.sizes.data[t] > 0 && a.sizes.data[t] <= rows,
-            "lstm: a step has no rows, or more than the state or the step before");
-    total += rows = a.sizes.data[t];
-  }
-  require(total == tokens, "lstm: the steps do not add up to the tokens");
+  require(!a.kept.shape[0] || shaped(a.kept, blocks, tokens, kKeptColumns),
+          "lstm: what is kept has the wrong shape");
+  require_steps(a.sizes, lesser(a.h.shape[0], a.c.shape[0]), tokens);
   kernels_.lstm(a, threads_);
+}
+
+void Launcher::char_conv_backward(const CharConvBackward& a) const {
+  const Index words = a.ids.shape[0], characters = a.ids.shape[1], channels = a.out.shape[1];
+  const Index alphabet = a.embedding.shape[0], size = a.embedding.shape[1];
+  const Index count = a.filter.shape[0], span = a.filter.shape[1];
+  require(span > 0 && span <= characters, "char_conv_backward: the filter is wider than a word");
+  require(a.filter.shape[2] == size && a.first >= 0 && a.first <= channels - count &&
+              shaped(a.out, words, channels) && shaped(a.kept, words, channels) &&
+              shaped(a.grad, words, channels) && shaped(a.grad_filter, count, span, size) &&
+              a.grad_bias.shape[0] == count &&
+              shaped(a.grad_embedding, ceil_div(count, kShareFilters), alphabet, size),
+          "char_conv_backward: an array has the wrong shape");
+  require(all_below(a.ids.data, words * characters, alphabet),
+          "char_conv_backward: a character id is out of range");
+  for (Index word = 0; word < words; ++word)
+    require(all_below(a.kept.data + word * channels + a.first, count, characters - span + 1),
+            "char_conv_backward: a window is out of range");
+  kernels_.char_conv_backward(a, threads_);
+}
+
+void Launcher::highway_backward(const HighwayBackward& a) const {
+  const Index words = a.x.shape[0], channels = a.x.shape[1];
+  require(shaped(a.kept, words, 2 * channels) && shaped(a.grad, words, channels) &&
+              shaped(a.grad_sums, words, 2 * channels) && shaped(a.grad_x, words, channels),
+          "highway_backward: an array has the wrong shape");
+  kernels_.highway_backward(a, threads_);
+}
+
+void Launcher::lstm_backward(const LstmBackward& a) const {
+  const Index width = a.grad_h.shape[1], cells = a.grad_c.shape[1], tokens = a.out.shape[0];
+  require(a.group_cells > 0 && a.group_cells % kBlockColumns == 0,
+          "lstm_backward: a group must be whole blocks");
+  require_packed(a.projection, Precision::kFp32, width, ceil_div(cells, kBlockColumns));
+  require_packed(a.recurrent, Precision::kFp32, 4 * a.group_cells,
+                 ceil_div(cells, a.group_cells) * ceil_div(width, kBlockColumns));
+  require(shaped(a.kept, ceil_div(cells, kColumns), tokens, kKeptColumns) &&
+              shaped(a.out, tokens, width) && shaped(a.grad, tokens, width) &&
+              shaped(a.grad_gates, tokens, 4 * cells) && shaped(a.grad_projected, tokens, width) &&
+              shaped(a.unprojected, tokens, cells),
+          "lstm_backward: an array has the wrong shape");
+  require_steps(a.sizes, lesser(a.grad_h.shape[0], a.grad_c.shape[0]), tokens);
+  kernels_.lstm_backward(a, threads_);
 }
 
 double Launcher::multiply_adds(Index rounds) const {

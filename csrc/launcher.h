@@ -15,6 +15,9 @@ class Launcher {
   void highway(const Highway& args) const;
   void linear(const Linear& args) const;
   void lstm(const Lstm& args) const;
+  void char_conv_backward(const CharConvBackward& args) const;
+  void highway_backward(const HighwayBackward& args) const;
+  void lstm_backward(const LstmBackward& args) const;
   double multiply_adds(Index rounds) const;
   double read_bytes(Array<const float, 1> memory, int streams) const;
 

@@ -71,6 +71,7 @@ class LstmRun {
       multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
                         kBlockColumns, gates);
       for (Index row = 0; row < rows; ++row) exponentials(gates(row), sums + row * kBlockColumns);
+      if (a_.kept.shape[0]) keep(block, token + first, rows, sums, cells(block, first));
       update_cells(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
     }
     for (Index row = 0; row < rows; ++row) {
@@ -94,6 +95,14 @@ class LstmRun {
     for (int i = 0; i < kBlockColumns; i += kLanes) {
       const Vec sum = add(load(from_x + i), load(sums + i));
       store(sums + i, i / kColumns == kG ? exp_of<-2>(sum) : exp_of<-1>(sum));
+    }
+  }
+
+  void keep(Index block, Index token, Index rows, const float* exps, const float* c) const {
+    float* to = a_.kept.data + (block * a_.kept.shape[1] + token) * kKeptColumns;
+    for (Index row = 0; row < rows; ++row, to += kKeptColumns) {
+      std::memcpy(to, exps + row * kBlockColumns, kBlockColumns * sizeof(float));
+      std::memcpy(to + kBlockColumns, c + row * kColumns, kColumns * sizeof(float));
     }
   }
 

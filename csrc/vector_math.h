@@ -43,6 +43,11 @@ FLASH_ELMO_INLINE void store_up_to(float* to, Vec x, Index count) {
 
 FLASH_ELMO_INLINE Vec clip(Vec x, float limit) { return min(splat(limit), max(splat(-limit), x)); }
 
+// The gradient that passes back through clip(x, limit). x may be the clipped value.
+FLASH_ELMO_INLINE Vec unless_clipped(Vec grad, Vec x, float limit) {
+  return if_less(max(x, sub(splat(0), x)), splat(limit), grad);
+}
+
 FLASH_ELMO_INLINE Vec relu(Vec x) { return max(splat(0), x); }
 
 // exp(Rate * x), to 2e-7 of itself. The exponent stops at 30 either way: the gates are saturated
@@ -72,6 +77,10 @@ FLASH_ELMO_INLINE Vec sigmoid_times_tanh(Vec exp_a, Vec exp_b) {
 }
 
 FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), exp_of<-1>(x)); }
+
+// The slopes of the sigmoid and the tanh, from their values.
+FLASH_ELMO_INLINE Vec sigmoid_slope(Vec y) { return mul(y, sub(splat(1), y)); }
+FLASH_ELMO_INLINE Vec tanh_slope(Vec y) { return sub(splat(1), mul(y, y)); }
 
 FLASH_ELMO_INLINE Vec tanh(Vec x) { return sigmoid_times_tanh(splat(0), exp_of<-2>(x)); }
 

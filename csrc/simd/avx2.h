@@ -31,6 +31,9 @@ inline Vec div(Vec a, Vec b) { return _mm256_div_ps(a, b); }
 inline Vec fma(Vec a, Vec b, Vec c) { return _mm256_fmadd_ps(a, b, c); }
 inline Vec min(Vec a, Vec b) { return _mm256_min_ps(a, b); }
 inline Vec max(Vec a, Vec b) { return _mm256_max_ps(a, b); }
+inline Vec if_less(Vec a, Vec b, Vec x) {
+  return _mm256_and_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ), x);
+}
 inline Vec as_floats(Ints a) { return _mm256_castsi256_ps(a); }
 inline Ints as_ints(Vec a) { return _mm256_castps_si256(a); }
 inline Vec to_floats(Ints a) { return _mm256_cvtepi32_ps(a); }

@@ -31,6 +31,9 @@ inline Vec div(Vec a, Vec b) { return _mm512_div_ps(a, b); }
 inline Vec fma(Vec a, Vec b, Vec c) { return _mm512_fmadd_ps(a, b, c); }
 inline Vec min(Vec a, Vec b) { return _mm512_min_ps(a, b); }
 inline Vec max(Vec a, Vec b) { return _mm512_max_ps(a, b); }
+inline Vec if_less(Vec a, Vec b, Vec x) {
+  return _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(a, b, _CMP_LT_OQ), x);
+}
 inline Vec as_floats(Ints a) { return _mm512_castsi512_ps(a); }
 inline Ints as_ints(Vec a) { return _mm512_castps_si512(a); }
 inline Vec to_floats(Ints a) { return _mm512_cvtepi32_ps(a); }

@@ -29,6 +29,7 @@ inline Vec div(Vec a, Vec b) { return vdivq_f32(a, b); }
 inline Vec fma(Vec a, Vec b, Vec c) { return vfmaq_f32(c, a, b); }
 inline Vec min(Vec a, Vec b) { return vminq_f32(a, b); }
 inline Vec max(Vec a, Vec b) { return vmaxq_f32(a, b); }
+inline Vec if_less(Vec a, Vec b, Vec x) { return vbslq_f32(vcltq_f32(a, b), x, splat(0)); }
 inline Vec as_floats(Ints a) { return vreinterpretq_f32_s32(a); }
 inline Ints as_ints(Vec a) { return vreinterpretq_s32_f32(a); }
 inline Vec to_floats(Ints a) { return vcvtq_f32_s32(a); }

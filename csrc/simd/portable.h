@@ -54,6 +54,9 @@ inline Vec min(Vec a, Vec b) {
 inline Vec max(Vec a, Vec b) {
   return each([&](int i) { return a.at[i] > b.at[i] ? a.at[i] : b.at[i]; });
 }
+inline Vec if_less(Vec a, Vec b, Vec x) {
+  return each([&](int i) { return a.at[i] < b.at[i] ? x.at[i] : 0.0f; });
+}
 inline Vec as_floats(Ints a) { return read_as<Vec>(&a); }
 inline Ints as_ints(Vec a) { return read_as<Ints>(&a); }
 inline Vec to_floats(Ints a) {

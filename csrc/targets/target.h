@@ -6,16 +6,21 @@
 #pragma once
 
 #include "../char_conv.h"
+#include "../char_conv_backward.h"
 #include "../highway.h"
+#include "../highway_backward.h"
 #include "../linear.h"
 #include "../lstm.h"
+#include "../lstm_backward.h"
 #include "../machine_limits.h"
 
 namespace flash_elmo {
 namespace {
 
 template <class F>
-constexpr Kernels kKernels{char_conv, highway<F>, linear<F>, lstm<F>, multiply_adds<F>, read_bytes};
+constexpr Kernels kKernels{char_conv,     highway<F>,         linear<F>,
+                           lstm<F>,       char_conv_backward, highway_backward,
+                           lstm_backward, multiply_adds<F>,   read_bytes};
 
 constexpr Target make_target(const char* name) {
   return {name, {kKernels<Fp32>, kKernels<Bf16>, kKernels<Int8>}};

@@ -64,7 +64,7 @@ class KernelModule(nn.Module):
 
     def _engine(
         self,
-        make: Callable[[Backend | None, W, Settings], T],
+        make: Callable[[Backend | None, W, Settings, bool], T],
         weights: Callable[[], W],
         context: object = None,
         input_needs_grad: bool = False,
@@ -81,22 +81,23 @@ class KernelModule(nn.Module):
         device, dtype = parameters[0].device, parameters[0].dtype
         if dtype != torch.float64 and torch.is_autocast_enabled("cuda"):
             dtype = torch.get_autocast_dtype("cuda")
-        backend = choose(self._settings, device, dtype, trained and torch.is_grad_enabled())
-        if backend is None:
+        needs_grad = trained and torch.is_grad_enabled()
+        backend = choose(self._settings, device, dtype, needs_grad)
+        if backend is None or needs_grad:
             _packed.pop(self, None)  # some optimisers step through `.data`
-            return make(None, map_tensors(_widened, weights()), self._settings)
+            return make(backend, map_tensors(_widened, weights()), self._settings, needs_grad)
         context = backend.name, self._settings, context
         known = _packed.get(self)
         if known is None or not known[0].matches(parameters, context):
             del known
             _packed.pop(self, None)
-            engine = make(backend, map_tensors(_finite, weights()), self._settings)
+            engine = make(backend, map_tensors(_finite, weights()), self._settings, False)
             known = _packed[self] = _Fingerprint(parameters, context), engine
         return known[1]
 
 
 def _widened(tensor: Tensor) -> Tensor:
-    """A cell state of 16 bits would drift, so the reference keeps float32 as the kernels do."""
+    """A cell state of 16 bits would drift, so the arithmetic is in float32 at least."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 

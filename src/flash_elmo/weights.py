@@ -3,7 +3,7 @@
 Pickles of `load()`'s models hold these tuples, so a new field goes last and has a default.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
@@ -74,3 +74,16 @@ def map_tensors(function: Callable[[Tensor], Tensor], weights: T) -> T:
     elif isinstance(weights, tuple):
         result = getattr(weights, "_make", tuple)(map_tensors(function, item) for item in weights)
     return result
+
+
+def tensors_of(weights: Any) -> list[Tensor]:
+    """The tensors in nested tuples, in order."""
+    if isinstance(weights, tuple):
+        return [tensor for item in weights for tensor in tensors_of(item)]
+    return [weights] if isinstance(weights, Tensor) else []
+
+
+def with_tensors(weights: T, tensors: Iterable[Tensor]) -> T:
+    """The same nested tuples, holding these tensors in place of their own."""
+    remaining = iter(tensors)
+    return map_tensors(lambda _: next(remaining), weights)

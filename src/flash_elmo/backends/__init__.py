@@ -78,7 +78,7 @@ def choose(
     precision = settings.precision
     if device.type == "cuda" and precision == "fp32":
         precision = _SIXTEEN_BITS.get(dtype, precision)
-    if needs_grad:
+    if needs_grad and device.type == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
     elif dtype == torch.float64:
         obstacle = "float64"

@@ -41,6 +41,18 @@ def pack(parts: list[Tensor], biases: list[Tensor] | None, precision: str) -> Te
     return packed.view(WEIGHT_TYPES[precision])
 
 
+def pack_groups(parts: Tensor, size: int) -> Tensor:
+    """(parts, rows, columns) as float32 matrices end to end, each with `size` rows of each part."""
+    count, rows, columns = parts.shape
+    if rows % size or columns % BLOCK:
+        parts = pad(parts, (0, -columns % BLOCK, 0, -rows % size))
+    pieces = parts.unflatten(2, (-1, COLUMNS)).unflatten(1, (-1, size)).permute(1, 3, 0, 2, 4)
+    packed = aligned(np.float32, *pieces.shape[:2], 1 + count * size, COLUMNS)
+    packed[:, :, 0] = 0
+    packed[:, :, 1:].unflatten(2, (count, size)).copy_(pieces)
+    return packed.view(-1, 4, *packed.shape[2:])
+
+
 def _fill(out: Tensor, weight: Tensor, bias: Tensor, precision: str) -> None:
     blocks, panels = out.shape[:2]
     dtype = WEIGHT_TYPES[precision]

@@ -19,13 +19,18 @@ def groups(lengths: np.ndarray, max_rows: int) -> list[np.ndarray]:
     return np.array_split(order, -(-len(order) // max_rows)) if len(order) else []
 
 
+def whole(ends: np.ndarray, lengths: np.ndarray) -> Window:
+    """All the steps of these sentences, which come longest first."""
+    sizes = np.searchsorted(-lengths, -np.arange(lengths.max(initial=0))).astype(np.int64)
+    step = np.repeat(np.arange(len(sizes)), sizes)
+    row = np.arange(len(step)) - (sizes.cumsum() - sizes)[step]
+    return Window(sizes, np.stack([(ends - lengths)[row] + step, ends[row] - 1 - step]))
+
+
 def windows(ends: np.ndarray, lengths: np.ndarray, max_tokens: int) -> Iterator[Window]:
     """Cut one group's steps into windows of at most `max_tokens` tokens, or else of one step."""
-    sizes = np.searchsorted(-lengths, -np.arange(lengths[0])).astype(np.int64)
+    sizes, places = whole(ends, lengths)
     before = np.concatenate([[0], sizes.cumsum()])
-    step = np.repeat(np.arange(len(sizes)), sizes)
-    row = np.arange(len(step)) - before[step]
-    places = np.stack([(ends - lengths)[row] + step, ends[row] - 1 - step])
     first = 0
     while first < len(sizes):
         fitting = int(np.searchsorted(before, before[first] + max_tokens, side="right")) - 1

@@ -1,0 +1,145 @@
+// The LSTM's gradient, from the last step to the first.
+//
+// It mirrors lstm.h. A thread takes a group of cells back through the projection, the cell update
+// and its share of the recurrent product, and the shares are added in group order.
+#pragma once
+
+#include "lstm.h"
+
+namespace flash_elmo {
+namespace {
+
+class LstmBackwardRun {
+ public:
+  LstmBackwardRun(const LstmBackward& args, int threads)
+      : a_(args),
+        threads_(threads),
+        rows_(args.sizes.data[0]),
+        width_(args.out.shape[1]),
+        cells_(args.grad_c.shape[1]),
+        width_blocks_(ceil_div(width_, kBlockColumns)),
+        groups_(args.recurrent.shape[0] / width_blocks_),
+        share_stride_(width_blocks_ * kBlockColumns + kColumns),
+        gates_stride_(4 * args.group_cells + kColumns),
+        projected_(rows_, width_),
+        sums_(threads * rows_ * kBlockColumns),
+        gates_(threads * rows_ * gates_stride_),
+        shares_(groups_ * rows_ * share_stride_) {}
+
+  void run() {
+    Index token = a_.out.shape[0], later_rows = 0;
+    for (Index t = a_.sizes.shape[0] - 1; t >= 0; later_rows = a_.sizes.data[t--]) {
+      const Index rows = a_.sizes.data[t];
+      token -= rows;
+      each_row(rows, [&](Index row) {
+        if (row < later_rows) add_shares(row);
+        start_row(token + row, row);
+      });
+      const Split split(groups_, rows, threads_);
+      parallel_for(split.jobs(), threads_, t % 2, [&](Index job, Index next, int worker) {
+        run_group(split.part(job), split.part(next), token, split.first_row(job),
+                  split.row_count(job), worker);
+      });
+    }
+    each_row(rows_, [&](Index row) { add_shares(row); });
+  }
+
+ private:
+  template <class Body>
+  void each_row(Index rows, Body body) {
+    parallel_for(rows, threads_, [&](Index begin, Index end, int) {
+      for (Index row = begin; row < end; ++row) body(row);
+    });
+  }
+
+  void add_shares(Index row) {
+    for (Index i = 0; i < width_; i += kLanes) {
+      Vec sum = load(shares(0, row) + i);
+      for (Index group = 1; group < groups_; ++group) sum = add(sum, load(shares(group, row) + i));
+      store_up_to(a_.grad_h.data + row * width_ + i, sum, width_ - i);
+    }
+  }
+
+  void start_row(Index token, Index row) {
+    for (Index i = 0; i < width_; i += kLanes) {
+      const Index at = token * width_ + i, left = width_ - i;
+      const Vec grad = add(load_up_to(a_.grad.data + at, left),
+                           load_up_to(a_.grad_h.data + row * width_ + i, left));
+      const Vec out = load_up_to(a_.out.data + at, left);
+      store_up_to(a_.grad_projected.data + at,
+                  unless_clipped(grad, out, static_cast<float>(a_.proj_clip)), left);
+    }
+    projected_.set(row, a_.grad_projected.data + token * width_);
+  }
+
+  void run_group(Index group, Index next_group, Index token, Index first, Index rows, int worker) {
+    const Index size = a_.group_cells, begin = group * size, end = lesser(begin + size, cells_);
+    const Index share = group * width_blocks_;
+    float* sums = sums_.at(worker * rows_ * kBlockColumns);
+    float* gates = gates_.at(worker * rows_ * gates_stride_);
+    if (end - begin < size) std::memset(gates, 0, rows * gates_stride_ * sizeof(float));
+    for (Index cell = begin; cell < end; cell += kBlockColumns) {
+      const Index block = cell / kBlockColumns;
+      const Block next = cell + kBlockColumns < end ? block_of(a_.projection, block + 1)
+                                                    : block_of(a_.recurrent, share);
+      multiply_block<Fp32>(projected_.from(first), rows, block_of(a_.projection, block), next, sums,
+                           kBlockColumns);
+      for (Index row = 0; row < rows; ++row)
+        for (Index i = 0; i < kBlockColumns && cell + i < end; i += kLanes)
+          undo_update(token + first + row, first + row, cell + i,
+                      load(sums + row * kBlockColumns + i),
+                      gates + row * gates_stride_ + cell + i - begin);
+    }
+    for (Index row = 0; row < rows; ++row)
+      for (int k = 0; k < 4; ++k)
+        std::memcpy(a_.grad_gates.data + ((token + first + row) * 4 + k) * cells_ + begin,
+                    gates + row * gates_stride_ + k * size, (end - begin) * sizeof(float));
+    for (Index i = 0; i < width_blocks_; ++i) {
+      const Block next = i + 1 < width_blocks_
+                             ? block_of(a_.recurrent, share + i + 1)
+                             : block_of(a_.projection, next_group * size / kBlockColumns);
+      multiply_block<Fp32>({gates, gates_stride_, /*scales, which float32 ignores*/ gates}, rows,
+                           block_of(a_.recurrent, share + i), next,
+                           shares(group, first) + i * kBlockColumns, share_stride_);
+    }
+  }
+
+  // One vector of cells. `grad` is the gradient of what they gave the projection.
+  FLASH_ELMO_INLINE void undo_update(Index token, Index row, Index cell, Vec grad, float* gates) {
+    const float* kept = a_.kept.data + (cell / kColumns * a_.kept.shape[1] + token) * kKeptColumns +
+                        cell % kColumns;
+    const auto exp = [kept](Gate k) { return load(kept + k * kColumns); };
+    const Vec one = splat(1), before = load(kept + kBlockColumns);
+    const Vec i = times_sigmoid(one, exp(kI)), f = times_sigmoid(one, exp(kF));
+    const Vec g = sigmoid_times_tanh(splat(0), exp(kG)), o = times_sigmoid(one, exp(kO));
+    const float limit = static_cast<float>(a_.cell_clip);
+    const Vec c = fma(f, before, mul(i, g)), squashed = tanh(clip(c, limit));
+    const Index left = cells_ - cell, size = a_.group_cells;
+    float* later = a_.grad_c.data + row * cells_ + cell;
+    const Vec grad_c =
+        unless_clipped(fma(mul(grad, o), tanh_slope(squashed), load_up_to(later, left)), c, limit);
+    store_up_to(later, mul(grad_c, f), left);
+    store_up_to(a_.unprojected.data + token * cells_ + cell, mul(o, squashed), left);
+    store(gates + kI * size, mul(mul(grad_c, g), sigmoid_slope(i)));
+    store(gates + kF * size, mul(mul(grad_c, before), sigmoid_slope(f)));
+    store(gates + kG * size, mul(mul(grad_c, i), tanh_slope(g)));
+    store(gates + kO * size, mul(mul(grad, squashed), sigmoid_slope(o)));
+  }
+
+  float* shares(Index group, Index row) const {
+    return shares_.at((group * rows_ + row) * share_stride_);
+  }
+
+  const LstmBackward& a_;
+  const int threads_;
+  const Index rows_, width_, cells_, width_blocks_, groups_, share_stride_, gates_stride_;
+  RowBuffer<Fp32> projected_;
+  Scratch<float> sums_, gates_, shares_;
+};
+
+inline void lstm_backward(const LstmBackward& args, int threads) {
+  if (args.sizes.shape[0]) LstmBackwardRun(args, threads).run();
+}
+
+}  // namespace
+}  // namespace flash_elmo

@@ -1,0 +1,85 @@
+"""The encoder and the LSTM layers on a backend's kernels, with gradients."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import gradients, reference
+from ..backends.base import Backend
+from ..reference import State
+from ..weights import EncoderWeights, StackWeights
+from . import schedule
+from .sentences import Sentences
+from .stack import Stack
+
+
+class TrainableEncoder:
+    def __init__(self, backend: Backend, weights: EncoderWeights) -> None:
+        self._backend, self._weights = backend, weights
+
+    def __call__(self, words: np.ndarray) -> Tensor:
+        x = gradients.char_conv(self._backend, words, self._weights.conv)
+        for layer in self._weights.highways:
+            x = gradients.highway(self._backend, x, layer)
+        with torch.autocast(x.device.type, enabled=False):
+            return reference.linear(x, self._weights.projection)
+
+
+class TrainableStack(Stack):
+    def __init__(self, backend: Backend, weights: StackWeights) -> None:
+        super().__init__(weights, torch.float32)
+        self._backend, self._weights = backend, weights
+
+    def run(
+        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Tensor, State]:
+        tokens, lengths = sentences
+        vectors, order = vectors.float(), np.argsort(-lengths, kind="stable")
+        window = schedule.whole(lengths.cumsum()[order], lengths[order])
+        rows, unsorted = self._on_device(order), self._on_device(order.argsort())
+        h, c = (
+            part.to(vectors).expand(-1, len(lengths), -1)[:, rows].unflatten(2, (2, -1))
+            for part in state
+        )
+        outputs, final = self.steps(
+            vectors, tokens[window.places], window.sizes, (h.transpose(1, 2), c.transpose(1, 2))
+        )
+        when = self._on_device(window.places.argsort(axis=1))
+        layers = [vectors.index_select(0, self._on_device(tokens)).repeat(1, 2)]
+        for out in outputs:
+            layers.append(torch.cat([out[d].index_select(0, when[d]) for d in range(2)], dim=1))
+        h, c = (part.transpose(1, 2).flatten(2)[:, unsorted] for part in final)
+        return torch.stack(layers), (h, c)
+
+    def steps(
+        self,
+        vectors: Tensor,
+        words: np.ndarray,
+        sizes: np.ndarray,
+        state: State,
+        dropout: Tensor | None = None,
+    ) -> tuple[list[Tensor], State]:
+        """Each layer's outputs, (2, tokens, width), when direction d reads `vectors[words[d]]`.
+
+        Tokens are in step order, and the state is (layers, 2, rows, size).
+        Each layer's outputs are multiplied by its part of `dropout`.
+        """
+        # The first layer's input product is made once for each distinct word.
+        distinct = [np.unique(some, return_inverse=True) for some in words]
+        inputs = [vectors.index_select(0, self._on_device(rows)) for rows, _ in distinct]
+        index: np.ndarray | None = np.stack([places for _, places in distinct]).astype(np.int64)
+        outputs: list[Tensor] = []
+        finals = []
+        for depth, cells in enumerate(self._weights.layers):
+            start = state[0][depth], state[1][depth]
+            out, final = gradients.lstm(self._backend, inputs, index, sizes, start, cells)
+            if outputs and self._weights.skip_connections:
+                out = out + outputs[-1]
+            outputs.append(out if dropout is None else out * dropout[depth])
+            finals.append(final)
+            inputs, index = list(outputs[-1]), None
+        h, c = zip(*finals, strict=True)
+        return outputs, (torch.stack(h), torch.stack(c))
+
+    def _on_device(self, indices: np.ndarray) -> Tensor:
+        return torch.from_numpy(indices).to(self._backend.device)
