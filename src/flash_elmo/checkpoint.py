@@ -7,13 +7,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import h5py
 import torch
 
 from .arrays import Arrays
 from .characters import ALPHABET
 from .downloads import local
-from .folders import Entry, damaged, seekable
+from .folders import Entry, open_hdf5
 from .options import parse_options, read_json
 from .weights import (
     CharConvWeights,
@@ -138,14 +137,8 @@ def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[C
 @contextmanager
 def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
     document = read_json(options)
-    with seekable(weights) as source:
-        try:
-            with h5py.File(source, "r", locking=False) as datasets:
-                yield Checkpoint(document, datasets, str(options), str(weights))
-        except PermissionError:
-            raise
-        except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
-            raise damaged(weights, "an HDF5 file", error) from None
+    with open_hdf5(weights) as datasets:
+        yield Checkpoint(document, datasets, str(options), str(weights))
 
 
 @contextmanager

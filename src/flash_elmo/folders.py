@@ -10,6 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
+import h5py
+
 Entry = Path | zipfile.Path
 # Sets of patterns, best first. The first pattern is the name that messages use.
 Names = tuple[tuple[str, ...], ...]
@@ -68,6 +70,18 @@ def seekable(file: Entry) -> Iterator[Path | IO[bytes]]:
                 "Set TMPDIR to another folder, or unpack the zip and give the folder."
             ) from None
         yield unpacked
+
+
+@contextmanager
+def open_hdf5(file: Entry) -> Iterator[h5py.File]:
+    with seekable(file) as source:
+        try:
+            with h5py.File(source, "r", locking=False) as datasets:
+                yield datasets
+        except PermissionError:
+            raise
+        except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
+            raise damaged(file, "an HDF5 file", error) from None
 
 
 def matching(folder: Entry, *patterns: str) -> list[Entry]:

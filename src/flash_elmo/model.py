@@ -101,6 +101,15 @@ class Model:
         # Copies, so that keeping one sentence does not keep its whole batch in memory.
         yield from map(np.copy, parts) if len(parts) > 1 else parts
 
+    def _marked_layers(self, sentences: list[list[str]]) -> torch.Tensor:
+        """The layers of one batch, its sentences end to end with their marks."""
+        words, batch = from_tokens(sentences, self._spell)
+        arguments = self._encoder(words), batch.marked()
+        if not self._stateful:
+            return self._stack.run(*arguments, self._start, keep_state=False)[0]
+        layers, self._carried = self._stack.run_carried(*arguments, self._carried, self._start)
+        return layers
+
     def _batches(self, sentences: list[list[str]]) -> Iterator[list[int]]:
         order = list(range(len(sentences)))
         if not self._stateful:

@@ -3,12 +3,16 @@
 import os
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
 from . import folders, manylangs, published, seeded
 from .checkpoint import PathLike, open_checkpoint, open_files
 from .downloads import is_url, local
+from .softmax import Softmax
+from .softmax_files import read_softmax
 from .weights import Weights
 
 Source = PathLike | tuple[PathLike, PathLike]
@@ -29,6 +33,7 @@ _UNSUPPORTED = {
     "a TensorFlow Hub module, which is not supported": ("tfhub_module.pb", "saved_model.pb"),
     "a TensorFlow checkpoint. Turn it into HDF5 with bilm-tf's dump_weights": ("*.ckpt*",),
 }
+_SIGNS = tuple(chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *_UNSUPPORTED.values()))
 
 
 def is_untrained(model: Source) -> bool:
@@ -43,11 +48,24 @@ def label(model: Source) -> str:
 
 
 def read_model(model: Source) -> Weights:
+    with _opened(model) as (weights, _):
+        return weights
+
+
+def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
+    """Only a folder or a zip that `flash-elmo train` wrote has a softmax."""
+    with _opened(model) as (weights, folder):
+        return weights, None if folder is None else read_softmax(folder, weights)
+
+
+@contextmanager
+def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     if isinstance(model, str):
         model = _pair(model) or model
     if isinstance(model, tuple | list) and len(model) == 2:
         with open_checkpoint(*model) as checkpoint:
-            return checkpoint.weights()
+            yield checkpoint.weights(), None
+        return
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
             f"The model must be a name, a path or a pair, not {type(model).__name__}. {_WAYS}."
@@ -56,14 +74,16 @@ def read_model(model: Source) -> Weights:
         shape = seeded.PUBLISHED.get(os.fspath(model).removeprefix(_SEEDED))
         if shape is None:
             raise ValueError(f"There is no model {model}. {_WAYS}.")
-        warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=3)
-        return seeded.checkpoint(shape).weights()
+        warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=5)
+        yield seeded.checkpoint(shape).weights(), None
+        return
     if not os.fspath(model):
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
         _require_folder_or_zip(path, model)
         with folders.open_folder(path) as top:
-            return _read_folder(top)
+            folder = folders.descend(top, *_SIGNS)
+            yield _read_folder(folder), folder
 
 
 def _pair(model: str) -> tuple[str, str] | None:
@@ -95,9 +115,7 @@ def _require_folder_or_zip(path: Path, model: PathLike) -> None:
         raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
 
 
-def _read_folder(top: folders.Entry) -> Weights:
-    signs = chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *_UNSUPPORTED.values())
-    folder = folders.descend(top, *signs)
+def _read_folder(folder: folders.Entry) -> Weights:
     has_options, has_weights = (
         folders.matching(folder, *chain(*names)) for names in (_OPTIONS, _WEIGHTS)
     )

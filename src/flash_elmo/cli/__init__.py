@@ -7,9 +7,9 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, validate
+from . import bench, elmo, embed, train, validate
 
-_COMMANDS = {"embed": embed, "elmo": elmo, "validate": validate, "bench": bench}
+_COMMANDS = {"embed": embed, "elmo": elmo, "train": train, "validate": validate, "bench": bench}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

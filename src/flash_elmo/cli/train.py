@@ -1,0 +1,121 @@
+"""Train a model on tokenised text, or adapt one to it."""
+
+import argparse
+import math
+from collections.abc import Callable
+from itertools import chain
+from pathlib import Path
+
+import torch
+
+from .. import seeded
+from ..formats.text import read_sentences
+from ..options import Options, parse_options, read_json
+from ..sources import read_with_softmax
+from ..training.initial import fresh_weights
+from ..training.recipe import Recipe
+from ..training.run import Run
+from ..training.team import join_team
+from .arguments import positive
+
+_MINI = seeded.Shape(384, 192, 1, filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)))
+_SIZES = {"mini": _MINI, **seeded.PUBLISHED}
+_ADAPTING_RATE = 1e-3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Recipe()
+    add("corpus", type=Path, nargs="+", help="one tokenised sentence a line, perhaps gzipped")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
+    add(
+        "--heldout",
+        type=Path,
+        metavar="FILE",
+        help="text to measure on (default: a sample that is kept out of the corpus)",
+    )
+    add("--device", default="cpu", help="a torch device (default: cpu)")
+
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--size", help=f"{', '.join(_SIZES)} or an options.json (default: mini)")
+    add("--from", dest="start", metavar="MODEL", help="adapt this model, as --model names it")
+
+    add = parser.add_argument_group("learning").add_argument
+    add("--epochs", type=_above_zero, default=1.0, help="passes over the corpus (default: 1)")
+    add(
+        "--learning-rate",
+        type=_above_zero,
+        help=f"at its peak (default: {usual.learning_rate}, or {_ADAPTING_RATE} with --from)",
+    )
+    for name, kind, about in (
+        ("vocabulary", positive, "how many of the commonest words to predict"),
+        ("batch_size", positive, "rows of text read side by side, by all processes together"),
+        ("unroll", positive, "tokens of each row in a step, and how far back gradients reach"),
+        ("samples", positive, "words in a step's sampled softmax"),
+        ("dropout", _fraction, "on each LSTM layer's output"),
+        ("weight_decay", _fraction, "as in AdamW"),
+        ("clip", _above_zero, "the largest norm of a step's gradient"),
+        ("seed", _seed, "of the first weights, the samples and the dropout"),
+    ):
+        flag, default = "--" + name.replace("_", "-"), getattr(usual, name)
+        add(flag, type=kind, default=default, help=f"{about} (default: {default})")
+
+    group = parser.add_argument_group("saving")
+    add = group.add_argument
+    add("--dtype", choices=("float32", "float16"), default="float32", help="of the model's files")
+    add("--save-minutes", type=_above_zero, default=10.0, help="between saves (default: 10)")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--resume", action="store_true", help="go on from the last save, if there is one")
+    add("--force", action="store_true", help="replace the model in --out")
+
+
+def run(args: argparse.Namespace) -> int:
+    # Gradients and moments that fade towards zero would otherwise slow the arithmetic many times.
+    torch.set_flush_denormal(True)
+    adapting = args.start is not None
+    if args.learning_rate is None:
+        args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
+    recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
+    held_out = _held_out(args.heldout, args.corpus)
+    if adapting:
+        weights, softmax = read_with_softmax(args.start)
+    else:
+        weights, softmax = fresh_weights(_options(args.size or "mini"), recipe.seed), None
+    sentences = filter(None, chain.from_iterable(map(read_sentences, args.corpus)))
+    with join_team(args.device) as team:
+        saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force
+        job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
+        job.train(weights, softmax, sentences, held_out)
+    return 0
+
+
+def _held_out(file: Path | None, corpus: list[Path]) -> list[list[str]] | None:
+    if file is None:
+        return None
+    if file.resolve() in [part.resolve() for part in corpus]:
+        raise ValueError(f"{file} is in the corpus too, so it is not held out.")
+    sentences = list(filter(None, read_sentences(file)))
+    if not sentences:
+        raise ValueError(f"{file} has no tokens.")
+    return sentences
+
+
+def _options(size: str) -> Options:
+    if size.lower() in _SIZES:
+        return parse_options(seeded.options(_SIZES[size.lower()]), size)
+    if not Path(size).is_file():
+        raise ValueError(f"--size must be {', '.join(_SIZES)} or an options file, not {size}.")
+    return parse_options(read_json(Path(size)), size)
+
+
+def _number(kind: type, valid: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not valid(value := kind(text)):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+        return value
+
+    return number
+
+
+_above_zero = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
+_fraction = _number(float, lambda x: 0 <= x < 1, "a number from 0 and below 1")
+_seed = _number(int, lambda n: 0 <= n < 2**63, "a whole number from 0")

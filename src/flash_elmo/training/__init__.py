@@ -1,0 +1,1 @@
+"""Trains the bidirectional language model. `flash-elmo train` is the way in."""

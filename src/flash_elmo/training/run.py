@@ -1,0 +1,154 @@
+"""A whole run: read the corpus, then train, report and save until the epochs are done."""
+
+import math
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from ..backends import Settings
+from ..checkpoint_writer import options_of
+from ..language_model import LanguageModel, Score
+from ..model import Model
+from ..softmax import Softmax
+from ..weights import Weights, map_tensors, tensors_of
+from . import saves
+from .corpus import hold_out, read_corpus
+from .export import export
+from .initial import softmax_for
+from .recipe import Recipe, rates
+from .team import Team
+from .trainer import Trainer
+
+_INTERIM_SENTENCES = 500  # of the held-out text, for each report but the last
+
+
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    recipe: Recipe
+    epochs: float
+    team: Team
+    adapting: bool = False  # whether the weights are trained ones
+    dtype: torch.dtype = torch.float32
+    save_minutes: float = 10
+    resume: bool = False
+    force: bool = False
+
+    def train(
+        self,
+        weights: Weights,
+        softmax: Softmax | None,
+        sentences: Iterable[list[str]],
+        held_out: list[list[str]] | None,
+    ) -> None:
+        if weights.encoder.lexicon is not None:
+            raise ValueError("An ELMoForManyLangs model cannot be saved as options and weights.")
+        self.team.own_rows(self.recipe.batch_size)
+        self.out.mkdir(parents=True, exist_ok=True)
+        with saves.claimed(self.out) if self.team.rank == 0 else nullcontext():
+            saved = saves.earlier_state(self.out, self.resume, self.force)
+            if held_out is None:
+                held_out = []
+                sentences = hold_out(sentences, held_out)
+            reading = tqdm(
+                sentences,
+                "Reading",
+                unit=" sentences",
+                delay=2,
+                leave=False,
+                disable=self.team.rank > 0,
+            )
+            corpus = read_corpus(reading, self.out)
+            identity = {"the corpus": corpus.checksum, "the first model": self._checksum(weights)}
+            identity |= {f"--{k.replace('_', '-')}": v for k, v in self.recipe._asdict().items()}
+            width = len(weights.encoder.projection.bias)
+            head = softmax_for(corpus, self.recipe.vocabulary, width, softmax)
+            trainer = Trainer(weights, head, corpus, self.recipe, self.team)
+            if saved:
+                self._require_same(saved["identity"], identity)
+                trainer.load_state_dict(saved)
+            del saved
+            steps = math.ceil(self.epochs * len(corpus.tokens) / self.recipe.step_tokens)
+            self._say(
+                f"{len(corpus.tokens):,} tokens with marks, {len(head.vocabulary):,} words, "
+                f"{sum(p.numel() for p in trainer.network.parameters()):,} parameters"
+            )
+            self._loop(trainer, steps, self.adapting and softmax is None, identity, held_out)
+
+    def _loop(
+        self,
+        trainer: Trainer,
+        steps: int,
+        head_first: bool,
+        identity: dict[str, Any],
+        held_out: list[list[str]],
+    ) -> None:
+        tokens, due = self.recipe.step_tokens, time.monotonic() + 60 * self.save_minutes
+        with tqdm(
+            total=steps * tokens,
+            initial=min(trainer.step, steps) * tokens,
+            unit=" tokens",
+            unit_scale=True,
+            mininterval=1,
+            disable=self.team.rank > 0,
+        ) as progress:
+            while trainer.step < steps:
+                loss = trainer.advance(*rates(trainer.step, steps, head_first))
+                progress.set_postfix_str(f"sampled loss {loss:.2f}", refresh=False)
+                progress.update(tokens)
+                if any(self.team.summed(time.monotonic() >= due)) and trainer.step < steps:
+                    self._save(trainer, identity)
+                    self._report(trainer, steps, held_out[:_INTERIM_SENTENCES])
+                    due = time.monotonic() + 60 * self.save_minutes
+        self._save(trainer, identity)
+        self._report(trainer, steps, held_out)
+
+    def _save(self, trainer: Trainer, identity: dict[str, Any]) -> None:
+        state = trainer.state_dict()
+        if self.team.rank == 0:
+            saves.write_state(self.out, {"identity": identity, **state})
+            export(self.out, trainer.network.weights, trainer.network.softmax, self.dtype)
+
+    def _report(self, trainer: Trainer, steps: int, held_out: list[list[str]]) -> None:
+        line = f"step {trainer.step:,} of {steps:,} saved"
+        if held_out:
+            network = trainer.network
+            weights, softmax = map_tensors(Tensor.detach, (network.weights, network.softmax))
+            model = LanguageModel(Model("training", weights, True, Settings()), softmax)
+            own = model.total(held_out[self.team.rank :: self.team.size])
+            forward, backward, count = self.team.summed(*own)
+            both = Score(forward, backward, int(count)).perplexities()
+            line += f"; perplexity of {len(held_out):,} held-out sentences: "
+            line += "{:.1f} forward, {:.1f} backward".format(*both)
+        self._say(line)
+
+    def _checksum(self, weights: Weights) -> int:
+        """Fresh weights are known by their shape, since torch's random numbers may change."""
+        total = zlib.crc32(repr(options_of(weights)).encode())
+        for tensor in tensors_of(weights) if self.adapting else ():
+            total = zlib.crc32(tensor.contiguous().numpy(), total)
+        return total
+
+    def _require_same(self, before: dict[str, Any], now: dict[str, Any]) -> None:
+        changes = [
+            f"{name} (it was {before[name]})" if name.startswith("--") else name
+            for name in now
+            if before[name] != now[name]
+        ]
+        if changes:
+            raise ValueError(
+                f"Cannot resume {self.out}. Changed since it began: {', '.join(changes)}. "
+                "Put that back, or start again with --force in place of --resume."
+            )
+
+    def _say(self, line: str) -> None:
+        if self.team.rank == 0:
+            tqdm.write(line)
