@@ -20,7 +20,8 @@ setup: .venv/installed
 
 run: setup
 	mkdir -p build
-	$(BIN)/flash-elmo embed src/flash_elmo/sample.txt build/sample.hdf5 --model seeded:small --force
+	$(BIN)/flash-elmo embed src/flash_elmo/sample.txt build/sample.hdf5 --force
+	$(BIN)/flash-elmo fill 'The ___ said the plan would cost $$ 5 million .'
 
 test: setup
 	$(BIN)/pytest -m 'not slow'

@@ -52,7 +52,7 @@ def best_settings(name: str) -> Iterator[None]:
 class Module:
     """An `Elmo`, with carried state. It gives the average of the layers."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, **arguments: Any) -> None:
         files = folder / "options.json", folder / "weights.hdf5"
         if name == ALLENNLP:
             from .peers import allennlp_import
@@ -62,13 +62,14 @@ class Module:
             import flash_elmo
 
             package, settings = flash_elmo, {"cache_mb": 0}
-        self._elmo, self._to_ids = package.Elmo(*files, 1, **settings).eval(), package.batch_to_ids
+        self.elmo = package.Elmo(*files, 1, **settings, **arguments).eval()
+        self.to_ids = package.batch_to_ids
 
     def reset(self) -> None:
-        self._elmo._elmo_lstm._elmo_lstm.reset_states()
+        self.elmo._elmo_lstm._elmo_lstm.reset_states()
 
     def embed(self, batch: Batch) -> list[Any]:
-        (mixed,) = self._elmo(self._to_ids(batch))["elmo_representations"]
+        (mixed,) = self.elmo(self.to_ids(batch))["elmo_representations"]
         return [row[None, : len(sentence)] for row, sentence in zip(mixed, batch, strict=True)]
 
 

@@ -1,7 +1,6 @@
 """Turns pytest-benchmark's JSON into tables and a chart: `python -m bench.report JSON [PAGE]`."""
 
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
@@ -22,11 +21,11 @@ from .contenders import (
     OURS,
     OURS_INT8,
 )
-from .workloads import ALONE, BATCH_64, CORPUS, PROTEINS
+from .pages import rewrite, table
+from .workloads import ALONE, BATCH_64, CORPUS, FINE_TUNING, PROTEINS
 from .workloads import NAMES as WORKLOADS
 
 Record = dict[str, Any]
-_RESULTS = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.S)
 
 
 class Results:
@@ -65,11 +64,6 @@ def _range(values: list[float], style: str) -> str:
 
 def _middle(values: list[float], style: str) -> str:
     return f"{median(values):{style}}{_range(values, style)}"
-
-
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
 
 
 def _speed_rows(results: Results) -> Iterator[list[str]]:
@@ -125,15 +119,33 @@ def _other_rows(results: Results) -> Iterator[list[str]]:
         yield ["its speed, as a share of a process that calls `embed()`", _middle(shares, ".0%")]
 
 
+def _measured_on(machine: Record) -> str:
+    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "allennlp"))
+    return f"Measured on {machine['hardware']}, with {versions}, on {machine['text']}."
+
+
+def _fine_tuning_rows(shapes: dict[str, Results]) -> Iterator[list[str]]:
+    for shape, results in shapes.items():
+        theirs, ours = (results.where(table=FINE_TUNING, name=n) for n in (ALLENNLP, DROP_IN))
+        for label, key, unit in ("seconds", "step_seconds", 1), ("peak GB", "peak", 1e9):
+            figures = [_middle([r[key] / unit for r in runs], ".2f") for runs in (theirs, ours)]
+            ratios = [a[key] / b[key] for a, b in zip(theirs, ours, strict=True)]
+            yield [f"`{shape}`, {label}", *figures, _middle(ratios, ".2f")]
+
+
+def fine_tuning(machine: Record, shapes: dict[str, Results]) -> str:
+    header = ["one step, median (range)", ALLENNLP, "flash-elmo `Elmo`", "ratio"]
+    return f"{_measured_on(machine)}\n\n{table(header, _fine_tuning_rows(shapes))}\n"
+
+
 def markdown(machine: Record, shapes: dict[str, Results]) -> str:
     limits = [
         x for results in shapes.values() for r in results.records for x in r.get("limits", [])
     ]
     rates = [[x[key] / 1e9 for x in limits] for key in limits[0]]
-    versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "allennlp"))
     parts = [
-        f"Measured on {machine['hardware']}, with {versions}, on {machine['text']}.",
-        _table(
+        _measured_on(machine),
+        table(
             ["limit", "fp32 GFLOP/s", "bf16 GFLOP/s", "int8 GOP/s", "memory reads, GB/s"],
             [[kind.__name__, *(f"{kind(r):.0f}" for r in rates)] for kind in (max, median, min)],
         ),
@@ -142,10 +154,10 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
         names = list(dict.fromkeys(r["name"] for r in results.where(table="kernels")))
         parts += [
             f"### `{shape}` shape, untrained",
-            _table(["tokens a second", *WORKLOADS, "mean / worst cosine"], _speed_rows(results)),
-            _table(["ratio (range)", *WORKLOADS], _ratio_rows(results)),
-            _table(["milliseconds", *names], _kernel_rows(results, names)),
-            _table(["other figures", "median (range)"], _other_rows(results)),
+            table(["tokens a second", *WORKLOADS, "mean / worst cosine"], _speed_rows(results)),
+            table(["ratio (range)", *WORKLOADS], _ratio_rows(results)),
+            table(["milliseconds", *names], _kernel_rows(results, names)),
+            table(["other figures", "median (range)"], _other_rows(results)),
         ]
     return "\n\n".join(parts) + "\n"
 
@@ -171,12 +183,14 @@ def main(source: Path, page: Path | None = None) -> None:
     records = [{**b["extra_info"], "seconds": b["stats"]["median"]} for b in run["benchmarks"]]
     names = dict.fromkeys(r["shape"] for r in records)
     shapes = {name: Results([r for r in records if r["shape"] == name]) for name in names}
-    text = markdown(run["machine_info"], shapes)
-    print(text)
-    if page:
-        page.write_text(_RESULTS.sub(lambda _: text, page.read_text()))
-        title = f"Tokens a second, original shape. {run['machine_info']['hardware']}"
-        chart(page.with_suffix(".png"), title, shapes["original"])
+    machine, tables = run["machine_info"], {r["table"] for r in records}
+    if "throughput" in tables:
+        rewrite(page, "results", markdown(machine, shapes))
+        if page:
+            title = f"Tokens a second, original shape. {machine['hardware']}"
+            chart(page.with_suffix(".png"), title, shapes["original"])
+    if FINE_TUNING in tables:
+        rewrite(page, FINE_TUNING, fine_tuning(machine, shapes))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A fresh process for each: the time to the first vector, and the peak memory."""
+"""A fresh process for each: the time to the first vector, a fine-tuning step, and peak memory."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from bench import contenders
+from bench import contenders, workloads
 
 NAMES = [contenders.ALLENNLP, contenders.DROP_IN, contenders.OURS]
 # A child's ru_maxrss starts from its parent's, so the peak is read from /proc.
@@ -19,6 +19,15 @@ from bench import contenders
 contender = contenders.make(sys.argv[1], pathlib.Path(sys.argv[2]))
 for batch in json.load(sys.stdin):
     contender.embed(batch)
+"""
+FINE_TUNE = """
+import json, pathlib, sys, time
+from bench import contenders, fine_tuning
+module = contenders.Module(sys.argv[1], pathlib.Path(sys.argv[2]), requires_grad=True)
+for batch in json.load(sys.stdin):
+    start = time.perf_counter()
+    loss = fine_tuning.step(module.elmo, module.to_ids(batch))
+print(time.perf_counter() - start, float(loss))
 """
 COMMAND = "import sys, flash_elmo.cli; assert flash_elmo.cli.main(sys.argv[1:]) == 0\n"
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -57,3 +66,22 @@ def test_the_command(timed, benchmark, folder, text, tmp_path, way):
         work = partial(python, EMBED + PEAK, contenders.OURS, folder, batches=[text])
     benchmark.extra_info["peak"] = 1024 * int(timed(work, table=way.split()[0]))
     output.unlink(missing_ok=True)
+
+
+@pytest.fixture(scope="session")
+def losses():
+    return {}
+
+
+@on_linux
+@pytest.mark.parametrize("name", [contenders.ALLENNLP, contenders.DROP_IN])
+@pytest.mark.parametrize("part", range(workloads.PARTS[workloads.BATCH_32]))
+def test_fine_tuning(timed, benchmark, folder, text, quick, losses, part, name):
+    """The second step is timed. The first, on one word, pays what is paid once."""
+    calls, _ = workloads.part_of(workloads.BATCH_32, part, text, quick)
+    if not calls:
+        pytest.skip("the text is too short for this part")
+    work = partial(python, FINE_TUNE + PEAK, name, folder, batches=[[["warm"]], calls[0]])
+    seconds, loss, peak = map(float, timed(work, table=workloads.FINE_TUNING, name=name).split())
+    benchmark.extra_info.update(step_seconds=seconds, peak=1024 * peak)
+    assert loss == pytest.approx(losses.setdefault((folder, part), loss), rel=1e-4)

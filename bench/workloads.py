@@ -8,6 +8,7 @@ from .contenders import Batch
 
 ALONE, BATCH_32, BATCH_64 = "one at a time", "batch 32", "batch 64"
 CORPUS, PROTEINS = "whole corpus", "proteins"
+FINE_TUNING = "fine-tuning"
 NAMES = (ALONE, BATCH_32, BATCH_64, CORPUS, PROTEINS)
 PARTS = {ALONE: 4, BATCH_32: 3, BATCH_64: 4, CORPUS: 3, PROTEINS: 1}
 _PROTEIN_LENGTHS = (100, 130, 170, 210, 250, 300, 350, 420, 500, 650, 900, 2000)

@@ -45,3 +45,9 @@ def relu(x: tl.tensor) -> tl.tensor:
 @triton.jit
 def clip(x: tl.tensor, limit: tl.tensor) -> tl.tensor:
     return tl.where(x > limit, limit, tl.where(x < -limit, -limit, x))
+
+
+@triton.jit
+def unless_clipped(grad: tl.tensor, x: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    """The gradient that passes back through `clip(x, limit)`. x may be the clipped value."""
+    return tl.where(tl.abs(x) < limit, grad, 0.0)

@@ -15,6 +15,7 @@ def char_conv(
     bias: tl.tensor,
     spans: tl.tensor,  # (channels,)
     out: tl.tensor,  # (words, channels)
+    kept: tl.tensor | None,  # (words, channels) int32, for training: the strongest position
     words: int,
     characters: int,
     size: int,  # a multiple of DEPTH
@@ -34,6 +35,7 @@ def char_conv(
     positions = tl.max(tl.load(windows + rows, present, other=0))
 
     best = tl.full((ROWS, COLUMNS), float("-inf"), tl.float32)
+    strongest = tl.zeros((ROWS, COLUMNS), tl.int32)
     for position in range(positions):
         response = tl.zeros((ROWS, COLUMNS), tl.float32)
         for k in range(0, depth, DEPTH):
@@ -43,8 +45,13 @@ def char_conv(
             w = tl.load(weight + (k + depths)[:, None] * channels + columns[None, :])
             response = add_product(response, x, w, PRECISION)
         fits = position + span <= characters
+        if kept is not None:
+            strongest = tl.where(fits[None, :] & (response > best), position, strongest)
         best = tl.where(fits[None, :], tl.maximum(best, response), best)
 
     best += tl.load(bias + columns)[None, :]
     result = tl.where(use_tanh != 0, tanh(best), relu(best))
-    tl.store(out + rows[:, None] * channels + columns[None, :], result, present[:, None])
+    places = rows[:, None] * channels + columns[None, :]
+    tl.store(out + places, result, present[:, None])
+    if kept is not None:
+        tl.store(kept + places, strongest, present[:, None])

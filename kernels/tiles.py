@@ -58,3 +58,18 @@ _FP32 = Tiles(
     many_rows=StepTiles(Tile(32, 32, 16, 4, 3), Tile(32, 16, 32, 4, 4)),
 )
 TILES = {"fp32": _FP32, "tf32": _TF32, "fp16": _HALF, "bf16": _HALF}
+
+# Going back, the convolution is float32. So is the LSTM for fp32, and otherwise it is tf32, which
+# has the range that gradients need.
+CHAR_CONV_BACKWARD = Tile(32, 32, 16, 4, 2)
+HIGHWAY_BACKWARD = Tile(8, 64, 1, 4, 1)
+LSTM_BACKWARD = {
+    "fp32": (
+        StepTiles(Tile(16, 32, 16, 4, 3), Tile(16, 16, 64, 4, 4)),
+        StepTiles(Tile(32, 32, 16, 4, 3), Tile(32, 16, 32, 4, 4)),
+    ),
+    "tf32": (
+        StepTiles(Tile(16, 32, 32, 4, 3), Tile(16, 16, 128, 2, 4)),
+        StepTiles(Tile(64, 32, 16, 4, 3), Tile(64, 16, 64, 4, 4)),
+    ),
+}

@@ -66,13 +66,13 @@ def triton_backend(precision, coarse):
     return interpreted.backend(precision, coarse)
 
 
-def every_backend():
+def every_backend(cpu_precisions=cpu.PRECISIONS, quick_gpu_precisions=("fp32", "fp16")):
     for case in CPU_TARGETS:
         ((kind, target),) = case.values
-        for precision in cpu.PRECISIONS:
+        for precision in cpu_precisions:
             make = partial(kind, target, precision)
             yield pytest.param(make, id=f"{case.id}-{precision}", marks=case.marks)
-    for precision in ("fp32", "fp16"):  # tests/gpu has a quick check of every precision
+    for precision in quick_gpu_precisions:  # tests/gpu has a quick check of every precision
         yield pytest.param(partial(triton_backend, precision, True), id=f"triton-{precision}")
     for precision in GPU_PRECISIONS:
         shipped = partial(triton_backend, precision, False)
@@ -82,6 +82,12 @@ def every_backend():
 @pytest.fixture(params=list(every_backend()))
 def backend(request):
     """Every set of kernels, at every precision."""
+    return poisoned(request.param())
+
+
+@pytest.fixture(params=list(every_backend(["fp32"], ["fp32"])))
+def trainable(request):
+    """Every set of kernels that has backward kernels."""
     return poisoned(request.param())
 
 
@@ -109,3 +115,13 @@ def allennlp():
     if importlib.util.find_spec("allennlp") is None:
         pytest.skip("needs `pip install --no-deps allennlp==2.10.1`")
     return allennlp_import.load()
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """The folder of a model that has learnt the toy language."""
+    from tests.training import runs
+
+    folder = tmp_path_factory.mktemp("toy")
+    runs.trained(folder / "model", *runs.prepare(folder, runs.toy_language(1800)))
+    return folder / "model"

@@ -107,7 +107,7 @@ def test_a_saved_task_model_loads(allennlp, odd, tmp_path):
     assert_close(ours(CALLS[0]), theirs(CALLS[0]))
 
 
-@pytest.mark.filterwarnings("ignore:flash-elmo has no kernels")
+@pytest.mark.filterwarnings("error:flash-elmo has no kernels")
 @pytest.mark.parametrize("requires_grad", [False, True])
 def test_gradients(allennlp, odd, requires_grad):
     gradients = []

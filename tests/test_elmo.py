@@ -136,13 +136,14 @@ def test_to_takes_the_state_along(odd):
 
 def test_the_reference_never_runs_in_silence(odd, monkeypatch):
     monkeypatch.setattr("flash_elmo.backends._warned", set())
-    with pytest.warns(UserWarning, match="no kernels for gradients"):
-        vectors(Elmo(*odd, 1, requires_grad=True))
-    for named in ({"backend": "cpu"}, {"precision": "int8"}):
-        with pytest.raises(RuntimeError, match="no kernels for gradients"):
-            vectors(Elmo(*odd, 1, requires_grad=True, **named))
+    with pytest.warns(UserWarning, match="no kernels for float64"):
+        vectors(Elmo(*odd, 1).double())
+    with pytest.raises(RuntimeError, match="no kernels for float64"):
+        vectors(Elmo(*odd, 1, backend="cpu").double())
+    with pytest.raises(RuntimeError, match="no kernels for gradients"):
+        vectors(Elmo(*odd, 1, requires_grad=True, precision="int8"))
     with torch.no_grad():
-        assert vectors(Elmo(*odd, 1, requires_grad=True, backend="cpu")).any()
+        assert vectors(Elmo(*odd, 1, requires_grad=True, precision="int8")).any()
 
 
 def test_hooks_see_the_padded_layers(stateless):

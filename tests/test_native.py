@@ -35,12 +35,24 @@ GOOD = {
         7,
         False,
         floats(2, 8),
+        floats(2, 8),
     ],
-    "highway": [floats(2, 5), packed(1, 5), floats(2, 5)],
+    "highway": [floats(2, 5), packed(1, 5), floats(2, 5), floats(2, 10)],
     "linear": [floats(2, 5), packed(1, 5), np.array([0, 2]), floats(3, 9)],
     "lstm": [
         *(floats(4, 64), np.array([0, 3, 1]), np.array([2, 1]), floats(3, 5)),
         *(packed(1, 5), packed(1, 16), 16, 3.0, 3.0, floats(2, 5), floats(2, 9), floats(3, 5)),
+        floats(1, 3, 80),
+    ],
+    "char_conv_backward": [
+        *(np.ones((2, 5), np.int32), floats(4, 3), floats(7, 2, 3), 1, False),
+        *(floats(2, 8), floats(2, 8), floats(2, 8), floats(7, 2, 3), floats(7), floats(1, 4, 3)),
+    ],
+    "highway_backward": [floats(2, 5), floats(2, 10), floats(2, 5), floats(2, 10), floats(2, 5)],
+    "lstm_backward": [
+        *(floats(1, 3, 80), np.array([2, 1]), floats(3, 5), floats(3, 5)),
+        *(packed(1, 5), packed(1, 256), 64, 3.0, 3.0, floats(2, 5), floats(2, 9)),
+        *(floats(3, 36), floats(3, 5), floats(3, 9)),
     ],
 }
 
@@ -68,6 +80,18 @@ GOOD = {
         ("lstm", 6, 0),
         ("lstm", 10, floats(2, 17)),
         ("lstm", 11, floats(2, 5)),
+        ("char_conv", 8, floats(1, 8)),
+        ("highway", 3, floats(2, 5)),
+        ("lstm", 12, floats(1, 2, 80)),
+        ("char_conv_backward", 3, 2),
+        *(("char_conv_backward", 6, floats(2, 8) + bad) for bad in (-1, 4, np.nan)),
+        ("lstm_backward", 6, 16),
+        *(
+            (kernel, place, good[:-1])
+            for kernel in GOOD
+            for place, good in enumerate(GOOD[kernel])
+            if kernel.endswith("backward") and isinstance(good, np.ndarray)
+        ),
     ],
 )
 def test_nothing_reaches_a_kernel_unchecked(kernel, place, bad):

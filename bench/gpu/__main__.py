@@ -14,7 +14,15 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SECONDS = {"prepare": 40, "parity": 150, "sanitizer": 80, "benchmark": 150, "profile": 40}
+SECONDS = {
+    "prepare": 30,
+    "parity": 115,
+    "gradients": 75,
+    "sanitizer": 75,
+    "benchmark": 90,
+    "training": 60,
+    "profile": 30,
+}
 SANITIZER = ["compute-sanitizer", "--tool", "memcheck", "--error-exitcode", "1"]
 _REFUSAL = re.compile(r"Device not supported|CUPTI_ERROR\w*")
 
@@ -79,7 +87,8 @@ def main() -> int:
             if name == "sanitizer" and not args.rehearse:  # the stand-in checks its own accesses
                 # The allocator's large blocks would hide an access past the end of a tensor.
                 command, extra = SANITIZER + command, {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-            results[name] = run_step(command, log, seconds, env | extra)
+            limit = 5 * seconds if args.rehearse else seconds  # the interpreter is slow
+            results[name] = run_step(command, log, limit, env | extra)
             summary = {"rehearsal": args.rehearse, "steps": results}
             (args.out / "summary.json").write_text(json.dumps(summary, indent=2))
             print(log.read_text(errors="replace") if log.exists() else "", end="")

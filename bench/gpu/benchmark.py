@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench import fine_tuning
 from bench.peers import allennlp_import
 from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.backends import GPU_PRECISIONS
@@ -56,6 +57,26 @@ def profile(setting: Setting) -> None:
         print(f"One fp16 call on ids of shape {tuple(ids.shape)}")
         order = "self_cpu_time_total" if setting.rehearsal else "self_device_time_total"
         print(profiler.key_averages().table(sort_by=order, row_limit=10, max_name_column_width=30))
+
+
+def training(setting: Setting) -> None:
+    """A fine-tuning step at batch 32, from ids on the device."""
+    batches = [batch_to_ids(batch).to(setting.device) for batch in setting.batches(32, 3)]
+    makers = {f"flash-elmo {p}": partial(Elmo, precision=p) for p in ("fp32", "tf32", "bf16")}
+    if importlib.util.find_spec("allennlp"):
+        makers["AllenNLP fp32"] = allennlp_import.load().Elmo
+    else:
+        print("AllenNLP was not run. Give its wheel with --allennlp.")
+    print(f"{'':<18} {'ms a step':>10} {'spread':>6} {'peak GB':>8}")
+    for name, make in makers.items():
+        if not setting.rehearsal:
+            torch.cuda.reset_peak_memory_stats()
+        model = make(*map(str, setting.files), 1, requires_grad=True).eval().to(setting.device)
+        times = _milliseconds(setting, [partial(fine_tuning.step, model, ids) for ids in batches])
+        median = statistics.median(times)
+        peak = "" if setting.rehearsal else f"{torch.cuda.max_memory_allocated() / 1e9:.2f}"
+        print(f"{name:<18} {median:>10.1f} {(max(times) - min(times)) / median:>6.0%} {peak:>8}")
+        del model
 
 
 def _elmo(setting: Setting, precision: str) -> Elmo:

@@ -6,19 +6,28 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
+from bench import fine_tuning
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.backends import GPU_PRECISIONS
 from flash_elmo.engine.self_check import self_check
 from flash_elmo.sources import read_model
-from flash_elmo.tolerance import Error, compare
+from flash_elmo.tolerance import Error, compare, compare_gradients
 from flash_elmo.validate import Validator
 
 from .setting import Setting
 
 
 def parity(setting: Setting) -> str | None:
+    return _report(_stages(setting), _modules(setting))
+
+
+def gradients(setting: Setting) -> str | None:
+    return _report(_gradients(setting))
+
+
+def _report(*groups: Iterator[tuple[str, Error]]) -> str | None:
     failed = 0
-    for checks in (_stages(setting), _modules(setting)):
+    for checks in groups:
         for name, error in checks:
             print(f"{name:<44} {error}  {'ok' if error.ok else 'MISMATCH'}")
             failed += not error.ok
@@ -30,6 +39,9 @@ def sanitizer(setting: Setting) -> None:
     for precision in GPU_PRECISIONS[:1] if setting.rehearsal else GPU_PRECISIONS:
         self_check(setting.backend(precision))
         print(precision, "ran")
+    for precision in [] if setting.rehearsal else ["fp32", "bf16"]:  # the two ways back
+        self_check(setting.backend(precision), needs_grad=True)
+        print(precision, "ran with gradients")
     (batch,) = setting.batches(17, 1)
     load(setting.checkpoint, setting.device).embed([sentence[:3] for sentence in batch])
 
@@ -71,3 +83,19 @@ def _modules(setting: Setting) -> Iterator[tuple[str, Error]]:
         ours = run(model)
     yield "Elmo under bf16 autocast", compare(ours, exact, "bf16")
     yield "Elmo.half()", compare(run(model.half()), exact, "fp16")
+
+
+def _gradients(setting: Setting) -> Iterator[tuple[str, Error]]:
+    """The worst parameter's, summed over two calls with the state carried between them."""
+    calls = [[sentence[:5] for sentence in setting.batches(size, 1)[0]] for size in (17, 2)]
+
+    def run(dtype: torch.dtype, **settings: str) -> list[Tensor]:
+        model = Elmo(*setting.files, 1, True, **settings).eval().to(setting.device, dtype)
+        for batch in calls:
+            fine_tuning.loss(model, batch_to_ids(batch).to(setting.device)).backward()
+        return [parameter.grad for parameter in model.parameters()]
+
+    exact = run(torch.float64, backend="reference")
+    for precision in ("fp32", "bf16") if setting.rehearsal else GPU_PRECISIONS:
+        ours = run(torch.float32, backend="triton", precision=precision)
+        yield f"{precision} gradients", compare_gradients(ours, exact, precision)

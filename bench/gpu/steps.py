@@ -15,6 +15,7 @@ if __name__ == "__main__":
     stand_in = nullcontext
     if setting.rehearsal:
         from .interpreted import in_place_of_cuda as stand_in
-    module = {"prepare": "setting", "sanitizer": "parity", "profile": "benchmark"}.get(name, name)
+    modules = {"prepare": "setting"} | dict.fromkeys(["parity", "gradients", "sanitizer"], "parity")
+    module = modules.get(name, "benchmark")
     with stand_in():
         sys.exit(getattr(import_module(f"bench.gpu.{module}"), name)(setting))

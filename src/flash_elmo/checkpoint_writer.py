@@ -37,8 +37,8 @@ def options_of(weights: Weights) -> dict[str, Any]:
 def datasets_of(weights: Weights) -> dict[str, Tensor]:
     encoder = weights.encoder
     out = {"char_embed": encoder.conv.embedding[1:]}
-    for i, (weight, bias) in enumerate(encoder.conv.filters):
-        out[f"CNN/W_cnn_{i}"], out[f"CNN/b_cnn_{i}"] = weight[None], bias
+    for k, (weight, bias) in enumerate(encoder.conv.filters):
+        out[f"CNN/W_cnn_{k}"], out[f"CNN/b_cnn_{k}"] = weight[None], bias
     for k, layer in enumerate(encoder.highways):
         name = f"CNN_high_{k}"
         out[f"{name}/W_transform"], out[f"{name}/b_transform"] = layer[:2]

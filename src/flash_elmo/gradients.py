@@ -3,118 +3,134 @@
 The kernels do what is recurrent, sparse or element by element. Large plain products are torch's.
 """
 
-from typing import Any
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from .backends.base import Backend
+from . import reference
+from .backends.backward import BackwardKernels, Kept
 from .reference import State
 from .weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
 
-
-def char_conv(backend: Backend, ids: np.ndarray, conv: CharConvWeights) -> Tensor:
-    return _CharConv.apply(backend, torch.from_numpy(ids), conv, *tensors_of(conv))
+Tensors = Sequence[Tensor]
 
 
-def highway(backend: Backend, x: Tensor, layer: HighwayWeights) -> Tensor:
-    return _Highway.apply(backend, x, *layer)
+def char_conv(kernels: BackwardKernels, ids: np.ndarray, conv: CharConvWeights) -> Tensor:
+    return _Apply.apply(_CharConv(kernels, torch.from_numpy(ids), conv), *tensors_of(conv))[0]
+
+
+def highway(kernels: BackwardKernels, x: Tensor, layer: HighwayWeights) -> Tensor:
+    return _Apply.apply(_Highway(kernels), x, *layer)[0]
 
 
 def lstm(
-    backend: Backend,
+    kernels: BackwardKernels,
     inputs: list[Tensor],
     index: np.ndarray | None,
     sizes: np.ndarray,
     state: State,
     cells: tuple[LstmWeights, LstmWeights],
 ) -> tuple[Tensor, State]:
-    """As `Backend.lstm_keeping`, with the final state. With no index, the inputs are in order."""
-    out, h, c = _Lstm.apply(backend, index, sizes, cells, *inputs, *state, *tensors_of(cells))
+    """As `lstm_keeping`, with the final state. With no index, the inputs are in step order."""
+    operation = _Lstm(kernels, index, sizes, cells)
+    out, h, c = _Apply.apply(operation, *inputs, *state, *tensors_of(cells))
     return out, (h, c)
 
 
-class _CharConv(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, backend: Backend, ids: Tensor, conv: CharConvWeights, *weights: Tensor
-    ) -> Tensor:
-        out, kept = backend.char_conv_keeping(ids, conv)
-        ctx.backend, ctx.conv, ctx.count = backend, conv, len(weights)
-        ctx.save_for_backward(ids, out, *weights, *kept)
-        return out
+class _Apply(torch.autograd.Function):
+    """Joins one of the operations below to autograd."""
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        ids, out, *rest = ctx.saved_tensors
-        conv, kept = with_tensors(ctx.conv, rest[: ctx.count]), rest[ctx.count :]
-        return None, None, None, *ctx.backend.char_conv_backward(ids, conv, out, kept, grad)
-
-
-class _Highway(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, backend: Backend, x: Tensor, *layer: Tensor) -> Tensor:
-        out, kept = backend.highway_keeping(x, HighwayWeights(*layer))
-        ctx.backend = backend
-        ctx.save_for_backward(x, layer[0], layer[2], *kept)
-        return out
+    def forward(ctx: Any, operation: Any, *given: Tensor) -> tuple[Tensor, ...]:
+        outs, kept = operation.forward(given)
+        ctx.operation, ctx.given = operation, len(given)
+        ctx.save_for_backward(*given, outs[0], *kept)
+        return outs
 
     @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, transform, carry, *kept = ctx.saved_tensors
-        sums, grad_x = ctx.backend.highway_backward(x, kept, grad)
-        found = []
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        saved = ctx.saved_tensors
+        given, (out, *kept) = saved[: ctx.given], saved[ctx.given :]
+        with torch.autocast(out.device.type, enabled=False):
+            if torch.is_grad_enabled():
+                return None, *_differentiable(ctx.operation, given, grads)
+            return None, *ctx.operation.backward(given, out, kept, grads)
+
+
+def _differentiable(operation: Any, given: Tensors, grads: Tensors) -> Sequence[Tensor | None]:
+    warnings.warn(
+        "flash-elmo has no kernels for create_graph=True, so the slower plain torch reference "
+        'runs. Pass backend="reference" to choose it without this warning.',
+        stacklevel=1,
+    )
+    own = [x.view_as(x).requires_grad_() for x in given]  # so that none is reached through another
+    outs = operation.reference(own)
+    return torch.autograd.grad(outs, own, grads, create_graph=True, allow_unused=True)
+
+
+class _CharConv(NamedTuple):
+    kernels: BackwardKernels
+    ids: Tensor
+    conv: CharConvWeights
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        out, kept = self.kernels.char_conv_keeping(self.ids, self.conv)
+        return (out,), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        return self.kernels.char_conv_backward(self.ids, self.conv, out, kept, *grads)
+
+    def reference(self, given: Tensors) -> Tensors:
+        return [reference.char_conv(self.ids.to(given[0].device), with_tensors(self.conv, given))]
+
+
+class _Highway(NamedTuple):
+    kernels: BackwardKernels
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        out, kept = self.kernels.highway_keeping(given[0], HighwayWeights(*given[1:]))
+        return (out,), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        x, transform, _, carry, _ = given
+        sums, grad_x = self.kernels.highway_backward(x, kept, *grads)
+        found = [grad_x]
         for weight, part in zip((transform, carry), sums.chunk(2, dim=1), strict=True):
             grad_x.addmm_(part, weight.T)
             found += [_weight_gradient(weight, x, part), part.sum(0)]
-        return None, grad_x, *found
+        return found
+
+    def reference(self, given: Tensors) -> Tensors:
+        return [reference.highway(given[0], HighwayWeights(*given[1:]))]
 
 
-class _Lstm(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any,
-        backend: Backend,
-        index: np.ndarray | None,
-        sizes: np.ndarray,
-        cells: tuple[LstmWeights, LstmWeights],
-        *tensors: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        inputs = list(tensors[:2])
-        h, c = (part.clone(memory_format=torch.contiguous_format) for part in tensors[2:4])
-        rows = np.tile(np.arange(sizes.sum(), dtype=np.int64), (2, 1)) if index is None else index
-        out, kept = backend.lstm_keeping(
-            inputs, torch.from_numpy(rows), torch.from_numpy(sizes), h, c, cells
-        )
-        ctx.backend, ctx.index, ctx.sizes, ctx.cells = backend, index, sizes, cells
-        ctx.save_for_backward(out, *tensors, *kept)
-        return out, h, c
+class _Lstm(NamedTuple):
+    """It is given each direction's inputs, then h and c, then the cells' weights."""
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, *grad_state: Tensor) -> tuple[Tensor | None, ...]:
-        out, *saved = ctx.saved_tensors
-        inputs, h, cells, kept = (
-            saved[:2],
-            saved[2],
-            with_tensors(ctx.cells, saved[4:12]),
-            saved[12:],
-        )
-        grad_h, grad_c = (part.clone(memory_format=torch.contiguous_format) for part in grad_state)
-        found = ctx.backend.lstm_backward(
-            torch.from_numpy(ctx.sizes), cells, out, kept, grad, grad_h, grad_c
-        )
-        earlier = _earlier(ctx.sizes, h.shape[1]).to(out.device)
+    kernels: BackwardKernels
+    rows: np.ndarray | None
+    sizes: np.ndarray
+    cells: tuple[LstmWeights, LstmWeights]
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        h, c = _copies(given[2:4])
+        steps = self._index(), torch.from_numpy(self.sizes)
+        out, kept = self.kernels.lstm_keeping(list(given[:2]), *steps, h, c, self.cells)
+        return (out, h, c), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
+        found = self.kernels.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
+        index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
         grad_inputs, grad_weights = [], []
-        for d, (x, cell) in enumerate(zip(inputs, cells, strict=True)):
+        for d, (x, cell) in enumerate(zip(given[:2], self.cells, strict=True)):
             gates = by_input = found.gates[d]
-            if ctx.index is not None:
-                rows = torch.from_numpy(ctx.index[d]).to(out.device)
-                by_input = gates.new_zeros(len(x), gates.shape[1]).index_add_(0, rows, gates)
+            if self.rows is not None:
+                by_input = gates.new_zeros(len(x), gates.shape[1]).index_add_(0, index[d], gates)
             grad_inputs.append(by_input @ cell.input.T)
             grad_weights += [
                 _weight_gradient(cell.input, x, by_input),
@@ -122,13 +138,35 @@ class _Lstm(torch.autograd.Function):
                 by_input.sum(0),
                 _weight_gradient(cell.projection, found.unprojected[d], found.projected[d]),
             ]
-        return None, None, None, None, *grad_inputs, grad_h, grad_c, *grad_weights
+        return *grad_inputs, *grad_state, *grad_weights
+
+    def reference(self, given: Tensors) -> Tensors:
+        directions = []
+        for d, cell in enumerate(with_tensors(self.cells, given[4:])):
+            x, h, c = given[d][self._index()[d]], given[2][d], given[3][d]
+            outs = [x[:0]]
+            for some in x.split(self.sizes.tolist()):
+                rows = len(some)
+                new = reference.lstm_step(some, h[:rows], c[:rows], cell)
+                h, c = torch.cat([new[0], h[rows:]]), torch.cat([new[1], c[rows:]])
+                outs.append(new[0])
+            directions.append((torch.cat(outs), h, c))
+        return [torch.stack(both) for both in zip(*directions, strict=True)]
+
+    def _index(self) -> Tensor:
+        if self.rows is None:
+            return torch.arange(self.sizes.sum(), device="cpu").repeat(2, 1)
+        return torch.from_numpy(self.rows)
+
+    def _earlier(self, rows: int) -> Tensor:
+        """Where each token's previous h is, among the first state's rows and then the outputs."""
+        back = np.repeat(np.concatenate([[rows], self.sizes])[:-1], self.sizes)
+        return torch.from_numpy(rows + np.arange(len(back)) - back)
 
 
-def _earlier(sizes: np.ndarray, rows: int) -> Tensor:
-    """Where each token's previous h is, among the first state's rows followed by the outputs."""
-    back = np.repeat(np.concatenate([[rows], sizes[:-1]])[: len(sizes)], sizes)
-    return torch.from_numpy(rows + np.arange(len(back)) - back)
+def _copies(state: Tensors) -> list[Tensor]:
+    """For a kernel to update in place."""
+    return [part.clone(memory_format=torch.contiguous_format) for part in state]
 
 
 def _weight_gradient(weight: Tensor, x: Tensor, grad: Tensor) -> Tensor:

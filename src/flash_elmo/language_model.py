@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .backends import Settings
 from .batches import groups_of
 from .engine.sentences import END, START
-from .model import CARRIED_ROWS, Model
-from .softmax import Softmax
+from .model import SENTENCES_AT_ONCE, Model
+from .softmax import SPECIAL, UNKNOWN, Softmax
+from .softmax_files import SOFTMAX
+from .sources import Source, label, read_with_softmax
+from .weights import map_tensors
 
-_SENTENCES_AT_ONCE = 16 * CARRIED_ROWS
 _LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
+_CANDIDATES = 500  # for a blank
 
 
 class Score(NamedTuple):
@@ -23,9 +28,11 @@ class Score(NamedTuple):
     forward: float = 0
     backward: float = 0
     predictions: int = 0
+    unknown: int = 0  # the tokens that were predicted as <UNK>
 
     def plus(self, other: "Score") -> "Score":
-        return Score(*(ours + theirs for ours, theirs in zip(self, other, strict=True)))
+        sums: list[Any] = [ours + theirs for ours, theirs in zip(self, other, strict=True)]
+        return Score(*sums)
 
     def perplexities(self) -> tuple[float, float]:
         forward, backward = np.exp(-np.array(self[:2]) / self.predictions)
@@ -36,36 +43,65 @@ class LanguageModel(NamedTuple):
     model: Model
     softmax: Softmax
 
+    @staticmethod
+    def load(
+        source: Source, device: torch.device, stateful: bool, settings: Settings
+    ) -> "LanguageModel":
+        weights, softmax = map_tensors(lambda x: x.to(device), read_with_softmax(source))
+        if softmax is None:
+            raise ValueError(
+                f"{label(source)} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
+                "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
+            )
+        return LanguageModel(Model(label(source), weights, stateful, settings), softmax)
+
     def scores(self, sentences: Iterable[list[str]]) -> Iterator[Score]:
         """Each direction predicts every token, and the mark at which it leaves the sentence."""
-        for some in groups_of(sentences, _SENTENCES_AT_ONCE):
+        for some in groups_of(sentences, SENTENCES_AT_ONCE):
             found: dict[int, Score] = {}
             for numbers in self.model._batches(some):
                 found.update(zip(numbers, self._scores([some[i] for i in numbers]), strict=True))
             yield from (found[i] for i in range(len(some)))
 
     def total(self, sentences: Iterable[list[str]]) -> Score:
-        total = Score()
-        for score in self.scores(sentences):
-            total = total.plus(score)
-        return total
+        return reduce(Score.plus, self.scores(sentences), Score())
+
+    def fill(self, before: list[str], after: list[str], count: int) -> list[tuple[str, float]]:
+        """The likeliest words between these tokens, each with its share among the candidates.
+
+        The candidates are the words that both directions expect there. Each is then judged by the
+        whole sentence that it makes, so that what follows from it counts too.
+        """
+        forward, backward = self._top_states([[*before, SPECIAL[UNKNOWN], *after]])
+        sides = torch.stack([forward[len(before)], backward[len(before) + 2]])
+        expected = self.softmax.log_probabilities(sides).sum(0)[len(SPECIAL) :]
+        best = expected.argsort(descending=True, stable=True)[: max(count, _CANDIDATES)]
+        words = [self.softmax.vocabulary.words[len(SPECIAL) + i] for i in best.tolist()]
+        scores = self.scores([*before, word, *after] for word in words)
+        shares = torch.tensor([(s.forward + s.backward) / 2 for s in scores]).softmax(0)
+        return sorted(zip(words, shares.tolist(), strict=True), key=lambda pair: -pair[1])[:count]
+
+    def _top_states(self, batch: list[list[str]]) -> tuple[Tensor, ...]:
+        return self.model._marked_layers(batch)[-1].float().chunk(2, dim=1)
 
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
-        forward, backward = self.model._marked_layers(batch)[-1].float().chunk(2, dim=1)
-        ids = np.concatenate([[START, *self.softmax.vocabulary.ids(s), END] for s in batch])
+        forward, backward = self._top_states(batch)
+        ids = np.concatenate([np.r_[START, self.softmax.vocabulary.ids(s), END] for s in batch])
         targets = torch.from_numpy(ids).to(forward.device)
         ahead = self._log_probabilities(forward[:-1], targets[1:])
         behind = self._log_probabilities(backward[1:], targets[:-1])
         start = 0
         for sentence in batch:
             own = slice(start, start + len(sentence) + 1)
-            yield Score(ahead[own].sum(), behind[own].sum(), len(sentence) + 1)
+            unknown = int(np.count_nonzero(ids[own] == UNKNOWN))
+            yield Score(ahead[own].sum(), behind[own].sum(), len(sentence) + 1, unknown)
             start = own.stop + 1
 
     def _log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
         rows = math.ceil(_LOGITS_AT_ONCE / len(self.softmax.bias))
-        parts = [
-            self.softmax.log_probabilities(some).gather(1, words[:, None])[:, 0]
-            for some, words in zip(states.split(rows), targets.split(rows), strict=True)
-        ]
-        return torch.cat(parts).numpy(force=True).astype(np.float64)
+        found = states.new_empty(len(states), 1)
+        for some, words, out in zip(
+            *(x.split(rows) for x in (states, targets, found)), strict=True
+        ):
+            torch.gather(self.softmax.log_probabilities(some), 1, words[:, None], out=out)
+        return found[:, 0].numpy(force=True).astype(np.float64)

@@ -13,10 +13,11 @@ from .characters import speller, token_lists
 from .engine import make_encoder, make_stack
 from .engine.sentences import from_tokens
 from .reference import State
-from .sources import Source, label, read_model
+from .sources import DEFAULT, Source, label, read_model
 from .weights import Weights, map_tensors
 
 CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
+SENTENCES_AT_ONCE = 16 * CARRIED_ROWS  # of a stream, to be sorted into batches
 # A batch is sentences of similar length, within this many tokens. That is 400 MB of vectors at the
 # published width, and enough rows of long proteins to keep the arithmetic busy.
 _BATCH_TOKENS = 32_768
@@ -24,7 +25,7 @@ _PICKLE_FORMAT = 1
 
 
 def load(
-    name_or_path: Source,
+    name_or_path: Source = DEFAULT,
     device: str | torch.device = "cpu",
     stateful: bool = False,
     precision: str = "fp32",
@@ -34,6 +35,7 @@ def load(
 ) -> "Model":
     """Load a folder, a zip, a URL, an (options, weights) pair or a published model's name.
 
+    The default is `mini`, the small English model in this package.
     `seeded:original`, `seeded:medium` and `seeded:small` are untrained models of those sizes.
     The other arguments are `Elmo`'s, but here no state is carried unless you ask.
     """

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .backends.base import Backend
-from .weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from .weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, clips_of
 
 _library = torch.library.Library("flash_elmo", "FRAGMENT")
 _backends: "weakref.WeakValueDictionary[str, Backend]" = weakref.WeakValueDictionary()
@@ -64,8 +64,7 @@ class CharConv(_Operation):
     def __init__(self, backend: Backend, conv: CharConvWeights) -> None:
         super().__init__(backend)
         self._packed = backend.pack_char_conv(conv)
-        self._spans = [len(weight) for weight, _ in conv.filters]
-        self._counts = [len(bias) for _, bias in conv.filters]
+        self._spans, self._counts = conv.sizes()
         self._activation = conv.activation
 
     def __call__(self, ids: np.ndarray) -> Tensor:
@@ -105,7 +104,7 @@ class Lstm(_Operation):
         super().__init__(backend)
         self.inputs = [Linear(backend, forward), Linear(backend, backward)]
         self._packed = backend.pack_lstm(forward, backward)
-        self._clips = [forward.cell_clip, forward.proj_clip, backward.cell_clip, backward.proj_clip]
+        self._clips = clips_of([forward, backward])
 
     def __call__(
         self,

@@ -17,10 +17,12 @@ from .weights import Weights
 
 Source = PathLike | tuple[PathLike, PathLike]
 
+DEFAULT = "builtin:mini"  # unlike "mini", no folder of the user's can stand in for this
+_MINI = Path(__file__).parent / "mini"
 _SEEDED = "seeded:"
 _WAYS = (
     "Give a folder, a zip, a zip's URL, two files or URLs as OPTIONS,WEIGHTS, or one of "
-    + ", ".join([*published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
+    + ", ".join(["mini", *published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
 )
 _OPTIONS = ("options.json", "options_file"), ("*options*.json",)
 _WEIGHTS = (
@@ -61,7 +63,7 @@ def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
 @contextmanager
 def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     if isinstance(model, str):
-        model = _pair(model) or model
+        model = _MINI if _is_mini(model) else _pair(model) or model
     if isinstance(model, tuple | list) and len(model) == 2:
         with open_checkpoint(*model) as checkpoint:
             yield checkpoint.weights(), None
@@ -84,6 +86,10 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
         with folders.open_folder(path) as top:
             folder = folders.descend(top, *_SIGNS)
             yield _read_folder(folder), folder
+
+
+def _is_mini(model: str) -> bool:
+    return model == DEFAULT or (model.lower() == "mini" and not os.path.exists(model))
 
 
 def _pair(model: str) -> tuple[str, str] | None:

@@ -1,5 +1,7 @@
 """How far from the float64 reference each precision may be."""
 
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -36,3 +38,18 @@ def compare(ours: Tensor, exact: Tensor, precision: str) -> Error:
     else:
         ok = relative <= RELATIVE_LIMITS[precision]
     return Error(largest, relative, float(cosines.mean()), float(cosines.min()), ok)
+
+
+def compare_gradients(ours: Sequence[Tensor], exact: Sequence[Tensor], precision: str) -> Error:
+    """The error of the parameter whose gradient is worst, relative to its own size.
+
+    Rounding moves some values across a clip or changes a filter's strongest window, which changes
+    a few terms wholly. So a reduced precision's limit is the square root of its limit for vectors.
+    """
+    pairs = zip(ours, exact, strict=True)
+    errors = [compare(a.reshape(1, -1), b.reshape(1, -1), precision) for a, b in pairs]
+    worst = max(
+        errors, key=lambda error: math.inf if math.isnan(error.relative) else error.relative
+    )
+    limit = FP32_LIMIT if precision == "fp32" else RELATIVE_LIMITS[precision] ** 0.5
+    return worst._replace(ok=worst.relative <= limit)

@@ -21,6 +21,10 @@ class CharConvWeights(NamedTuple):
     filters: tuple[LinearWeights, ...]
     activation: str
 
+    def sizes(self) -> tuple[list[int], list[int]]:
+        """Each filter's span, and each one's count."""
+        return [len(weight) for weight, _ in self.filters], [len(bias) for _, bias in self.filters]
+
 
 class HighwayWeights(NamedTuple):
     transform: Tensor
@@ -64,6 +68,10 @@ class StackWeights(NamedTuple):
 class Weights(NamedTuple):
     encoder: EncoderWeights
     stack: StackWeights
+
+
+def clips_of(cells: Iterable[LstmWeights]) -> list[float]:
+    return [clip for cell in cells for clip in (cell.cell_clip, cell.proj_clip)]
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], weights: T) -> T:

@@ -41,6 +41,9 @@ BUILDS = {
     "avx512_bf16": Build("avx512_bf16", "g++", only("kAvx512Bf16", *SIMDE)),
     "sanitised": Build("avx2", "g++", only("kAvx2", *SANITISE)),
 }
+# How many of each kernel's last arguments it writes.
+OUTPUTS = {"char_conv": 2, "highway": 2, "linear": 1, "lstm": 4}
+OUTPUTS |= {"char_conv_backward": 3, "highway_backward": 2, "lstm_backward": 5}
 
 
 @functools.cache
@@ -88,7 +91,7 @@ class RemoteLauncher:
         def call(*arguments):
             self.driver.stdin.write(b"".join(map(encoded, (kernel, *self.settings, *arguments))))
             self.driver.stdin.flush()
-            for out in arguments[-3 if kernel == "lstm" else -1 :]:
+            for out in arguments[-OUTPUTS[kernel] :]:
                 out.flat = np.frombuffer(self.driver.stdout.read(out.nbytes), out.dtype)
             assert self.driver.stdout.read(1) == b".", "the driver died"
 

@@ -76,10 +76,15 @@ int main(int argc, char**) {
     Call x;
     const std::string kernel = x.text(), target = x.text(), precision = x.text();
     const Launcher launcher(target, precision, static_cast<int>(static_cast<Index>(x)));
-    if (kernel == "char_conv") launcher.char_conv({x, x, x, x, x, x, x, x});
-    if (kernel == "highway") launcher.highway({x, x, x});
+    if (kernel == "char_conv") launcher.char_conv({x, x, x, x, x, x, x, x, x});
+    if (kernel == "highway") launcher.highway({x, x, x, x});
     if (kernel == "linear") launcher.linear({x, x, x, x});
-    if (kernel == "lstm") launcher.lstm({x, x, x, x, x, x, x, x, x, x, x, x});
+    if (kernel == "lstm") launcher.lstm({x, x, x, x, x, x, x, x, x, x, x, x, x});
+    if (kernel == "char_conv_backward")
+      launcher.char_conv_backward({x, x, x, x, x, x, x, x, x, x, x});
+    if (kernel == "highway_backward") launcher.highway_backward({x, x, x, x, x});
+    if (kernel == "lstm_backward")
+      launcher.lstm_backward({x, x, x, x, x, x, x, x, x, x, x, x, x, x});
     x.answer();
   }
 }

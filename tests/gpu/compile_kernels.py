@@ -1,6 +1,6 @@
 """Compile what the Triton backend launches, for GPUs that are not here, and describe it as JSON.
 
-    python -m tests.gpu.compile_kernels 80 90
+    python -m tests.gpu.compile_kernels [--training] 80 90
 
 This needs a process of its own, since the tests' process has Triton's interpreter switched on.
 """
@@ -23,8 +23,10 @@ from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.characters import word_ids
 from flash_elmo.engine.encoder import KernelEncoder
 from flash_elmo.engine.kernel_stack import KernelStack
-from flash_elmo.engine.self_check import _error
+from flash_elmo.engine.self_check import _error, _gradient_error
 from flash_elmo.engine.sentences import Sentences
+from flash_elmo.engine.trainable import TrainableEncoder, TrainableStack
+from flash_elmo.weights import map_tensors
 
 
 class CompilingGpu(Gpu):
@@ -61,16 +63,20 @@ class CompilingGpu(Gpu):
         return 0
 
 
-def launch_other_models_and_batches(backend):
+def launch_other_models_and_batches(backend, training):
+    kinds = (TrainableEncoder, TrainableStack) if training else (KernelEncoder, KernelStack)
     for shape in (seeded.Shape(1, 1, 1, 1, ((1, 1),)), seeded.Shape(256, 128, 1, 16, ((7, 64),))):
-        encoder, stack = seeded.checkpoint(shape).weights()
+        weights = seeded.checkpoint(shape).weights()
+        encoder, stack = map_tensors(lambda x: x.requires_grad_(training), weights)
         encoder = encoder._replace(conv=encoder.conv._replace(activation="tanh"))
-        encode = KernelEncoder(backend, encoder)
-        layers = KernelStack(backend, stack._replace(skip_connections=False))
+        encode = kinds[0](backend, encoder)
+        layers = kinds[1](backend, stack._replace(skip_connections=False))
         for rows, length, characters in [(1, 1, 7), (16, 16, 16), (3, 33, 50), (300, 2, 50)]:
             vectors = encode(word_ids(["a"] * rows, characters))
             sentences = Sentences(np.arange(rows).repeat(length), np.full(rows, length))
-            layers.run(vectors, sentences, layers.zero)
+            out, _ = layers.run(vectors, sentences, layers.zero)
+            if training:
+                out.sum().backward()
 
 
 def describe(binary, constants):
@@ -91,13 +97,13 @@ def describe(binary, constants):
     }
 
 
-def report(capability, precision):
+def report(capability, precision, training):
     gpu = CompilingGpu(capability)
     triton.runtime.driver.set_active(gpu)
     backend = TritonBackend(gpu, precision)
-    _error(backend)
+    (_gradient_error if training else _error)(backend)
     checked = set(gpu.binaries)
-    launch_other_models_and_batches(backend)
+    launch_other_models_and_batches(backend, training)
     return [
         {"capability": capability, "precision": precision, "self_checked": key in checked}
         | describe(*found)
@@ -107,5 +113,6 @@ def report(capability, precision):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    rows = [row for c in sys.argv[1:] for p in GPU_PRECISIONS for row in report(int(c), p)]
+    training, chips = "--training" in sys.argv, map(int, filter(str.isdigit, sys.argv))
+    rows = [row for c in chips for p in GPU_PRECISIONS for row in report(c, p, training)]
     json.dump({"triton": triton.__version__, "binaries": rows}, sys.stdout)

@@ -84,7 +84,9 @@ def test_what_a_device_lacks_is_refused(capability, settings, device):
 
 def test_modules_run_on_the_kernels_that_their_dtype_selects(interpreted, tmp_path, monkeypatch):
     files, ids, used = seeded.write(tmp_path, TINY), batch_to_ids(BATCH), []
-    monkeypatch.setattr("flash_elmo.engine.self_check", lambda backend: used.append(backend.name))
+    monkeypatch.setattr(
+        "flash_elmo.engine.self_check", lambda backend, _: used.append(backend.name)
+    )
     wanted = Elmo(*files, 1, stateful=False, backend="reference").eval()(ids)
     wanted_arrays = load(tmp_path, backend="reference").embed(BATCH)
     model = Elmo(*files, 1, stateful=False).eval()

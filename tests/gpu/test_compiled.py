@@ -18,8 +18,18 @@ SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227}
 TENSOR_CORE_INPUTS = {"fp32": [], "tf32": ["tf32"], "fp16": ["f16"], "bf16": ["bf16"]}
 
 
+FLOAT32_ONLY = ("filter_gradients", "character_gradients", "highway_backward")
+
+
+@pytest.fixture(
+    scope="module", params=["running", pytest.param("training", marks=pytest.mark.slow)]
+)
+def use(request):
+    return request.param
+
+
 @pytest.fixture(scope="module", params=["installed", pytest.param("3.6.0", marks=pytest.mark.slow)])
-def binaries(request):
+def binaries(request, use):
     pytest.importorskip("triton")
     version, env = request.param, os.environ | {"TRITON_INTERPRET": "0"}
     if version == "installed":
@@ -32,7 +42,7 @@ def binaries(request):
         env["PYTHONPATH"] = str(folder)
 
     def compile_for(chips):
-        command = [sys.executable, "-m", "tests.gpu.compile_kernels", *map(str, chips)]
+        command = [sys.executable, "-m", "tests.gpu.compile_kernels", f"--{use}", *map(str, chips)]
         report = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
         assert version.startswith(report["triton"])
         return report["binaries"]
@@ -42,9 +52,10 @@ def binaries(request):
         return [row for rows in pool.map(compile_for, [chips[:2], chips[2:]]) for row in rows]
 
 
-def test_seven_binaries_serve_every_model_and_batch(binaries):
+def test_a_few_binaries_serve_every_model_and_batch(binaries, use):
     counts = Counter((row["capability"], row["precision"]) for row in binaries)
-    assert counts == {(chip, name): 7 for chip in SHARED_KIB for name in GPU_PRECISIONS}
+    count = {"running": 7, "training": 14}[use]
+    assert counts == {(chip, name): count for chip in SHARED_KIB for name in GPU_PRECISIONS}
 
 
 def test_the_first_use_check_runs_every_binary(binaries):
@@ -61,8 +72,14 @@ def test_none_spills_registers(binaries):
 
 def test_each_multiplies_in_the_precision_that_was_asked_for(binaries):
     for row in binaries:
-        assert row["tensor_core_inputs"] == TENSOR_CORE_INPUTS[row["precision"]], row
+        wanted = TENSOR_CORE_INPUTS[row["precision"]]
+        if row["kernel"] in FLOAT32_ONLY:
+            wanted = []
+        elif row["kernel"].endswith("backward") and wanted:
+            wanted = ["tf32"]
+        assert row["tensor_core_inputs"] == wanted, row
 
 
 def test_the_compiler_sees_that_the_matrices_are_aligned(binaries):
-    assert [row for row in binaries if not row["copies_16_bytes_ahead"]] == []
+    pipelined = [row for row in binaries if row["kernel"] not in FLOAT32_ONLY]
+    assert [row for row in pipelined if not row["copies_16_bytes_ahead"]] == []

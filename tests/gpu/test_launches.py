@@ -25,17 +25,17 @@ def backend(interpreted):
 def test_the_shipped_tiles_pass_the_first_use_check(interpreted, precision):
     backend = poisoned(interpreted.backend(precision))
     self_check(backend)
-    assert backend._gpu.replays > backend._gpu.captures == 2
+    assert backend.gpu.replays > backend.gpu.captures == 2
 
 
 def test_the_first_use_check_catches_a_graph_that_replays_only_once(backend):
-    capture = backend._gpu.capture
+    capture = backend.gpu.capture
 
     def faulty(launches):
         replays = iter([capture(launches)])
         return lambda: next(replays, lambda: None)()
 
-    backend._gpu.capture = faulty
+    backend.gpu.capture = faulty
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         self_check(backend)
 
@@ -45,7 +45,7 @@ def test_one_graph_serves_other_models_and_lengths_after_the_first_is_freed(back
         check(backend, stack_weights(20, 9), [2])
     gc.collect()
     check(backend, stack_weights(64, 64, clips=(0.3, 0.2), skip=False), [9, 8, 1])
-    assert (backend._gpu.captures, backend._gpu.replays) == (1, 2 * (1 + 2))
+    assert (backend.gpu.captures, backend.gpu.replays) == (1, 2 * (1 + 2))
 
 
 def test_rows_that_fill_several_blocks_and_finish_early(backend):
@@ -54,9 +54,9 @@ def test_rows_that_fill_several_blocks_and_finish_early(backend):
 
 def test_each_stream_has_frames_of_its_own(backend):
     for stream in (0, 7, 0):
-        backend._gpu.current_stream = stream
+        backend.gpu.current_stream = stream
         check(backend, stack_weights(20, 9), [1])
-    assert backend._gpu.captures == 2
+    assert backend.gpu.captures == 2
 
 
 def test_threads_that_share_a_graph(backend):
@@ -66,7 +66,7 @@ def test_threads_that_share_a_graph(backend):
 
 
 def test_the_stand_in_notices_a_stale_address(backend):
-    address, first = backend._gpu.address, []
+    address, first = backend.gpu.address, []
 
     def stale(tensor):
         if tensor.shape == (3, 64):
@@ -74,7 +74,7 @@ def test_the_stand_in_notices_a_stale_address(backend):
             return first[0]
         return address(tensor)
 
-    backend._gpu.address = stale
+    backend.gpu.address = stale
     with pytest.raises(Exception, match="outside every live tensor"):
         check(backend, stack_weights(20, 9), [1, 1, 1])
 

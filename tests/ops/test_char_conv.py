@@ -6,19 +6,12 @@ from hypothesis import strategies as st
 
 from flash_elmo import ops, reference
 from flash_elmo.characters import word_ids
-from flash_elmo.weights import CharConvWeights, LinearWeights
-from tests.helpers import assert_within, exact, on, randn
+from tests.helpers import assert_within, exact, on
+from tests.ops.weights import conv_weights
 
 
 def check(backend, ids, size, filters, activation):
-    conv = CharConvWeights(
-        randn(262, size),
-        tuple(
-            LinearWeights(randn(span, size, n, seed=n, scale=(span * size) ** -0.5), randn(n))
-            for span, n in filters
-        ),
-        activation,
-    )
+    conv = conv_weights(size, filters, activation)
     ours = ops.CharConv(backend, on(backend, conv))(ids)
     assert_within(ours, reference.char_conv(torch.from_numpy(ids), exact(conv)), backend.precision)
 

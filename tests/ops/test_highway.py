@@ -3,18 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flash_elmo import ops, reference
-from flash_elmo.weights import HighwayWeights
 from tests.helpers import assert_within, exact, on, randn
+from tests.ops.weights import highway_weights
 
 
 def check(backend, x, bias_scale=1.0):
-    n = x.shape[1]
-    layer = HighwayWeights(
-        randn(n, n, seed=1, scale=n**-0.5),
-        randn(n, seed=2),
-        randn(n, n, seed=3, scale=n**-0.5),
-        randn(n, seed=4, scale=bias_scale),
-    )
+    layer = highway_weights(x.shape[1], bias_scale)
     ours = ops.Highway(backend, on(backend, layer))(x.to(backend.device))
     assert_within(ours, reference.highway(x.double(), exact(layer)), backend.precision)
 

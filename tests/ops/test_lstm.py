@@ -9,21 +9,8 @@ from hypothesis import strategies as st
 from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.stack import ReferenceStack
-from flash_elmo.weights import LstmWeights, StackWeights
 from tests.helpers import assert_within, exact, on, randn
-
-
-def stack_weights(cells, width, clips=(0.9, 0.7), skip=True):
-    def cell(seed):
-        return LstmWeights(
-            randn(width, 4 * cells, seed=seed, scale=width**-0.5),
-            randn(width, 4 * cells, seed=seed + 1, scale=0.5 * width**-0.5),
-            randn(4 * cells, seed=seed + 2),
-            randn(cells, width, seed=seed + 3, scale=2 * cells**-0.5),
-            *clips,
-        )
-
-    return StackWeights(((cell(10), cell(20)), (cell(30), cell(40))), skip)
+from tests.ops.weights import stack_weights
 
 
 def check(backend, weights, lengths):

@@ -1,23 +1,14 @@
 """What a backend provides: weight packing and kernel launch, nothing else."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from .backward import BackwardKernels
 
 Packed = list[Tensor]  # weights in the backend's own layout
-Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, likewise
-
-
-class LstmGradients(NamedTuple):
-    """From these, plain products give the weights' gradients. Each is (2, tokens, size)."""
-
-    gates: Tensor  # of the gates' sums, ordered i, f, g, o
-    projected: Tensor  # of the projection's result, before its clip
-    unprojected: Tensor  # not a gradient: what the projection multiplied
 
 
 class Backend(ABC):
@@ -37,6 +28,9 @@ class Backend(ABC):
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def backward_kernels(self) -> BackwardKernels:
+        raise NotImplementedError(f"{self.name} has no backward kernels.")
 
     @abstractmethod
     def pack_char_conv(self, conv: CharConvWeights) -> Packed: ...
@@ -64,6 +58,13 @@ class Backend(ABC):
     def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
         """The input product as `linear` takes it, and the width of the `out` that `lstm` reads."""
 
+    def input_product(self, x: Tensor, cell: LstmWeights) -> Tensor:
+        """For weights that are used once."""
+        packed, width = self.pack_gates(cell)
+        gates = self.empty(len(x), width)
+        self.linear(x, packed, gates, None)
+        return gates
+
     @abstractmethod
     def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed: ...
 
@@ -86,49 +87,3 @@ class Backend(ABC):
         `residual` is added to the outputs. h, (2, rows, width), and c, (2, rows, cells), are
         updated in place. `clips` is each direction's cell clip and projection clip in turn.
         """
-
-    # For training, each kernel has a form that also returns what its backward kernel needs.
-    # `grad` is the gradient of `out`, and a backward kernel leaves `kept` as it found it.
-
-    @abstractmethod
-    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]: ...
-
-    @abstractmethod
-    def char_conv_backward(
-        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
-    ) -> list[Tensor]:
-        """The gradient of the embedding, then those of each filter's weight and bias."""
-
-    @abstractmethod
-    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]: ...
-
-    @abstractmethod
-    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient of the transform's and the carry gate's sums, (words, 2 * channels), and
-        the part of x's gradient that passes through neither product.
-        """
-
-    @abstractmethod
-    def lstm_keeping(
-        self,
-        inputs: list[Tensor],
-        index: Tensor,
-        sizes: Tensor,
-        h: Tensor,
-        c: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
-    ) -> tuple[Tensor, Kept]:
-        """`lstm` with no residual. Token i of direction d reads `inputs[d][index[d, i]]`."""
-
-    @abstractmethod
-    def lstm_backward(
-        self,
-        sizes: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
-        out: Tensor,
-        kept: Kept,
-        grad: Tensor,
-        grad_h: Tensor,
-        grad_c: Tensor,
-    ) -> LstmGradients:
-        """`grad_h` and `grad_c` hold the final state's gradient, and receive the first state's."""

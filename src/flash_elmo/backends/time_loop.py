@@ -5,22 +5,33 @@ else in the frame, so one graph serves every layer, batch and model of the same 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import threads
-from ..kernels import lstm_step  # type: ignore[import-not-found]
-from ..kernels.tiles import StepTiles, Tiles  # type: ignore[import-not-found]
+from ..kernels import frames as fields  # type: ignore[import-not-found]
+from ..kernels.tiles import StepTiles  # type: ignore[import-not-found]
 from .cuda import Gpu
 
-_STEPS, _FIELDS = lstm_step.STEPS.value, lstm_step.FIELDS.value
+_STEPS, _FIELDS = fields.STEPS.value, fields.FIELDS.value
 
 
 class TimeLoop:
-    def __init__(self, gpu: Gpu, precision: str, tiles: Tiles) -> None:
-        self._gpu, self._precision, self._tiles = gpu, precision, tiles
+    """A step is two kernels: one over the cells, then one over the width."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        precision: str,
+        kernels: tuple[Any, Any],
+        tiles: tuple[StepTiles, StepTiles],  # for few rows, and for many
+        reverse: bool = False,
+    ) -> None:
+        self._gpu, self._precision, self._kernels, self._tiles = gpu, precision, kernels, tiles
+        self._order = -1 if reverse else 1
         self._graphs: dict[object, tuple[Tensor, Callable[[], None]]] = {}
         self._lock = threads.Lock()  # from writing a frame until its replay is on the stream
 
@@ -34,10 +45,11 @@ class TimeLoop:
     ) -> None:
         """`tensors` has each direction's tensor for the frame's fields that are addresses."""
         frames = self._gpu.upload(torch.from_numpy(self._frames(tensors, clips, sizes)))
-        tiles, stream = self._tiles, self._gpu.stream()
+        (few, many), stream = self._tiles, self._gpu.stream()
+        replays = list(zip(frames, sizes[::_STEPS].tolist(), strict=True))
         with self._lock:
-            for values, rows in zip(frames, sizes[::_STEPS].tolist(), strict=True):
-                tile = tiles.few_rows if rows <= tiles.few_rows.cells.ROWS else tiles.many_rows
+            for values, rows in replays[:: self._order]:
+                tile = few if rows <= few.cells.ROWS else many
                 shape = tile, -(-rows // tile.cells.ROWS), width, cells
                 # Streams run in no order, so they cannot share a frame.
                 if (stream, shape) not in self._graphs:
@@ -55,23 +67,20 @@ class TimeLoop:
         for field, pair in tensors.items():
             frames[:, :, field] = [self._gpu.address(tensor) for tensor in pair]
         bits = np.array(clips, np.float32).view(np.int32)
-        frames[:, :, lstm_step.CELL_CLIP.value] = bits[0::2]
-        frames[:, :, lstm_step.PROJ_CLIP.value] = bits[1::2]
+        frames[:, :, fields.CELL_CLIP.value] = bits[0::2]
+        frames[:, :, fields.PROJ_CLIP.value] = bits[1::2]
         starts = np.concatenate([[0], sizes.cumsum()])
         steps = firsts[:, None, None] + np.arange(_STEPS + 1)
-        frames[:, :, lstm_step.STARTS.value :] = starts.take(steps, mode="clip")
+        frames[:, :, fields.STARTS.value :] = starts.take(steps, mode="clip")
         return frames
 
     def _capture(
         self, tiles: StepTiles, row_blocks: int, width: int, cells: int
     ) -> tuple[Tensor, Callable[[], None]]:
-        kernels = [
-            (lstm_step.lstm_cells, tiles.cells, cells),
-            (lstm_step.lstm_projection, tiles.projection, width),
-        ]
+        kernels = list(zip(self._kernels, tiles, (cells, width), strict=True))
 
         def launches(steps: int = _STEPS) -> None:
-            for step in range(steps):
+            for step in range(steps)[:: self._order]:
                 for kernel, tile, columns in kernels:
                     grid = columns // tile.COLUMNS, row_blocks, 2
                     arguments = frame, step, width, cells, self._precision

@@ -1,15 +1,26 @@
 """The `flash-elmo` command."""
 
 import argparse
+import os
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, train, validate
+from . import bench, elmo, embed, fill, neighbors, score, train, validate
+from .terminal import shown
 
-_COMMANDS = {"embed": embed, "elmo": elmo, "train": train, "validate": validate, "bench": bench}
+_COMMANDS = {
+    "embed": embed,
+    "elmo": elmo,
+    "train": train,
+    "score": score,
+    "fill": fill,
+    "neighbors": neighbors,
+    "validate": validate,
+    "bench": bench,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -26,6 +37,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
             return _COMMANDS[args.command].run(args)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (OSError, ValueError, RuntimeError) as error:
         _say(f"error: {error}")
         return 2
@@ -37,6 +51,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _say(message: str) -> None:
-    """Names from the user's files may hold terminal escapes, which are shown, not obeyed."""
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    print(f"flash-elmo: {shown}", file=sys.stderr)
+    print(f"flash-elmo: {shown(message)}", file=sys.stderr)

@@ -11,7 +11,7 @@ from ..formats.inputs import FORMATS, Input, format_of
 from ..formats.layout import DTYPES, LAYERS
 from ..jobs.job import Job
 from ..jobs.runner import LocalRunner, ModelChoice, Runner
-from .arguments import add_model_arguments
+from .arguments import add_model_arguments, add_tokenizer_arguments, layers, raw_language
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -23,10 +23,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
     parser.add_argument("--stateful", action="store_true", help="carry state, as AllenNLP does")
 
-    add = parser.add_argument_group("input").add_argument
+    group = parser.add_argument_group("input")
+    add = group.add_argument
     add("--input-format", choices=FORMATS, help="(default: by the file's name, or else text)")
-    add("--tokenize", action="store_true", help="cut raw text into tokens by Moses' rules")
-    add("--language", help="the two-letter code of the rules for --tokenize (default: en)")
+    add_tokenizer_arguments(group)
     add("--split-char", help="what separates the fields of a FASTA header (default: |)")
     add(
         "--id",
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add(
         "--layers",
-        type=_layers,
+        type=layers,
         default="all",
         help=f"{', '.join(LAYERS)}, or one layer's number from 0 (default: all)",
     )
@@ -70,13 +70,11 @@ def _input(args: argparse.Namespace) -> Input:
     kind = args.input_format or format_of(args.input)
     if args.tokenize and kind not in (None, "text"):
         raise ValueError(f"--tokenize is for text, but {args.input} is read as {kind}.")
-    if args.language is not None and not args.tokenize:
-        raise ValueError("--language has no effect without --tokenize.")
+    language = raw_language(args)
     if kind != "fasta" and (args.split_char, args.id) != (None, None):
         raise ValueError("--split-char and --id are for FASTA. Add --input-format fasta.")
     if args.split_char == "" or (args.id or 0) < -1:
         raise ValueError("--split-char cannot be empty, and --id counts from 0, or is -1.")
-    language = (args.language or "en").lower() if args.tokenize else None
     return Input(args.input, kind, language, args.split_char or "|", args.id)
 
 
@@ -92,9 +90,3 @@ def _runner(job: Job, scheduler: str | None) -> AbstractContextManager[Runner]:
     from ..jobs.cluster import connect
 
     return connect(scheduler, job.model)
-
-
-def _layers(text: str) -> str:
-    if text not in LAYERS and not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not {', '.join(LAYERS)} or a layer's number")
-    return text if text in LAYERS else str(int(text))

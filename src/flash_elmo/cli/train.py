@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     group = parser.add_argument_group("saving")
     add = group.add_argument
-    add("--dtype", choices=("float32", "float16"), default="float32", help="of the model's files")
+    add("--dtype", choices=("float32", "float16"), default="float32", help="of the stored matrices")
     add("--save-minutes", type=_above_zero, default=10.0, help="between saves (default: 10)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--resume", action="store_true", help="go on from the last save, if there is one")
@@ -69,14 +69,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Gradients and moments that fade towards zero would otherwise slow the arithmetic many times.
+    # Moments that fade towards zero would otherwise slow the arithmetic on some CPUs.
     torch.set_flush_denormal(True)
+    try:
+        _train(args)
+    finally:
+        torch.set_flush_denormal(False)
+    return 0
+
+
+def _train(args: argparse.Namespace) -> None:
     adapting = args.start is not None
     if args.learning_rate is None:
         args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
     recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
     held_out = _held_out(args.heldout, args.corpus)
     if adapting:
+        if Path(args.start).expanduser().resolve() == args.out.resolve():
+            raise ValueError(f"A resumed run reads {args.start} again. Give another --out.")
         weights, softmax = read_with_softmax(args.start)
     else:
         weights, softmax = fresh_weights(_options(args.size or "mini"), recipe.seed), None
@@ -85,7 +95,6 @@ def run(args: argparse.Namespace) -> int:
         saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force
         job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
         job.train(weights, softmax, sentences, held_out)
-    return 0
 
 
 def _held_out(file: Path | None, corpus: list[Path]) -> list[list[str]] | None:

@@ -21,7 +21,7 @@ def make_encoder(
     if backend is None:
         return ReferenceEncoder(weights)
     with torch.inference_mode(False), torch.no_grad():
-        self_check(backend)
+        self_check(backend, needs_grad)
         if needs_grad:
             return TrainableEncoder(backend, weights)
         return KernelEncoder(backend, weights, settings.cache_mb * 1e6 * _VECTORS_SHARE)
@@ -33,7 +33,7 @@ def make_stack(
     if backend is None:
         return ReferenceStack(weights)
     with torch.inference_mode(False), torch.no_grad():
-        self_check(backend)
+        self_check(backend, needs_grad)
         if needs_grad:
             return TrainableStack(backend, weights)
         return KernelStack(backend, weights, settings.cache_mb * 1e6 * (1 - _VECTORS_SHARE))

@@ -15,12 +15,12 @@ from .stack import Stack
 
 class TrainableEncoder:
     def __init__(self, backend: Backend, weights: EncoderWeights) -> None:
-        self._backend, self._weights = backend, weights
+        self._kernels, self._weights = backend.backward_kernels(), weights
 
     def __call__(self, words: np.ndarray) -> Tensor:
-        x = gradients.char_conv(self._backend, words, self._weights.conv)
+        x = gradients.char_conv(self._kernels, words, self._weights.conv)
         for layer in self._weights.highways:
-            x = gradients.highway(self._backend, x, layer)
+            x = gradients.highway(self._kernels, x, layer)
         with torch.autocast(x.device.type, enabled=False):
             return reference.linear(x, self._weights.projection)
 
@@ -28,7 +28,7 @@ class TrainableEncoder:
 class TrainableStack(Stack):
     def __init__(self, backend: Backend, weights: StackWeights) -> None:
         super().__init__(weights, torch.float32)
-        self._backend, self._weights = backend, weights
+        self._kernels, self._weights = backend.backward_kernels(), weights
 
     def run(
         self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
@@ -72,7 +72,7 @@ class TrainableStack(Stack):
         finals = []
         for depth, cells in enumerate(self._weights.layers):
             start = state[0][depth], state[1][depth]
-            out, final = gradients.lstm(self._backend, inputs, index, sizes, start, cells)
+            out, final = gradients.lstm(self._kernels, inputs, index, sizes, start, cells)
             if outputs and self._weights.skip_connections:
                 out = out + outputs[-1]
             outputs.append(out if dropout is None else out * dropout[depth])
@@ -82,4 +82,4 @@ class TrainableStack(Stack):
         return outputs, (torch.stack(h), torch.stack(c))
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self._backend.device)
+        return torch.from_numpy(indices).to(self.zero[0].device)

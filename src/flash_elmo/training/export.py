@@ -39,6 +39,8 @@ def _hdf5(
     """Made in memory, because HDF5 does not recover from a full disk."""
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
-        file.update({name: values.to(dtype).numpy(force=True) for name, values in datasets.items()})
+        for name, values in datasets.items():
+            # Biases stay float32: AllenNLP adds the forget gate's 1 in the file's own type.
+            file[name] = (values.to(dtype) if values.dim() > 1 else values).numpy(force=True)
         file.attrs.update(attributes)
     return content.getvalue()

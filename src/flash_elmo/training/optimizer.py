@@ -74,7 +74,8 @@ def orthogonalised(x: Tensor) -> Tensor:
     if x.shape[0] > x.shape[1]:
         return orthogonalised(x.T).T
     x = x / (x.norm() + 1e-12)
-    gram, factors = x @ x.T, []
+    gram = x @ x.T
+    factors: list[Tensor] = []
     for _ in range(_ROUNDS):
         if factors:
             gram = factors[0] @ gram @ factors[0]

@@ -124,7 +124,7 @@ class Run:
             weights, softmax = map_tensors(Tensor.detach, (network.weights, network.softmax))
             model = LanguageModel(Model("training", weights, True, Settings()), softmax)
             own = model.total(held_out[self.team.rank :: self.team.size])
-            forward, backward, count = self.team.summed(*own)
+            forward, backward, count = self.team.summed(*own[:3])
             both = Score(forward, backward, int(count)).perplexities()
             line += f"; perplexity of {len(held_out):,} held-out sentences: "
             line += "{:.1f} forward, {:.1f} backward".format(*both)
@@ -134,7 +134,7 @@ class Run:
         """Fresh weights are known by their shape, since torch's random numbers may change."""
         total = zlib.crc32(repr(options_of(weights)).encode())
         for tensor in tensors_of(weights) if self.adapting else ():
-            total = zlib.crc32(tensor.contiguous().numpy(), total)
+            total = zlib.crc32(tensor.numpy().tobytes(), total)
         return total
 
     def _require_same(self, before: dict[str, Any], now: dict[str, Any]) -> None:

@@ -46,13 +46,12 @@ def sampled_loss(
     words = np.concatenate([sample.words, [0], targets[missed]])
     corrections = -np.log(sample.chances[words], dtype=np.float32)
     corrections[len(sample.words)] = -np.inf
-    words, corrections, missed, slot = (
+    rows, shifts, others, labels = (
         torch.from_numpy(part).to(states.device) for part in (words, corrections, missed, slot)
     )
     sizes = [len(sample.words) + 1, len(missed)]
-    weights, own_weights = weight.index_select(0, words).split(sizes)
-    biases, own_biases = (bias.index_select(0, words) + corrections).split(sizes)
+    weights, own_weights = weight.index_select(0, rows).split(sizes)
+    biases, own_biases = (bias.index_select(0, rows) + shifts).split(sizes)
     logits = biases.addmm(states, weights.T)
-    own = (states.index_select(0, missed) * own_weights).sum(1) + own_biases
-    logits[missed, -1] = own
-    return cross_entropy(logits, slot, ignore_index=IGNORED, reduction="sum")
+    logits[others, -1] = (states.index_select(0, others) * own_weights).sum(1) + own_biases
+    return cross_entropy(logits, labels, ignore_index=IGNORED, reduction="sum")

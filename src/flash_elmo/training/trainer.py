@@ -24,7 +24,7 @@ class Trainer:
         settings = Settings(backend="cpu" if team.device.type == "cpu" else "triton")
         backend = choose(settings, team.device, torch.float32, needs_grad=True)
         assert backend is not None
-        self_check(backend)
+        self_check(backend, needs_grad=True)
         self.step = 0
         self.network = Network(backend, weights, softmax)
         self._team, self._rows = team, team.own_rows(recipe.batch_size)

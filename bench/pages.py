@@ -1,0 +1,21 @@
+"""Writes measured figures into the documentation."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
+    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+
+
+def rewrite(page: Path | None, section: str, text: str) -> None:
+    """Print the text, and put it between the page's two marks for this section."""
+    print(text)
+    if page:
+        between = re.compile(f"(?<=<!-- {section} -->\n).*(?=<!-- end of {section} -->)", re.S)
+        content, found = between.subn(lambda _: text, page.read_text(encoding="utf-8"))
+        if not found:
+            raise ValueError(f"{page} has no marks for {section}.")
+        page.write_text(content, encoding="utf-8")

@@ -1,0 +1,116 @@
+"""One step back through a layer in both directions, as two kernels that mirror lstm_step.py."""
+
+import triton
+import triton.language as tl
+
+from .arithmetic import add_product, clip, operand, tanh, unless_clipped
+from .frames import (
+    CELL_CLIP,
+    FIELDS,
+    GRAD,
+    GRAD_GATES,
+    GRAD_PROJECTED,
+    KEPT,
+    OUT,
+    PROJ_CLIP,
+    PROJECTION,
+    RECURRENT,
+    STARTS,
+    UNPROJECTED,
+    C,
+    H,
+    floats_at,
+    number_at,
+)
+
+
+@triton.jit(do_not_specialize=["step"])
+def lstm_cells_backward(
+    frame: tl.tensor,
+    step: int,
+    width: int,
+    cells: int,
+    PRECISION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
+    """Back through the projection's clip, the projection, the cell's clip and the gates."""
+    frame += tl.program_id(2) * FIELDS
+    first = tl.load(frame + STARTS + step)
+    running = tl.load(frame + STARTS + step + 1) - first
+    if tl.program_id(1) * ROWS >= running:
+        return
+    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    tokens = (first + rows)[:, None]
+    depths = tl.arange(0, DEPTH)
+    present = (rows < running)[:, None]
+    later = floats_at(frame + H) + rows[:, None] * width + depths[None, :]
+    weights = floats_at(frame + PROJECTION) + depths[:, None] * cells + columns[None, :]
+    grads, outs = floats_at(frame + GRAD), floats_at(frame + OUT)
+    grad_projected, limit = floats_at(frame + GRAD_PROJECTED), number_at(frame + PROJ_CLIP)
+    writes = (rows < tl.where(tl.program_id(0) == 0, running, 0))[:, None]  # one block a row does
+
+    grad = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for k in range(0, width, DEPTH):
+        at = tokens * width + k + depths[None, :]
+        some = tl.load(grads + at, present, other=0.0) + tl.load(later + k, present, other=0.0)
+        some = unless_clipped(some, tl.load(outs + at, present, other=0.0), limit)
+        tl.store(grad_projected + at, some, writes)
+        grad = add_product(grad, operand(some, PRECISION), tl.load(weights), PRECISION)
+        weights += DEPTH * cells
+
+    kept = floats_at(frame + KEPT) + tokens * (5 * cells) + columns[None, :]
+    i = tl.load(kept, present, other=0.0)
+    f = tl.load(kept + cells, present, other=0.0)
+    g = tl.load(kept + 2 * cells, present, other=0.0)
+    o = tl.load(kept + 3 * cells, present, other=0.0)
+    before = tl.load(kept + 4 * cells, present, other=0.0)
+    c, limit = f * before + i * g, number_at(frame + CELL_CLIP)
+    squashed = tanh(clip(c, limit))
+    memory = floats_at(frame + C) + rows[:, None] * cells + columns[None, :]
+    grad_c = tl.load(memory, present, other=0.0) + grad * o * (1 - squashed * squashed)
+    grad_c = unless_clipped(grad_c, c, limit)
+    tl.store(memory, grad_c * f, present)
+    unprojected = floats_at(frame + UNPROJECTED) + tokens * cells + columns[None, :]
+    tl.store(unprojected, o * squashed, present)
+    gates = floats_at(frame + GRAD_GATES) + tokens * (4 * cells) + columns[None, :]
+    tl.store(gates, grad_c * g * i * (1 - i), present)
+    tl.store(gates + cells, grad_c * before * f * (1 - f), present)
+    tl.store(gates + 2 * cells, grad_c * i * (1 - g * g), present)
+    tl.store(gates + 3 * cells, grad * squashed * o * (1 - o), present)
+
+
+@triton.jit(do_not_specialize=["step"])
+def lstm_recurrent_backward(
+    frame: tl.tensor,
+    step: int,
+    width: int,
+    cells: int,
+    PRECISION: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
+    """Back through the recurrent product, to the h of the step before."""
+    frame += tl.program_id(2) * FIELDS
+    first = tl.load(frame + STARTS + step)
+    running = tl.load(frame + STARTS + step + 1) - first
+    if tl.program_id(1) * ROWS >= running:
+        return
+    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    depths = tl.arange(0, DEPTH)
+    present = (rows < running)[:, None]
+    gates = floats_at(frame + GRAD_GATES) + (first + rows)[:, None] * (4 * cells) + depths[None, :]
+    weights = floats_at(frame + RECURRENT) + depths[:, None] * width + columns[None, :]
+
+    grad = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for _ in range(0, 4 * cells, DEPTH):
+        some = operand(tl.load(gates, present, other=0.0), PRECISION)
+        grad = add_product(grad, some, tl.load(weights), PRECISION)
+        gates += DEPTH
+        weights += DEPTH * width
+
+    tl.store(floats_at(frame + H) + rows[:, None] * width + columns[None, :], grad, present)

@@ -1,0 +1,68 @@
+"""What a backend provides for training. The weights change at every step, so they come unpacked."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from torch import Tensor
+
+from ..weights import CharConvWeights, HighwayWeights, LstmWeights
+
+Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
+
+
+class LstmGradients(NamedTuple):
+    """From these, plain products give the weights' gradients. Each is (2, tokens, size)."""
+
+    gates: Tensor  # of the gates' sums, ordered i, f, g, o
+    projected: Tensor  # of the projection's result, before its clip
+    unprojected: Tensor  # not a gradient: what the projection multiplied
+
+
+class BackwardKernels(ABC):
+    """Each operation's forward kernel, in a form that keeps what is needed, and its backward one.
+
+    `grad` is the gradient of `out`. A backward kernel leaves `kept` as it found it.
+    """
+
+    @abstractmethod
+    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]: ...
+
+    @abstractmethod
+    def char_conv_backward(
+        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
+    ) -> list[Tensor]:
+        """The gradient of the embedding, then those of each filter's weight and bias."""
+
+    @abstractmethod
+    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]: ...
+
+    @abstractmethod
+    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient of the transform's and the carry gate's sums, (words, 2 * channels), and
+        the part of x's gradient that passes through neither product.
+        """
+
+    @abstractmethod
+    def lstm_keeping(
+        self,
+        inputs: list[Tensor],
+        index: Tensor,
+        sizes: Tensor,
+        h: Tensor,
+        c: Tensor,
+        cells: tuple[LstmWeights, LstmWeights],
+    ) -> tuple[Tensor, Kept]:
+        """`Backend.lstm` with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
+
+    @abstractmethod
+    def lstm_backward(
+        self,
+        sizes: Tensor,
+        cells: tuple[LstmWeights, LstmWeights],
+        out: Tensor,
+        kept: Kept,
+        grad: Tensor,
+        grad_h: Tensor,
+        grad_c: Tensor,
+    ) -> LstmGradients:
+        """`grad_h` and `grad_c` hold the final state's gradient, and receive the first state's."""

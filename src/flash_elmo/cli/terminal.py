@@ -1,0 +1,7 @@
+"""Users' text on its way to the terminal."""
+
+
+def shown(text: str) -> str:
+    """The text may hold terminal escapes, which are to be shown, not obeyed."""
+    # Persian, the Indic scripts and emoji are spelled with the two joiners.
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else repr(c)[1:-1] for c in text)
