@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format bench bench-quick gpu-check gpu-rehearsal
+.PHONY: setup run test test-all lint format bench bench-quick bench-mini gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -53,7 +53,7 @@ format: setup
 
 # TEXT is a file with one tokenised sentence a line.
 BENCH = mkdir -p build && $(BIN)/pytest bench -q --benchmark-quiet --benchmark-json build/bench.json \
-	$(if $(TEXT),--text='$(TEXT)')
+	$(if $(TEXT),--text='$(TEXT)') $(if $(ONLY),-k '$(ONLY)')
 
 bench: setup
 	$(BENCH)
@@ -62,3 +62,7 @@ bench: setup
 bench-quick: setup
 	$(BENCH) --quick
 	$(BIN)/python -m bench.report build/bench.json
+
+# NEWS is the folder that docs/mini.md describes. This needs Debian's irstlm.
+bench-mini: setup
+	$(BIN)/python -m bench.mini '$(NEWS)' docs
