@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format bench bench-quick bench-mini gpu-check gpu-rehearsal
+.PHONY: setup run test test-all lint format bench bench-quick bench-mini bench-transfer gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -66,3 +66,8 @@ bench-quick: setup
 # NEWS is the folder that docs/mini.md describes. This needs Debian's irstlm.
 bench-mini: setup
 	$(BIN)/python -m bench.mini '$(NEWS)' docs
+
+# DATA is the folder that docs/transfer.md describes. A run that was stopped goes on.
+bench-transfer: setup
+	$(BIN)/pip install --quiet --no-warn-conflicts gensim transformers
+	$(BIN)/python -m bench.transfer '$(DATA)' --page docs/transfer.md

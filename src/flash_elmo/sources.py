@@ -49,6 +49,14 @@ def label(model: Source) -> str:
     return os.fspath(model) + (" (untrained)" if is_untrained(model) else "")
 
 
+def absolute(model: str) -> str:
+    """The same model, named so that it is found from any folder."""
+    if _is_mini(model):
+        return DEFAULT
+    parts = [os.path.expanduser(part) for part in _pair(model) or [model]]
+    return ",".join(os.path.abspath(part) if os.path.exists(part) else part for part in parts)
+
+
 def read_model(model: Source) -> Weights:
     with _opened(model) as (weights, _):
         return weights

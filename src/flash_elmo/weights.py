@@ -3,6 +3,7 @@
 Pickles of `load()`'s models hold these tuples, so a new field goes last and has a default.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -95,3 +96,21 @@ def with_tensors(weights: T, tensors: Iterable[Tensor]) -> T:
     """The same nested tuples, holding these tensors in place of their own."""
     remaining = iter(tensors)
     return map_tensors(lambda _: next(remaining), weights)
+
+
+def digest(weights: Weights) -> str:
+    """The same for the same model, wherever its files are and however they are packed."""
+    total = hashlib.sha256()
+
+    def add(item: object) -> None:
+        if isinstance(item, tuple):
+            for inner in item:
+                add(inner)
+        elif isinstance(item, Tensor):
+            total.update(repr(tuple(item.shape)).encode())
+            total.update(item.contiguous().numpy(force=True).data)
+        elif item is not None:  # so that a new optional field leaves older models' digests alone
+            total.update(repr(item).encode())
+
+    add(weights)
+    return total.hexdigest()

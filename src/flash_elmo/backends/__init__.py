@@ -103,6 +103,14 @@ def choose(
     return None
 
 
+def training_backend(device: torch.device) -> Backend:
+    """The float32 kernels, or an error: training never takes the reference."""
+    settings = Settings(backend="cpu" if device.type == "cpu" else "triton")
+    backend = choose(settings, device, torch.float32, needs_grad=True)
+    assert backend is not None
+    return backend
+
+
 def usable_device(name: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=name).device

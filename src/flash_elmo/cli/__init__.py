@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, fill, neighbors, score, train, validate
+from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
 from .terminal import shown
 
 _COMMANDS = {
@@ -18,6 +18,8 @@ _COMMANDS = {
     "score": score,
     "fill": fill,
     "neighbors": neighbors,
+    "fit": fit,
+    "predict": predict,
     "validate": validate,
     "bench": bench,
 }

@@ -1,6 +1,9 @@
 """The options that several commands share."""
 
 import argparse
+import math
+from collections.abc import Callable
+from importlib.util import find_spec
 
 from ..backends import PRECISIONS, Settings, usable_device
 from ..formats.layout import LAYERS
@@ -50,6 +53,11 @@ def tokenizer(args: argparse.Namespace) -> Tokenizer:
     return moses(language) if language else str.split
 
 
+def require_transfer() -> None:
+    if not (find_spec("seqscore") and find_spec("sklearn")):
+        raise ValueError("This command needs an extra: pip install 'flash-elmo[transfer]'.")
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1")
@@ -60,3 +68,17 @@ def layers(text: str) -> str:
     if text not in LAYERS and not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not {', '.join(LAYERS)} or a layer's number")
     return text if text in LAYERS else str(int(text))
+
+
+def _number(kind: type, valid: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        if not valid(value := kind(text)):
+            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
+        return value
+
+    return number
+
+
+above_zero = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
+fraction = _number(float, lambda x: 0 <= x < 1, "a number from 0 and below 1")
+seed = _number(int, lambda n: 0 <= n < 2**63, "a whole number from 0")

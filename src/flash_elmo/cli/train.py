@@ -1,8 +1,6 @@
 """Train a model on tokenised text, or adapt one to it."""
 
 import argparse
-import math
-from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 
@@ -16,7 +14,7 @@ from ..training.initial import fresh_weights
 from ..training.recipe import Recipe
 from ..training.run import Run
 from ..training.team import join_team
-from .arguments import positive
+from .arguments import above_zero, fraction, positive, seed
 
 _MINI = seeded.Shape(384, 192, 1, filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)))
 _SIZES = {"mini": _MINI, **seeded.PUBLISHED}
@@ -40,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--from", dest="start", metavar="MODEL", help="adapt this model, as --model names it")
 
     add = parser.add_argument_group("learning").add_argument
-    add("--epochs", type=_above_zero, default=1.0, help="passes over the corpus (default: 1)")
+    add("--epochs", type=above_zero, default=1.0, help="passes over the corpus (default: 1)")
     add(
         "--learning-rate",
-        type=_above_zero,
+        type=above_zero,
         help=f"at its peak (default: {usual.learning_rate}, or {_ADAPTING_RATE} with --from)",
     )
     for name, kind, about in (
@@ -51,10 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("batch_size", positive, "rows of text read side by side, by all processes together"),
         ("unroll", positive, "tokens of each row in a step, and how far back gradients reach"),
         ("samples", positive, "words in a step's sampled softmax"),
-        ("dropout", _fraction, "on each LSTM layer's output"),
-        ("weight_decay", _fraction, "as in AdamW"),
-        ("clip", _above_zero, "the largest norm of a step's gradient"),
-        ("seed", _seed, "of the first weights, the samples and the dropout"),
+        ("dropout", fraction, "on each LSTM layer's output"),
+        ("weight_decay", fraction, "as in AdamW"),
+        ("clip", above_zero, "the largest norm of a step's gradient"),
+        ("seed", seed, "of the first weights, the samples and the dropout"),
     ):
         flag, default = "--" + name.replace("_", "-"), getattr(usual, name)
         add(flag, type=kind, default=default, help=f"{about} (default: {default})")
@@ -62,7 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("saving")
     add = group.add_argument
     add("--dtype", choices=("float32", "float16"), default="float32", help="of the stored matrices")
-    add("--save-minutes", type=_above_zero, default=10.0, help="between saves (default: 10)")
+    add("--save-minutes", type=above_zero, default=10.0, help="between saves (default: 10)")
     add = group.add_mutually_exclusive_group().add_argument
     add("--resume", action="store_true", help="go on from the last save, if there is one")
     add("--force", action="store_true", help="replace the model in --out")
@@ -114,17 +112,3 @@ def _options(size: str) -> Options:
     if not Path(size).is_file():
         raise ValueError(f"--size must be {', '.join(_SIZES)} or an options file, not {size}.")
     return parse_options(read_json(Path(size)), size)
-
-
-def _number(kind: type, valid: Callable[[float], bool], wanted: str) -> Callable[[str], float]:
-    def number(text: str) -> float:
-        if not valid(value := kind(text)):
-            raise argparse.ArgumentTypeError(f"{text!r} is not {wanted}")
-        return value
-
-    return number
-
-
-_above_zero = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
-_fraction = _number(float, lambda x: 0 <= x < 1, "a number from 0 and below 1")
-_seed = _number(int, lambda n: 0 <= n < 2**63, "a whole number from 0")

@@ -12,7 +12,12 @@ _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the id of a multiword token or of an 
 
 def read_conllu(path: Path) -> Iterator[list[str]]:
     """The FORM of each sentence's words, so that token i is the word whose ID is i + 1."""
-    words: list[str] = []
+    return ([columns[1] for _, columns in rows] for rows in read_rows(path))
+
+
+def read_rows(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
+    """Each sentence's words, each as its line's number and its columns."""
+    words: list[tuple[int, list[str]]] = []
     for number, line in read_lines(path):
         if not line and words:
             yield words
@@ -24,7 +29,7 @@ def read_conllu(path: Path) -> Iterator[list[str]]:
             raise bad_line(
                 path, number, f"is not CoNLL-U, which has {_COLUMNS} columns with tabs between."
             )
-        word_id, form = columns[:2]
+        word_id = columns[0]
         if _NOT_A_WORD.fullmatch(word_id):
             continue
         if word_id != str(len(words) + 1):
@@ -34,7 +39,7 @@ def read_conllu(path: Path) -> Iterator[list[str]]:
                 f"has the ID {word_id!r} where {len(words) + 1} belongs. "
                 "Number each sentence's words from 1, and put a blank line after it.",
             )
-        words.append(form)
+        words.append((number, columns))
         check_length(words, path, number)
     if words:
         yield words

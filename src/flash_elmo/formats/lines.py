@@ -5,7 +5,7 @@ import io
 import re
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -31,15 +31,15 @@ def bad_line(path: Path, number: int, problem: str) -> ValueError:
     return ValueError(f"{name_of(path)}, line {number}, {problem}")
 
 
-def check_length(tokens: list[str], path: Path, number: int) -> None:
+def check_length(tokens: Sized, path: Path, number: int) -> None:
     if len(tokens) > MAX_TOKENS:
         raise bad_line(
             path, number, f"takes a sequence past {MAX_TOKENS:,} tokens. Cut it into shorter ones."
         )
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Each line's number from 1, and its text without the white space around it."""
+def read_lines(path: Path, strip: bool = True) -> Iterator[tuple[int, str]]:
+    """Each line's number from 1, and its text, by default without the white space around it."""
     with _open_text(path) as file:
         lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
         for number, line in enumerate(lines, start=1):
@@ -52,7 +52,8 @@ def read_lines(path: Path) -> Iterator[tuple[int, str]]:
                     f"is longer than {MAX_LINE_CHARACTERS:,} characters. Cut it into shorter ones.",
                 )
             # Files that were joined end to end have a byte-order mark where each began.
-            yield number, line.removeprefix("\ufeff").strip()
+            line = line.removeprefix("\ufeff")
+            yield number, line.strip() if strip else line
 
 
 @contextmanager

@@ -1,15 +1,12 @@
 """Embeds a job's parts in this process."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from torch import Tensor
-
 from ..formats.writer import Arrays, Part, Writer
 from ..model import Model, load
-from ..weights import Weights
+from ..weights import digest
 from .workspace import Workspace
 
 Report = Callable[[int], object]  # told of each further number of tokens embedded
@@ -72,24 +69,6 @@ class LocalRunner:
         assert model._weights is not None
         depth, _, width = model.embed([[]])[0].shape
         model.warm_up([])  # forgets any state that the line above left
-        facts = ModelFacts(_digest(model._weights), depth, width)
+        facts = ModelFacts(digest(model._weights), depth, width)
         model._drop_unpacked_weights()
         return model, facts
-
-
-def _digest(weights: Weights) -> str:
-    """The same for the same model, wherever its files are and however they are packed."""
-    digest = hashlib.sha256()
-
-    def add(item: object) -> None:
-        if isinstance(item, tuple):
-            for inner in item:
-                add(inner)
-        elif isinstance(item, Tensor):
-            digest.update(repr(tuple(item.shape)).encode())
-            digest.update(item.contiguous().numpy(force=True).data)
-        elif item is not None:  # so that a new optional field leaves older models' digests alone
-            digest.update(repr(item).encode())
-
-    add(weights)
-    return digest.hexdigest()

@@ -18,22 +18,32 @@ from ..weights import Weights, map_tensors
 FILES = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
 
 
+def require_exportable(weights: Weights) -> None:
+    if weights.encoder.lexicon is not None:
+        raise ValueError("An ELMoForManyLangs model cannot be trained: its layout is not written.")
+
+
 def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype) -> None:
     """Each file appears whole or not at all."""
     weight, bias, vocabulary = softmax
-    rounded = map_tensors(lambda tensor: tensor.to(dtype), weights)
-    contents = (
-        (json.dumps(options_of(weights), indent=2) + "\n").encode(),
-        "".join(f"{word}\n" for word in vocabulary.words).encode(),
-        _hdf5({"softmax/W": weight, "softmax/b": bias}, dtype, attributes(rounded, vocabulary)),
-        _hdf5(datasets_of(weights), dtype, {}),
-    )
-    for name, content in zip(FILES, contents, strict=True):
+    checks = attributes(map_tensors(lambda tensor: tensor.to(dtype), weights), vocabulary)
+    contents = model_files(weights, dtype) | {
+        VOCABULARY: "".join(f"{word}\n" for word in vocabulary.words).encode(),
+        SOFTMAX: hdf5_bytes({"softmax/W": weight, "softmax/b": bias}, dtype, checks),
+    }
+    for name in FILES:
         with whole_or_nothing(folder / name, force=True) as path:
-            path.write_bytes(content)
+            path.write_bytes(contents[name])
 
 
-def _hdf5(
+def model_files(weights: Weights, dtype: torch.dtype) -> dict[str, bytes]:
+    return {
+        "options.json": (json.dumps(options_of(weights), indent=2) + "\n").encode(),
+        "weights.hdf5": hdf5_bytes(datasets_of(weights), dtype, {}),
+    }
+
+
+def hdf5_bytes(
     datasets: Mapping[str, Tensor], dtype: torch.dtype, attributes: Mapping[str, int]
 ) -> bytes:
     """Made in memory, because HDF5 does not recover from a full disk."""

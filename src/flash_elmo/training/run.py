@@ -21,7 +21,7 @@ from ..softmax import Softmax
 from ..weights import Weights, map_tensors, tensors_of
 from . import saves
 from .corpus import hold_out, read_corpus
-from .export import export
+from .export import export, require_exportable
 from .initial import softmax_for
 from .recipe import Recipe, rates
 from .team import Team
@@ -49,8 +49,7 @@ class Run:
         sentences: Iterable[list[str]],
         held_out: list[list[str]] | None,
     ) -> None:
-        if weights.encoder.lexicon is not None:
-            raise ValueError("An ELMoForManyLangs model cannot be saved as options and weights.")
+        require_exportable(weights)
         self.team.own_rows(self.recipe.batch_size)
         self.out.mkdir(parents=True, exist_ok=True)
         with saves.claimed(self.out) if self.team.rank == 0 else nullcontext():

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import torch
-
-from ..backends import Settings, choose
+from ..backends import training_backend
 from ..engine import TrainableStack
 from ..engine.self_check import self_check
 from ..softmax import Softmax
@@ -21,9 +19,7 @@ class Trainer:
     def __init__(
         self, weights: Weights, softmax: Softmax, corpus: Corpus, recipe: Recipe, team: Team
     ) -> None:
-        settings = Settings(backend="cpu" if team.device.type == "cpu" else "triton")
-        backend = choose(settings, team.device, torch.float32, needs_grad=True)
-        assert backend is not None
+        backend = training_backend(team.device)
         self_check(backend, needs_grad=True)
         self.step = 0
         self.network = Network(backend, weights, softmax)

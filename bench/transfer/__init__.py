@@ -1,0 +1,1 @@
+"""Whether the vectors help on real tasks: `python -m bench.transfer DATA`."""

@@ -1,0 +1,101 @@
+"""Run what has not been run, one process on each core, and write the tables."""
+
+import argparse
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from itertools import product
+from pathlib import Path
+from statistics import fmean, stdev
+
+import torch
+from matplotlib import pyplot
+from tqdm import tqdm
+
+from flash_elmo import measure
+from flash_elmo.sources import DEFAULT, read_model
+from flash_elmo.weights import digest
+
+from ..pages import rewrite, table
+from .experiments import RECIPES, TASKS, TREC, Study
+from .vectors import BASELINES, DISTILBERT, INT8, MINI, NONE, TOP, WORD2VEC, train_word2vec
+
+SHARES = (0.01, 0.1, 1)
+ROWS = (*BASELINES, MINI, TOP, INT8, DISTILBERT)
+PLOTTED = (NONE, WORD2VEC, MINI)
+
+
+def run_all(study: Study) -> None:
+    """In stages, since the later runs take their settings from `mini`'s."""
+    stages = [
+        [
+            *product(TASKS, (DISTILBERT, MINI, *BASELINES), [1], [""]),
+            *product(TASKS, PLOTTED, SHARES[:-1], [""]),
+        ],
+        [*product([TREC], [MINI], [1], RECIPES), *product(TASKS, [TOP], [1], [""])],
+    ]
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(torch.get_num_threads(), spawn, torch.set_num_threads, (1,)) as pool:
+        for jobs in stages:
+            list(tqdm(pool.map(study.scores, *zip(*jobs, strict=True)), total=len(jobs)))
+
+
+def spread(scores: list[float]) -> str:
+    return f"{100 * fmean(scores):.1f} ± {100 * stdev(scores):.1f}"
+
+
+def markdown(study: Study) -> str:
+    speeds = {name: f"{study.speed(name):,.0f}" for name in (MINI, INT8, DISTILBERT)}
+    rows = [
+        [name, *(spread(study.scores(task, name)) for task in TASKS), speeds.get(name, "")]
+        for name in ROWS
+    ]
+
+    def error(task: str, name: str) -> float:
+        return 1 - fmean(study.scores(task, name))
+
+    cuts = (1 - error(task, MINI) / min(error(task, x) for x in BASELINES) for task in TASKS)
+    rows.append(["the best baseline's error that `mini` removes", *(f"{x:.0%}" for x in cuts), ""])
+    recipes = [
+        [name or "frozen", spread(study.scores(TREC, MINI, 1, name))] for name in ("", *RECIPES)
+    ]
+    probes = [f"{100 * x:.1f}" for x in study.probes()]
+    parts = [
+        f"Measured on {measure.hardware()}.",
+        table(["test score", *TASKS, "tokens a second"], rows),
+        table(["recipe", TREC], recipes),
+        table(["linear probe", *(f"layer {i}" for i in range(len(probes)))], [["tags", *probes]]),
+        "![Scores by the share of the labels](transfer.png)",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def chart(study: Study, path: Path) -> None:
+    figure, plots = pyplot.subplots(1, len(TASKS), figsize=(11, 3), layout="constrained")
+    for (plot, task), name in product(zip(plots, TASKS, strict=True), PLOTTED):
+        scores = [[100 * x for x in study.scores(task, name, share)] for share in SHARES]
+        means, spreads = ([kind(x) for x in scores] for kind in (fmean, stdev))
+        plot.errorbar([f"{x:.0%}" for x in SHARES], means, spreads, label=name.strip("`"))
+        plot.set(title=task, xlabel="share of the labels")
+    plots[0].legend()
+    figure.savefig(path, dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.transfer", description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that docs/transfer.md describes")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--page", type=Path, help="the page to write the tables into")
+    choice.add_argument("--limit", type=int, help="rehearse on this many examples of each file")
+    args = parser.parse_args()
+    name = f"{digest(read_model(DEFAULT))[:12]}-{args.limit or 'all'}"
+    study = Study(args.data, Path(__file__).parents[2] / "build/transfer" / name, args.limit)
+    study.folder.mkdir(parents=True, exist_ok=True)
+    if not study.word2vec.exists():
+        train_word2vec(args.data / "news", study.word2vec, args.limit)
+    run_all(study)
+    chart(study, args.page.with_suffix(".png") if args.page else study.folder / "transfer.png")
+    rewrite(args.page, "results", markdown(study))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""The runs, each of which leaves its result in a file and is not made again."""
+
+import functools
+import hashlib
+import json
+import random
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from sklearn.linear_model import LogisticRegression
+
+from flash_elmo.backends import Settings
+from flash_elmo.formats.atomic import whole_or_nothing
+from flash_elmo.model import Model
+from flash_elmo.sources import DEFAULT, read_with_softmax
+from flash_elmo.transfer.bilms import Frozen
+from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
+from flash_elmo.transfer.labelled import Example, read_labelled
+from flash_elmo.transfer.options import Options
+from flash_elmo.transfer.tasks import Task, read_task
+
+from . import vectors
+from .vectors import INT8, MINI, TOP
+
+CPU = torch.device("cpu")
+SEEDS = (0, 1, 2)
+POS, TREC = "EWT tags", "TREC-6"
+TASKS = {  # training, development and test
+    POS: ("ewt/dev.conllu", None, "ewt/test.conllu"),
+    "WNUT17": ("wnut17/train.conll", "wnut17/dev.conll", "wnut17/test.conll"),
+    TREC: ("trec6/train.tsv", None, "trec6/test.tsv"),
+    "SST-5": ("sst5/train.tsv", "sst5/dev.tsv", "sst5/test.tsv"),
+}
+WITH_TAGS = f"with {POS}"
+RECIPES = {
+    "`--mix-l2 0.001`": {"mix_l2": 0.001},
+    "`--at-output`": {"at_output": True},
+    "`--fine-tune`": {"fine_tune": True},
+    "`--ulmfit`": {"ulmfit": True},
+    "`--lm-loss 0.5`": {"lm_loss": 0.5},
+    "`--span-objective`": {"span_objective": True},
+    WITH_TAGS: {},
+}
+_CANDIDATES = ({"dropout": 0.5}, {"dropout": 0.2, "learning_rate": 0.005})
+_USUAL = Options(epochs=8, hidden=64)
+_LEAST_STEPS = 150  # so that a small share of the labels is not also a short run
+
+
+class Study(NamedTuple):
+    data: Path
+    folder: Path
+    limit: int | None  # of the examples in each file, for a rehearsal
+
+    @property
+    def word2vec(self) -> Path:
+        return self.folder / "word2vec.npz"
+
+    def scores(self, task: str, given: str, share: float = 1, recipe: str = "") -> list[float]:
+        """The test score of each seed, with the settings that do best on the development set."""
+        tuned = MINI if given in (TOP, INT8) else given
+        candidates = [_USUAL._replace(**changes) for changes in _CANDIDATES]
+        best = max(candidates, key=lambda x: self._run(task, tuned, x, share, "")["dev"])
+        best = best._replace(**RECIPES.get(recipe, {}))
+        runs = [
+            self._run(task, TOP if given == TOP else tuned, best._replace(seed=s), share, recipe)
+            for s in SEEDS
+        ]
+        return [run["int8" if given == INT8 else "test"] for run in runs]
+
+    def probes(self) -> list[float]:
+        """The test accuracy of a linear classifier of the tags, on each layer alone."""
+
+        def measure() -> list[float]:
+            (task, test), bilm = self._examples(POS), self._frozen(POS, MINI)
+            (x, y), dev, final = (
+                (bilm([e.tokens for e in some]).numpy(), [t for e in some for t in e.labels])
+                for some in (task.train, task.dev, test)
+            )
+            found = []
+            for i, layer in enumerate(x):
+                fits = [LogisticRegression(C=c, max_iter=300).fit(layer, y) for c in (0.1, 1)]
+                best = max(fits, key=lambda probe, i=i: probe.score(dev[0][i], dev[1]))
+                found.append(best.score(final[0][i], final[1]))
+            return found
+
+        return self._kept("probes", measure)
+
+    def speed(self, given: str) -> float:
+        """Tokens a second on the tags' test sentences, in one call and with a cold cache."""
+        embed, text = vectors.embedder(given, self.word2vec), self._examples(POS)[1]
+        embed([["warm"]])
+        start = time.perf_counter()
+        embed([example.tokens for example in text])
+        return sum(len(example.tokens) for example in text) / (time.perf_counter() - start)
+
+    def _run(self, name: str, given: str, options: Options, share: float, recipe: str) -> dict:
+        def measure() -> dict[str, float]:
+            task, test = self._examples(name)
+            count = max(2, round(share * len(task.train)))
+            task = task._replace(train=random.Random(options.seed).sample(task.train, count))
+            least = 1 if self.limit else -(-_LEAST_STEPS // -(-count // options.batch_size))
+            longer = options._replace(epochs=max(options.epochs, least))
+            if recipe:
+                tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
+                weights, softmax = read_with_softmax(DEFAULT)
+                fitted = fit(tasks, weights, softmax, longer, CPU, Settings(), say=len)
+                embed = Model("", fitted.changed or weights, False, Settings()).embed
+                bilms = {"test": Frozen(embed, (example.tokens for example in test), CPU)}
+            else:
+                bilms = {"test": self._frozen(name, given)}
+                bilms |= {"int8": self._frozen(name, INT8)} if (given, share) == (MINI, 1) else {}
+                fitted = fit_heads([task], bilms["test"], longer, say=len)
+            found = {key: evaluate(fitted.heads[0], bilm, test) for key, bilm in bilms.items()}
+            return {"dev": fitted.scores[0], **found}
+
+        return self._kept(repr((name, given, options, float(share), recipe)), measure)
+
+    def _kept(self, key: str, measure: Callable[[], object]) -> Any:
+        file = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+        if not file.exists():
+            result = measure()
+            with whole_or_nothing(file, force=True) as path:
+                path.write_text(json.dumps({"key": key, "result": result}))
+        return json.loads(file.read_text())["result"]
+
+    def _examples(self, name: str) -> tuple[Task, list[Example]]:
+        train, dev, test = (file and self.data / file for file in TASKS[name])
+        task, some = read_task(train, dev), slice(self.limit)
+        return Task(task.kind, task.train[some], task.dev[some]), read_labelled(test)[1][some]
+
+    @functools.lru_cache(maxsize=2)  # noqa: B019
+    def _frozen(self, name: str, given: str) -> Frozen:
+        task, test = self._examples(name)
+        examples = test if given == INT8 else task.train + task.dev + test
+        embed = vectors.embedder(given, self.word2vec)
+        return Frozen(embed, (example.tokens for example in examples), CPU)

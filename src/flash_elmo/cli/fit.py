@@ -1,0 +1,90 @@
+"""Train a tagger or a text classifier on top of a model."""
+
+import argparse
+from pathlib import Path
+
+from ..backends import Settings, usable_device
+from ..sources import read_model, read_with_softmax
+from ..training.export import require_exportable
+from .arguments import (
+    above_zero,
+    add_model_arguments,
+    add_tokenizer_arguments,
+    fraction,
+    positive,
+    raw_language,
+    require_transfer,
+    seed,
+    tokenizer,
+)
+from .terminal import shown
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("train", type=Path, help="tags as .conllu or CoNLL, or classes as .tsv or .csv")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the task's model")
+    add("--dev", type=Path, metavar="FILE", help="chooses the epoch (default: a tenth of TRAIN)")
+    add("--force", action="store_true", help="replace the model in --out")
+    add_model_arguments(parser)
+    add_tokenizer_arguments(parser)
+
+    # The defaults are those of `transfer.options`, which only `run` imports.
+    add = parser.add_argument_group("learning", argument_default=argparse.SUPPRESS).add_argument
+    add("--epochs", type=positive, help="(default: 10)")
+    add("--batch-size", type=positive, help="(default: 32)")
+    add("--learning-rate", type=above_zero, help="of the task model (default: 0.002)")
+    add("--hidden", type=positive, help="of each direction of its BiLSTM (default: 100)")
+    add("--dropout", type=fraction, help="(default: 0.5)")
+    add("--seed", type=seed, help="(default: 0)")
+
+    about = "Without any, the biLM is frozen under a learned mix of its layers."
+    group = parser.add_argument_group("recipes", about, argument_default=argparse.SUPPRESS)
+    add = group.add_argument
+    add("--mix-l2", type=above_zero, metavar="WEIGHT", help="pull the mix towards the average")
+    add("--at-output", action="store_true", help="add a second mix to the BiLSTM's output")
+    add("--fine-tune", action="store_true", help="train the biLM too")
+    add("--ulmfit", action="store_true", help="adapt the biLM, then unfreeze it layer by layer")
+    add("--lm-loss", type=above_zero, metavar="WEIGHT", help="fine-tune with this much of its loss")
+    add("--span-objective", action="store_true", help="first adapt it by predicting phrases")
+    add("--adapt-epochs", type=positive, help="for --ulmfit and --span-objective (default: 2)")
+    add(
+        "--also",
+        type=Path,
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("TRAIN", "DEV"),
+        help="fine-tune on a further task too, with its own mix and head",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    require_transfer()
+    from ..transfer import fitting, saved
+    from ..transfer.options import Options
+    from ..transfer.tasks import read_task
+
+    options = Options(**{name: getattr(args, name) for name in Options._fields if name in args})
+    fine_tunes = options.fine_tunes or args.also
+    if "adapt_epochs" in args and not (options.ulmfit or options.span_objective):
+        raise ValueError("--adapt-epochs has no effect without --ulmfit or --span-objective.")
+    if fine_tunes and args.precision != "fp32":
+        raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
+    if any(len(files) > 2 for files in args.also):
+        raise ValueError("--also takes one training file, and perhaps its development file.")
+    saved.require_free(args.out, args.force)
+    files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
+    tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
+    if fine_tunes or options.span_objective:
+        weights, softmax = read_with_softmax(args.model)
+        require_exportable(weights)
+    else:
+        weights, softmax = read_model(args.model), None
+    place = usable_device(args.device), Settings(args.precision)
+    fitted = fitting.fit(tasks, weights, softmax, options, *place)
+    saved.save(args.out, fitted, args.model, weights, raw_language(args), args.force)
+    for (train, _), task, score in zip(files, tasks, fitted.scores, strict=True):
+        held = f"{len(task.dev):,} development examples"
+        print(f"{shown(str(train))}: {task.metric} {100 * score:.2f} on {held}")
+    return 0

@@ -1,0 +1,85 @@
+"""The biLM under the heads: frozen, or with gradients. Each gives (layers, tokens, width)."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends import training_backend
+from ..characters import speller
+from ..engine import TrainableEncoder, TrainableStack
+from ..engine.self_check import self_check
+from ..engine.sentences import END, START, from_tokens
+from ..kernel_module import parameter
+from ..softmax import Softmax
+from ..training.corpus import Corpus
+from ..training.initial import class_counts, softmax_for
+from ..training.recipe import Recipe
+from ..training.sampled_softmax import IGNORED, draw_sample, sampled_loss, sampling_chances
+from ..weights import Weights, map_tensors, tensors_of
+from .head import Batch
+
+Embed = Callable[[Batch], list[np.ndarray]]
+
+
+class Frozen:
+    """Embeds each distinct sentence once, and holds its vectors."""
+
+    def __init__(self, embed: Embed, sentences: Iterable[list[str]], device: torch.device) -> None:
+        distinct = list(dict.fromkeys(map(tuple, sentences)))
+        self._known = dict(zip(distinct, embed(list(map(list, distinct))), strict=True))
+        self._device = device
+
+    def __call__(self, batch: Batch) -> Tensor:
+        arrays = [self._known[tuple(tokens)] for tokens in batch]
+        return torch.from_numpy(np.concatenate(arrays, axis=1)).to(self._device)
+
+
+class Tunable:
+    """Every sentence starts from a zero state, as with `load()`."""
+
+    def __init__(
+        self, weights: Weights, softmax: Softmax | None, corpus: Corpus, device: torch.device
+    ) -> None:
+        self.has_new_softmax, usual = softmax is None, Recipe()
+        width = len(weights.encoder.projection.bias)
+        softmax = softmax_for(corpus, usual.vocabulary, width, softmax)
+        self.weights, self.softmax = map_tensors(
+            lambda tensor: parameter(tensor.to(device), True), (weights, softmax)
+        )
+        backend = training_backend(device)
+        self_check(backend, needs_grad=True)
+        self._encoder = TrainableEncoder(backend, self.weights.encoder)
+        self._stack = TrainableStack(backend, self.weights.stack)
+        self._chances = sampling_chances(class_counts(corpus, softmax.vocabulary), usual.samples)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        return self.read(batch)[0]
+
+    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The layers of the tokens, and the top layer of the tokens and the marks."""
+        words, sentences = from_tokens(batch, speller(self.weights.encoder))
+        layers, _ = self._stack.run(self._encoder(words), sentences.marked(), self._stack.zero)
+        return sentences.unmarked(layers), layers[-1]
+
+    def from_the_top(self) -> list[list[Tensor]]:
+        """Each LSTM layer's parameters, and last the character encoder's."""
+        return [*map(tensors_of, self.weights.stack.layers[::-1]), tensors_of(self.weights.encoder)]
+
+    def marked_ids(self, batch: Batch) -> np.ndarray:
+        ids = self.softmax.vocabulary.ids
+        return np.concatenate([np.r_[START, ids(tokens), END] for tokens in batch])
+
+    def word_loss(self, states: Tensor, targets: np.ndarray, rng: np.random.Generator) -> Tensor:
+        weight, bias, _ = self.softmax
+        total = sampled_loss(states, targets, weight, bias, draw_sample(self._chances, rng))
+        return total / int(np.count_nonzero(targets != IGNORED))
+
+    def language_loss(self, batch: Batch, top: Tensor, rng: np.random.Generator) -> Tensor:
+        """The mean over both directions' predictions, given `read`'s top layer."""
+        ids, (forward, backward) = self.marked_ids(batch), top.chunk(2, dim=1)
+        following = np.where(ids[1:] == START, IGNORED, ids[1:])
+        preceding = np.where(ids[:-1] == END, IGNORED, ids[:-1])
+        states = torch.cat([forward[:-1], backward[1:]])
+        return self.word_loss(states, np.concatenate([following, preceding]), rng)

@@ -1,0 +1,152 @@
+"""The recipes, each a choice of what the loop trains and on what loss."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends import Settings
+from ..model import Model
+from ..softmax import Softmax
+from ..training.corpus import read_corpus
+from ..weights import Weights, map_tensors, tensors_of
+from .bilms import Frozen, Tunable
+from .head import Batch, Head, Shape
+from .labelled import Example
+from .loop import Group, epochs_of, shuffled_batches
+from .options import Options
+from .spans import SpanPredictor, choose_spans
+from .tasks import Task, entities, score
+from .ulmfit import layered
+
+Layers = Callable[[Batch], Tensor]
+Say = Callable[[str], object]
+_BILM_SLOWER = 10  # than the heads, when it is fine-tuned without ULMFiT
+_TOKENS_AT_ONCE = 8192  # with their padding, when predicting
+
+
+class Fitted(NamedTuple):
+    heads: list[Head]
+    scores: list[float]  # on each task's development set
+    changed: Weights | None = None  # the biLM, unless it is the one that was given
+
+
+def fit(
+    tasks: list[Task],
+    weights: Weights,
+    softmax: Softmax | None,
+    options: Options,
+    device: torch.device,
+    settings: Settings,
+    say: Say = print,
+) -> Fitted:
+    changed = None
+    if options.fine_tunes or options.span_objective or len(tasks) > 1:
+        with tempfile.TemporaryDirectory() as folder:
+            text = (example.tokens for task in tasks for example in task.train)
+            bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device)
+        if options.ulmfit or options.span_objective:
+            _adapt(bilm, tasks, options, say)
+        # These share their memory with the parameters, and so follow them.
+        weights = changed = map_tensors(Tensor.detach, bilm.weights)
+        if options.fine_tunes or len(tasks) > 1:
+            return fit_heads(tasks, bilm, options, say)._replace(changed=changed)
+    model = Model("", map_tensors(lambda x: x.to(device), weights), False, settings)
+    text = (example.tokens for task in tasks for example in task.train + task.dev)
+    frozen = Frozen(model.embed, text, device)
+    return fit_heads(tasks, frozen, options, say)._replace(changed=changed)
+
+
+def fit_heads(tasks: list[Task], bilm: Layers, options: Options, say: Say = print) -> Fitted:
+    """Train a head for each task, and keep the epoch with the best mean development score."""
+    torch.manual_seed(options.seed)
+    rng, like = np.random.default_rng(options.seed), bilm([tasks[0].train[0].tokens])
+    sizes = len(like), like.shape[2], options.hidden, options.at_output, options.ulmfit
+    shapes = (Shape(task.kind, task.labels(), task.words(), *sizes) for task in tasks)
+    heads = [Head(shape, options.dropout).to(like.device) for shape in shapes]
+    groups = _groups([p for head in heads for p in head.parameters()], bilm, options)
+
+    def loss(numbered: tuple[int, list[Example]]) -> Tensor:
+        head, examples = heads[numbered[0]].train(), numbered[1]
+        batch, extra = [example.tokens for example in examples], options.mix_l2 * head.mix_penalty()
+        if not options.lm_loss:
+            return head.loss(examples, bilm(batch)) + extra
+        assert isinstance(bilm, Tunable)
+        layers, top = bilm.read(batch)
+        extra = extra + options.lm_loss * bilm.language_loss(batch, top, rng)
+        return head.loss(examples, layers) + extra
+
+    def batches() -> list[tuple[int, list[Example]]]:
+        return shuffled_batches([task.train for task in tasks], options.batch_size, rng)
+
+    parameters, best, kept = [p for group in groups for p in group.parameters], [-1.0], []
+    for epoch, mean in enumerate(epochs_of(groups, options.epochs, batches, loss), start=1):
+        scores = [evaluate(head, bilm, task.dev) for head, task in zip(heads, tasks, strict=True)]
+        found = ", ".join(f"{t.metric} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True))
+        say(f"epoch {epoch}: loss {mean:.3f}, development {found}")
+        if fmean(scores) >= fmean(best):
+            best, kept = scores, [parameter.detach().clone() for parameter in parameters]
+    for parameter, value in zip(parameters, kept, strict=True):
+        parameter.detach().copy_(value)
+    return Fitted(heads, best)
+
+
+def evaluate(head: Head, bilm: Layers, examples: list[Example]) -> float:
+    return score(head.shape.kind, examples, predict(head, bilm, [x.tokens for x in examples]))
+
+
+@torch.no_grad()
+def predict(head: Head, bilm: Layers, sentences: Batch) -> list[list[str]]:
+    found: list[list[str]] = [[] for _ in sentences]
+    order = sorted((i for i, x in enumerate(sentences) if x), key=lambda i: len(sentences[i]))
+    while order:
+        count = max(1, _TOKENS_AT_ONCE // len(sentences[order[-1]]))
+        numbers = [order.pop() for _ in order[-count:]]
+        batch = [sentences[i] for i in numbers]
+        for i, labels in zip(numbers, head.eval().predict(batch, bilm(batch)), strict=True):
+            found[i] = labels
+    return found
+
+
+def _groups(top: list[Tensor], bilm: Layers, options: Options) -> list[Group]:
+    peak, layers = options.learning_rate, [top]
+    if isinstance(bilm, Tunable):
+        layers = [top + tensors_of(bilm.softmax), *bilm.from_the_top()]
+    if options.ulmfit:  # gradual unfreezing: one more layer in each epoch
+        return layered(layers, peak, options.epochs, list(range(len(layers))))
+    below = [Group(layer, lambda _: peak / _BILM_SLOWER) for layer in layers[1:]]
+    return [Group(layers[0], lambda _: peak), *below]
+
+
+def _adapt(bilm: Tunable, tasks: list[Task], options: Options, say: Say) -> None:
+    """Train the language model on the tasks' own text, with the span objective if asked."""
+    torch.manual_seed(options.seed)
+    rng, epochs = np.random.default_rng(options.seed), options.adapt_epochs
+    like = bilm.softmax.weight
+    predictor = SpanPredictor(like.shape[1]).to(like.device)
+    layers = [[*tensors_of(bilm.softmax), *predictor.parameters()], *bilm.from_the_top()]
+    # A new softmax's first gradients would only damage the layers below.
+    thawed_at = [0.0] + [epochs / 5 * bilm.has_new_softmax] * (len(layers) - 1)
+
+    def loss(numbered: tuple[int, list[Example]]) -> Tensor:
+        kind, examples = tasks[numbered[0]].kind, numbered[1]
+        batch = [example.tokens for example in examples]
+        _, top = bilm.read(batch)
+        value = bilm.language_loss(batch, top, rng)
+        if options.span_objective:
+            spans = [choose_spans(len(x.tokens), entities(kind, x), rng) for x in examples]
+            states, places = predictor(top, list(map(len, batch)), spans)
+            value = value + bilm.word_loss(states, bilm.marked_ids(batch)[places], rng)
+        return value
+
+    def batches() -> list[tuple[int, list[Example]]]:
+        return shuffled_batches([task.train for task in tasks], options.batch_size, rng)
+
+    groups = layered(layers, options.learning_rate, epochs, thawed_at)
+    for epoch, mean in enumerate(epochs_of(groups, epochs, batches, loss), start=1):
+        say(f"adapting, epoch {epoch}: loss {mean:.3f}")

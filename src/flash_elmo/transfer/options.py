@@ -1,0 +1,23 @@
+"""What `flash-elmo fit` can be asked for."""
+
+from typing import NamedTuple
+
+
+class Options(NamedTuple):
+    epochs: int = 10
+    batch_size: int = 32
+    learning_rate: float = 2e-3
+    hidden: int = 100
+    dropout: float = 0.5
+    seed: int = 0
+    mix_l2: float = 0
+    at_output: bool = False
+    fine_tune: bool = False
+    ulmfit: bool = False
+    lm_loss: float = 0
+    span_objective: bool = False
+    adapt_epochs: int = 2
+
+    @property
+    def fine_tunes(self) -> bool:
+        return self.fine_tune or self.ulmfit or self.lm_loss > 0

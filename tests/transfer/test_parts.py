@@ -1,0 +1,106 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flash_elmo import load
+from flash_elmo.backends import Settings
+from flash_elmo.language_model import LanguageModel
+from flash_elmo.sources import read_with_softmax
+from flash_elmo.training.corpus import read_corpus
+from flash_elmo.transfer.bilms import Frozen, Tunable
+from flash_elmo.transfer.crf import Crf
+from flash_elmo.transfer.head import Head, Shape
+from flash_elmo.transfer.labelled import CLASSES, TAGS, Example
+from flash_elmo.transfer.loop import shuffled_batches
+from flash_elmo.transfer.spans import SpanPredictor, choose_spans
+from flash_elmo.transfer.ulmfit import layered
+from tests.helpers import assert_close, randn
+
+CPU = torch.device("cpu")
+BATCH = [["The", "owl", "hooted", "."], ["cow"], ["The", "yak"]]
+
+
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(0, 99))
+def test_the_crf_agrees_with_trying_every_path(lengths, seed):
+    crf, mask = Crf(3), torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    crf.load_state_dict(
+        {k: randn(*x.shape, seed=seed + len(k)) for k, x in crf.state_dict().items()}
+    )
+    scores, tags = randn(*mask.shape, 3, seed=seed), (randn(*mask.shape) * 9).long() % 3
+    losses, best = crf.loss(scores, tags, mask), crf.best(scores, mask)
+    for row, length in enumerate(lengths):
+        paths = list(itertools.product(range(3), repeat=length))
+        totals = torch.stack(
+            [
+                crf.first[path[0]]
+                + scores[row, range(length), path].sum()
+                + sum(crf.transitions[pair] for pair in itertools.pairwise(path))
+                + crf.last[path[-1]]
+                for path in paths
+            ]
+        )
+        assert tuple(best[row, :length].tolist()) == paths[totals.argmax()]
+        own = paths.index(tuple(tags[row, :length].tolist()))
+        assert_close(losses[row], -totals.log_softmax(0)[own])
+
+
+@pytest.mark.parametrize("kind", [CLASSES, TAGS])
+def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
+    head = Head(Shape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
+    layers = randn(3, 7, 4)
+    together, _ = head(BATCH, layers)
+    for row, tokens, own in zip(together, BATCH, layers.split([4, 1, 2], dim=1), strict=True):
+        alone = head([tokens], own)[0][0]
+        assert_close(row[: len(alone)], alone)
+
+
+def test_a_tag_depends_on_both_sides():
+    head, layers = Head(Shape(TAGS, ["a", "b"], [], 1, 4, 5, False, False)), randn(1, 7, 4)
+    head(BATCH, layers.requires_grad_())[0][0, 1, 0].backward()
+    assert layers.grad[0].any(dim=1).tolist() == [True] * 4 + [False] * 3
+
+
+def test_the_tunable_bilm_starts_as_the_frozen_one_and_has_its_loss(toy, tmp_path):
+    known = BATCH[:2]
+    bilm = Tunable(*read_with_softmax(toy), read_corpus(known, tmp_path), CPU)
+    layers, top = bilm.read(known)
+    assert_close(layers, Frozen(load(toy).embed, known, CPU)(known))
+    total = LanguageModel.load(toy, CPU, False, Settings()).total(known)
+    wanted = -(total.forward + total.backward) / 2 / total.predictions
+    assert bilm.language_loss(known, top, np.random.default_rng(0)).item() == pytest.approx(
+        wanted, abs=1e-4
+    )
+
+
+def test_a_span_is_predicted_from_its_two_neighbours_alone():
+    top = randn(6 + 7, 2 * 3).requires_grad_()
+    states, places = SpanPredictor(3)(top, [4, 5], [[], [range(1, 3)]])
+    assert places.tolist() == [8, 9] and not states[0].equal(states[1])
+    states.sum().backward()
+    assert top.grad.unflatten(1, (2, 3)).any(dim=2).nonzero().tolist() == [[7, 0], [10, 1]]
+
+
+@given(st.integers(1, 30), st.integers(0, 99))
+def test_spans_are_the_entities_and_phrases_inside_the_sentence(length, seed):
+    first, *rest = choose_spans(length, [range(length)], np.random.default_rng(seed))
+    assert first == range(length) and rest
+    assert all(0 <= span.start < span.stop <= length for span in rest)
+
+
+def test_the_rates_of_ulmfit():
+    top, middle, low = (group.rate for group in layered([[], [], []], 1, 10, [0, 1, 2]))
+    assert [top(done) for done in (0, 1, 5.5, 10)] == pytest.approx([1 / 32, 1, 33 / 64, 1 / 32])
+    assert (middle(0.9), middle(1), low(1.9)) == pytest.approx((0, 1 / 2.6, 0))
+    assert low(2) == pytest.approx(top(2) / 2.6**2)
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=3), st.integers(1, 5))
+def test_an_epoch_has_every_example_of_every_task_once(counts, size):
+    tasks = [[Example(["a"] * (i % 7), [], [n, i]) for i in range(c)] for n, c in enumerate(counts)]
+    batches = shuffled_batches(tasks, size, np.random.default_rng(0))
+    assert all(len(some) <= size and x.lines[0] == n for n, some in batches for x in some)
+    assert sorted(x for _, some in batches for x in some) == sorted(itertools.chain(*tasks))
