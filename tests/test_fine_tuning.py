@@ -5,6 +5,7 @@ import warnings
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from flash_elmo import Elmo, batch_to_ids, seeded
@@ -104,6 +105,13 @@ def test_a_step_between_forward_and_backward_is_refused(odd):
         value.backward()
 
 
+def test_a_nan_that_the_maximum_could_hide_is_refused(odd):
+    model = pair(odd)[0]
+    model._elmo_lstm._token_embedder._char_embedding_weights.data[1 + ord("a")] = torch.nan
+    with pytest.raises(ValueError, match="NaN"):
+        loss(model, CALLS[0])
+
+
 def test_second_derivatives_take_the_reference_and_say_so(odd):
     def penalise(model):
         grads = torch.autograd.grad(loss(model, CALLS[1]), model.parameters(), create_graph=True)
@@ -114,6 +122,26 @@ def test_second_derivatives_take_the_reference_and_say_so(odd):
         penalise(ours)
     penalise(exact)
     assert_same_gradients(ours, exact)
+
+
+def batched_gradients(model):
+    sums = model(CALLS[1])["elmo_representations"][0].sum((1, 2))
+    return torch.autograd.grad(sums, model.parameters(), torch.eye(2), is_grads_batched=True)
+
+
+def forward_derivative(model):
+    with forward_ad.dual_level():
+        duals = {n: forward_ad.make_dual(p, p.detach()) for n, p in model.named_parameters()}
+        out = torch.func.functional_call(model, duals, CALLS[1])["elmo_representations"][0]
+        return [forward_ad.unpack_dual(out).tangent]
+
+
+@pytest.mark.parametrize("way", [batched_gradients, forward_derivative])
+def test_other_derivatives_take_the_reference_and_say_so(odd, monkeypatch, way):
+    monkeypatch.setattr("flash_elmo.backends._warned", set())
+    with pytest.warns(UserWarning, match="no kernels for"):
+        ours = way(Elmo(*odd, 1, requires_grad=True, dropout=0))
+    assert compare_gradients(ours, way(pair(odd)[1]), "fp32").ok
 
 
 @pytest.mark.parametrize("way", ["checkpoint", "autocast", "compile"])

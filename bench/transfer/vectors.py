@@ -1,6 +1,7 @@
 """What the task models are given. Each makes (layers, tokens, width) for every sentence."""
 
 import functools
+import sys
 import zlib
 from itertools import chain, islice
 from pathlib import Path
@@ -67,10 +68,13 @@ def _looked_up(file: Path) -> Embed:
 
 def _distilbert() -> Embed:
     """Every layer, and for each word its first piece."""
+    # transformers would take this repository's kernels/ for the package of that name.
+    sys.modules["kernels"] = None
     from transformers import AutoModel, AutoTokenizer
 
     name = "distilbert/distilbert-base-uncased"
-    model, tokenizer = AutoModel.from_pretrained(name).eval(), AutoTokenizer.from_pretrained(name)
+    model = AutoModel.from_pretrained(name, use_kernels=False).eval()
+    tokenizer = AutoTokenizer.from_pretrained(name)
     encode = functools.partial(
         tokenizer, is_split_into_words=True, padding=True, truncation=True, return_tensors="pt"
     )

@@ -56,20 +56,27 @@ class _Apply(torch.autograd.Function):
         saved = ctx.saved_tensors
         given, (out, *kept) = saved[: ctx.given], saved[ctx.given :]
         with torch.autocast(out.device.type, enabled=False):
-            if torch.is_grad_enabled():
-                return None, *_differentiable(ctx.operation, given, grads)
+            if torch.is_grad_enabled() or any(map(_is_batched, grads)):
+                return None, *_by_reference(ctx.operation, given, grads)
             return None, *ctx.operation.backward(given, out, kept, grads)
 
 
-def _differentiable(operation: Any, given: Tensors, grads: Tensors) -> Sequence[Tensor | None]:
+def _is_batched(grad: Tensor) -> bool:
+    functorch: Any = torch._C._functorch
+    return functorch.is_legacy_batchedtensor(grad) or functorch.is_batchedtensor(grad)
+
+
+def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Sequence[Tensor | None]:
     warnings.warn(
-        "flash-elmo has no kernels for create_graph=True, so the slower plain torch reference "
-        'runs. Pass backend="reference" to choose it without this warning.',
+        "flash-elmo has no kernels for create_graph=True or batched gradients, so the slower plain "
+        'torch reference runs. Pass backend="reference" to choose it without this warning.',
         stacklevel=1,
     )
-    own = [x.view_as(x).requires_grad_() for x in given]  # so that none is reached through another
-    outs = operation.reference(own)
-    return torch.autograd.grad(outs, own, grads, create_graph=True, allow_unused=True)
+    with torch.enable_grad():
+        own = [x.view_as(x).requires_grad_() for x in given]  # so none is reached through another
+        outs = operation.reference(own)
+    again = torch.is_grad_enabled()
+    return torch.autograd.grad(outs, own, grads, create_graph=again, allow_unused=True)
 
 
 class _CharConv(NamedTuple):

@@ -85,13 +85,15 @@ class KernelModule(nn.Module):
         backend = choose(self._settings, device, dtype, needs_grad)
         if backend is None or needs_grad:
             _packed.pop(self, None)  # some optimisers step through `.data`
-            return make(backend, map_tensors(_widened, weights()), self._settings, needs_grad)
+            given = weights() if backend is None else map_tensors(_finite, weights())
+            return make(backend, map_tensors(_widened, given), self._settings, needs_grad)
         context = backend.name, self._settings, context
         known = _packed.get(self)
         if known is None or not known[0].matches(parameters, context):
             del known
             _packed.pop(self, None)
-            engine = make(backend, map_tensors(_finite, weights()), self._settings, False)
+            given = map_tensors(lambda tensor: _finite(tensor).detach(), weights())
+            engine = make(backend, given, self._settings, False)
             known = _packed[self] = _Fingerprint(parameters, context), engine
         return known[1]
 
@@ -103,8 +105,7 @@ def _widened(tensor: Tensor) -> Tensor:
 
 def _finite(tensor: Tensor) -> Tensor:
     """A maximum or a rounding inside a kernel could hide a NaN."""
-    tensor = tensor.detach()
-    if not tensor.sum(dtype=torch.float32).isfinite():
+    if not tensor.detach().sum(dtype=torch.float32).isfinite():
         raise ValueError("The biLM's parameters hold NaN or infinity.")
     return tensor
 

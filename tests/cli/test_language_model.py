@@ -1,6 +1,7 @@
 """`score` and `fill`."""
 
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -78,11 +79,12 @@ def test_raw_text_and_a_zipped_model(toy, tmp_path, capsys):
     assert plain_scores(toy, SENTENCES[0]) == numbers(row)
 
 
-def test_a_reader_that_leaves_early_is_no_error(toy, tmp_path):
-    text = write_text(tmp_path / "text", TEXT * 200)
+def test_a_pipe_gets_utf8_and_may_close_early(toy, tmp_path):
+    text = write_text(tmp_path / "text", [["猫"], *TEXT * 200])
     command = [sys.executable, "-m", "flash_elmo", "score", text, "--model", toy]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        process.stdout.readline()
+    pipe, env = subprocess.PIPE, os.environ | {"PYTHONIOENCODING": "ascii"}
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, env=env) as process:
+        assert process.stdout.readline().decode().split()[-1] == "猫"
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 

@@ -89,6 +89,11 @@ def test_a_corpus_as_users_save_it(tmp_path):
     )
 
 
+def test_raw_text(tmp_path):
+    trained(tmp_path / "out", *prepare(tmp_path, [["Oh,", "no!"]] * 2), "--tokenize")
+    assert (tmp_path / "out/vocab.txt").read_text().split()[3:] == ["Oh", ",", "no", "!"]
+
+
 def test_adapting_keeps_the_words_and_adds_new_ones(toy, tmp_path):
     text = toy_language(1200, noises=NEW_NOISES)
     trained(tmp_path / "out", prepare(tmp_path, text)[0], "--from", toy)

@@ -36,6 +36,7 @@ def read(path):
         ("a.tsv", 'label\ttext\nx\t""" a , b """\ny z\tc\n'),
         ("a.tsv", '"label"\t"text"\n"x"\t""" a , b """\n"y z"\t"c"\n'),
         ("a.csv", 'label,text\nx,""" a ,\n b """\n,\ny z, "c"'),
+        ("a.csv", 'label\ttext\nx\t""" a , b """\ny z\tc'),
         ("a.csv", 'id;label;text\r\n1;x;""" a , b """\r\n2;y z;c\r\n'),
     ],
 )

@@ -80,6 +80,8 @@ def choose(
         precision = _SIXTEEN_BITS.get(dtype, precision)
     if needs_grad and device.type == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
+    elif needs_grad and torch.autograd.forward_ad._current_level >= 0:
+        obstacle = "forward-mode derivatives"
     elif dtype == torch.float64:
         obstacle = "float64"
     elif _DEVICE_TYPES.get(settings.backend, device.type) != device.type:

@@ -1,6 +1,7 @@
 """The `flash-elmo` command."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         about = command.__doc__
         command.add_arguments(commands.add_parser(name, help=about, description=about))
     args = parser.parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # text goes out as it came in, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     # Leaving by an exception lets a half-written output be removed.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:

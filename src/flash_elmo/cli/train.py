@@ -1,6 +1,8 @@
-"""Train a model on tokenised text, or adapt one to it."""
+"""Train a model on your text, or adapt one to it."""
 
 import argparse
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from ..training.initial import fresh_weights
 from ..training.recipe import Recipe
 from ..training.run import Run
 from ..training.team import join_team
-from .arguments import above_zero, fraction, positive, seed
+from .arguments import above_zero, add_tokenizer_arguments, fraction, positive, seed, tokenizer
 
 _MINI = seeded.Shape(384, 192, 1, filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)))
 _SIZES = {"mini": _MINI, **seeded.PUBLISHED}
@@ -23,7 +25,7 @@ _ADAPTING_RATE = 1e-3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, usual = parser.add_argument, Recipe()
-    add("corpus", type=Path, nargs="+", help="one tokenised sentence a line, perhaps gzipped")
+    add("corpus", type=Path, nargs="+", help="one sentence a line, perhaps gzipped")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
     add(
         "--heldout",
@@ -32,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="text to measure on (default: a sample that is kept out of the corpus)",
     )
     add("--device", default="cpu", help="a torch device (default: cpu)")
+    add_tokenizer_arguments(parser)
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--size", help=f"{', '.join(_SIZES)} or an options.json (default: mini)")
@@ -81,26 +84,29 @@ def _train(args: argparse.Namespace) -> None:
     if args.learning_rate is None:
         args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
     recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
-    held_out = _held_out(args.heldout, args.corpus)
+    read = partial(read_sentences, tokenize=tokenizer(args))
+    held_out = _held_out(args.heldout, args.corpus, read)
     if adapting:
         if Path(args.start).expanduser().resolve() == args.out.resolve():
             raise ValueError(f"A resumed run reads {args.start} again. Give another --out.")
         weights, softmax = read_with_softmax(args.start)
     else:
         weights, softmax = fresh_weights(_options(args.size or "mini"), recipe.seed), None
-    sentences = filter(None, chain.from_iterable(map(read_sentences, args.corpus)))
+    sentences = filter(None, chain.from_iterable(map(read, args.corpus)))
     with join_team(args.device) as team:
         saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force
         job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
         job.train(weights, softmax, sentences, held_out)
 
 
-def _held_out(file: Path | None, corpus: list[Path]) -> list[list[str]] | None:
+def _held_out(
+    file: Path | None, corpus: list[Path], read: Callable[[Path], Iterator[list[str]]]
+) -> list[list[str]] | None:
     if file is None:
         return None
     if file.resolve() in [part.resolve() for part in corpus]:
         raise ValueError(f"{file} is in the corpus too, so it is not held out.")
-    sentences = list(filter(None, read_sentences(file)))
+    sentences = list(filter(None, read(file)))
     if not sentences:
         raise ValueError(f"{file} has no tokens.")
     return sentences

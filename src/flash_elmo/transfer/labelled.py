@@ -134,7 +134,7 @@ def _tsv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 def _csv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
     lines = (line for _, line in read_lines(path, strip=False))
     header = next(lines, "")
-    delimiter = ";" if ";" in header and "," not in header else ","  # as Excel saves it in Europe
+    delimiter = max(",;\t", key=header.count)  # Excel saves semicolons in much of Europe
     rows = csv.reader(
         chain([header], lines), delimiter=delimiter, skipinitialspace=True, strict=True
     )
