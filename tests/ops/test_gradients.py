@@ -7,16 +7,34 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
 
 from flash_elmo import gradients, reference
 from flash_elmo.characters import word_ids
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.stack import ReferenceStack
 from flash_elmo.engine.trainable import TrainableStack
-from flash_elmo.tolerance import compare_gradients
+from flash_elmo.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
 from flash_elmo.weights import map_tensors, tensors_of
 from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import conv_weights, highway_weights, stack_weights
+
+
+class RoundedProducts(TorchFunctionMode):
+    """Rounds both sides of each product as a GPU precision does, and leaves gradients alone.
+
+    The reference then clips the same values and picks the same windows as the kernels. Otherwise,
+    on inputs this small, one value on the other side of a clip would outweigh all the arithmetic.
+    """
+
+    def __init__(self, precision):
+        super().__init__()
+        self.dtype = {"fp32": torch.float64, "bf16": torch.bfloat16}.get(precision, torch.half)
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if function.__name__ in ("matmul", "conv1d"):
+            args = *(x + (x.to(self.dtype) - x).detach() for x in args[:2]), *args[2:]
+        return function(*args, **kwargs or {})
 
 
 def results_and_gradients(function, given):
@@ -28,12 +46,13 @@ def results_and_gradients(function, given):
 
 def check(backend, ours, theirs, *given):
     outs, found = results_and_gradients(ours, on(backend, given))
-    wanted_outs, wanted = results_and_gradients(theirs, exact(given))
+    with RoundedProducts(backend.precision):
+        wanted_outs, wanted = results_and_gradients(theirs, exact(given))
     for out, wanted_out in zip(outs, wanted_outs, strict=True):
         assert_within(out, wanted_out, backend.precision)
     assert [x.shape for x in found] == [x.shape for x in wanted]
     error = compare_gradients(found, wanted, backend.precision)
-    assert error.ok, error
+    assert error.relative <= RELATIVE_LIMITS.get(backend.precision, FP32_LIMIT), error
     return found
 
 
