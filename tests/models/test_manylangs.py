@@ -77,6 +77,17 @@ def test_commands(tmp_path):
     assert main(["validate", "--model", model, "--max-tokens", "30"]) == 0
 
 
+def test_it_takes_a_task_model_but_cannot_be_trained(tmp_path, capsys):
+    table = tmp_path / "a.tsv"
+    table.write_text("label\ttext\nx\ta b\ny\tc\n")
+    fit = ["fit", str(table), "--model", str(GOLDEN), "--epochs", "1"]
+    assert main([*fit, "--out", str(tmp_path / "frozen")]) == 0
+    assert main(["predict", str(tmp_path / "frozen"), str(table)]) == 0
+    for command in ([*fit, "--ulmfit"], ["train", str(table), "--from", str(GOLDEN)]):
+        assert main([*command, "--out", str(tmp_path / "out")]) == 2
+        assert "ELMoForManyLangs model cannot be trained" in capsys.readouterr().err
+
+
 def test_pickle():
     assert_close(pickle.loads(pickle.dumps(load(GOLDEN))).embed(CALLS[0]), outputs()[:3])
 

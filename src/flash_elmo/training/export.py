@@ -20,7 +20,7 @@ FILES = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
 
 def require_exportable(weights: Weights) -> None:
     if weights.encoder.lexicon is not None:
-        raise ValueError("An ELMoForManyLangs model cannot be trained: its layout is not written.")
+        raise ValueError("An ELMoForManyLangs model cannot be trained. Use it frozen, or another.")
 
 
 def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype) -> None:
