@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from . import reference
-from .backends.backward import BackwardKernels, Kept
+from .backends.backward import BackwardKernels, Kept, LstmGradients
 from .reference import State
 from .weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
 
@@ -133,18 +133,20 @@ class _Lstm(NamedTuple):
         h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
         found = self.kernels.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
         index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
+        # A step's memory peaks here, so each large temporary goes as soon as it has been used.
+        gates, grad_projections = found.gates, self._projection_gradients(found)
+        del found
         grad_inputs, grad_weights = [], []
         for d, (x, cell) in enumerate(zip(given[:2], self.cells, strict=True)):
-            gates = by_input = found.gates[d]
+            by_input = gates[d]
             if self.rows is not None:
-                by_input = gates.new_zeros(len(x), gates.shape[1]).index_add_(0, index[d], gates)
+                by_input = x.new_zeros(len(x), gates.shape[2]).index_add_(0, index[d], gates[d])
             grad_inputs.append(by_input @ cell.input.T)
-            grad_weights += [
-                _weight_gradient(cell.input, x, by_input),
-                _weight_gradient(cell.recurrent, torch.cat([h[d], out[d]])[earlier], gates),
-                by_input.sum(0),
-                _weight_gradient(cell.projection, found.unprojected[d], found.projected[d]),
-            ]
+            grad_input, grad_bias = _weight_gradient(cell.input, x, by_input), by_input.sum(0)
+            del by_input
+            before = torch.cat([h[d], out[d]])[earlier]
+            grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
+            grad_weights += [grad_input, grad_recurrent, grad_bias, grad_projections[d]]
         return *grad_inputs, *grad_state, *grad_weights
 
     def reference(self, given: Tensors) -> Tensors:
@@ -159,6 +161,10 @@ class _Lstm(NamedTuple):
                 outs.append(new[0])
             directions.append((torch.cat(outs), h, c))
         return [torch.stack(both) for both in zip(*directions, strict=True)]
+
+    def _projection_gradients(self, found: LstmGradients) -> list[Tensor]:
+        sides = zip(self.cells, found.unprojected, found.projected, strict=True)
+        return [_weight_gradient(cell.projection, x, grad) for cell, x, grad in sides]
 
     def _index(self) -> Tensor:
         if self.rows is None:
