@@ -11,7 +11,6 @@ from torch import Tensor
 
 from .backends import Settings
 from .batches import groups_of
-from .engine.sentences import END, START
 from .model import SENTENCES_AT_ONCE, Model
 from .softmax import SPECIAL, UNKNOWN, Softmax
 from .softmax_files import SOFTMAX
@@ -86,7 +85,7 @@ class LanguageModel(NamedTuple):
 
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
         forward, backward = self._top_states(batch)
-        ids = np.concatenate([np.r_[START, self.softmax.vocabulary.ids(s), END] for s in batch])
+        ids = self.softmax.vocabulary.marked_ids(batch)
         targets = torch.from_numpy(ids).to(forward.device)
         ahead = self._log_probabilities(forward[:-1], targets[1:])
         behind = self._log_probabilities(backward[1:], targets[:-1])

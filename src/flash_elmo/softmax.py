@@ -7,6 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from .characters import MARKS
+from .engine.sentences import END, START
 
 SPECIAL = (*map(str, MARKS), "<UNK>")  # the first words of every vocabulary
 UNKNOWN = 2
@@ -22,6 +23,10 @@ class Vocabulary:
 
     def ids(self, words: Iterable[str]) -> np.ndarray:
         return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int64)
+
+    def marked_ids(self, sentences: Iterable[list[str]]) -> np.ndarray:
+        """The sentences end to end, each between its marks."""
+        return np.concatenate([np.r_[START, self.ids(tokens), END] for tokens in sentences])
 
 
 class Softmax(NamedTuple):

@@ -25,18 +25,19 @@ class Batch(NamedTuple):
 class Network(nn.Module):
     def __init__(self, backend: Backend, weights: Weights, softmax: Softmax) -> None:
         super().__init__()
-        self.backend = backend
         self.weights, self.softmax = map_tensors(
             lambda tensor: parameter(tensor.to(backend.device), True), (weights, softmax)
         )
         self.body = nn.ParameterList(tensors_of(self.weights))
         self.head = nn.ParameterList(tensors_of(self.softmax))
+        self.encoder = TrainableEncoder(backend, self.weights.encoder)
+        self.stack = TrainableStack(backend, self.weights.stack)
 
     def forward(self, batch: Batch, state: State) -> tuple[Tensor, State]:
         """The summed loss and the next state, which is (layers, 2, rows, size)."""
         _, steps, rows = batch.inputs.shape
-        vectors = TrainableEncoder(self.backend, self.weights.encoder)(batch.words)
-        layers, (h, c) = TrainableStack(self.backend, self.weights.stack).steps(
+        vectors = self.encoder(batch.words)
+        layers, (h, c) = self.stack.steps(
             vectors,
             batch.inputs.reshape(2, -1),
             np.full(steps, rows, np.int64),

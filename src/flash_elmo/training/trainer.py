@@ -3,7 +3,6 @@
 from typing import Any
 
 from ..backends import training_backend
-from ..engine import TrainableStack
 from ..engine.self_check import self_check
 from ..softmax import Softmax
 from ..weights import Weights
@@ -31,7 +30,7 @@ class Trainer:
             part.unflatten(2, (2, -1))
             .transpose(1, 2)
             .repeat(1, 1, recipe.batch_size // team.size, 1)
-            for part in TrainableStack(backend, self.network.weights.stack).zero
+            for part in self.network.stack.zero
         )
 
     def advance(self, body_rate: float, head_rate: float) -> float:

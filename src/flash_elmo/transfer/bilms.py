@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import training_backend
+from ..backends import Settings, training_backend
 from ..characters import speller
-from ..engine import TrainableEncoder, TrainableStack
-from ..engine.self_check import self_check
+from ..engine import make_encoder, make_stack
 from ..engine.sentences import END, START, from_tokens
 from ..kernel_module import parameter
 from ..softmax import Softmax
@@ -49,9 +48,8 @@ class Tunable:
             lambda tensor: parameter(tensor.to(device), True), (weights, softmax)
         )
         backend = training_backend(device)
-        self_check(backend, needs_grad=True)
-        self._encoder = TrainableEncoder(backend, self.weights.encoder)
-        self._stack = TrainableStack(backend, self.weights.stack)
+        self._encoder = make_encoder(backend, self.weights.encoder, Settings(), needs_grad=True)
+        self._stack = make_stack(backend, self.weights.stack, Settings(), needs_grad=True)
         self._chances = sampling_chances(class_counts(corpus, softmax.vocabulary), usual.samples)
 
     def __call__(self, batch: Batch) -> Tensor:
@@ -67,10 +65,6 @@ class Tunable:
         """Each LSTM layer's parameters, and last the character encoder's."""
         return [*map(tensors_of, self.weights.stack.layers[::-1]), tensors_of(self.weights.encoder)]
 
-    def marked_ids(self, batch: Batch) -> np.ndarray:
-        ids = self.softmax.vocabulary.ids
-        return np.concatenate([np.r_[START, ids(tokens), END] for tokens in batch])
-
     def word_loss(self, states: Tensor, targets: np.ndarray, rng: np.random.Generator) -> Tensor:
         weight, bias, _ = self.softmax
         total = sampled_loss(states, targets, weight, bias, draw_sample(self._chances, rng))
@@ -78,7 +72,7 @@ class Tunable:
 
     def language_loss(self, batch: Batch, top: Tensor, rng: np.random.Generator) -> Tensor:
         """The mean over both directions' predictions, given `read`'s top layer."""
-        ids, (forward, backward) = self.marked_ids(batch), top.chunk(2, dim=1)
+        ids, (forward, backward) = self.softmax.vocabulary.marked_ids(batch), top.chunk(2, dim=1)
         following = np.where(ids[1:] == START, IGNORED, ids[1:])
         preceding = np.where(ids[:-1] == END, IGNORED, ids[:-1])
         states = torch.cat([forward[:-1], backward[1:]])

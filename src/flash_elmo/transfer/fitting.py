@@ -141,7 +141,8 @@ def _adapt(bilm: Tunable, tasks: list[Task], options: Options, say: Say) -> None
         if options.span_objective:
             spans = [choose_spans(len(x.tokens), entities(kind, x), rng) for x in examples]
             states, places = predictor(top, list(map(len, batch)), spans)
-            value = value + bilm.word_loss(states, bilm.marked_ids(batch)[places], rng)
+            targets = bilm.softmax.vocabulary.marked_ids(batch)[places]
+            value = value + bilm.word_loss(states, targets, rng)
         return value
 
     def batches() -> list[tuple[int, list[Example]]]:
