@@ -152,6 +152,12 @@ def test_predict_tokenises_as_fit_did(fit, run, files):
     assert run("predict", "out", "raw") == CLASSES[2:]
 
 
+def test_fitting_into_the_bilms_own_folder_is_refused(fit, files):
+    out = shutil.copytree(DATA / "fitted/v1", files / "out")
+    assert "would be lost" in fit("classes.tsv", "--model", "out", "--force", status=2)
+    assert (out / "weights.hdf5").exists()
+
+
 def test_only_a_fitted_model_is_replaced_and_only_with_force(fit, files):
     fit("classes.tsv", "--fine-tune", "--epochs", 1)
     assert "Use --force" in fit("classes.tsv", status=2)

@@ -73,6 +73,8 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
     if any(len(files) > 2 for files in args.also):
         raise ValueError("--also takes one training file, and perhaps its development file.")
+    if Path(args.model).expanduser().resolve() == args.out.resolve():
+        raise ValueError(f"{args.out} holds the biLM, which would be lost. Give another --out.")
     saved.require_free(args.out, args.force)
     files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
     tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
