@@ -127,12 +127,13 @@ def test_the_pull_keeps_the_mix_near_the_average(fit, files):
 
 
 def test_the_best_epoch_is_kept_and_a_seed_repeats(fit, files, monkeypatch):
-    scores = iter([0.1, 0.9, 0.2, 0.1, 0.9])
+    scores = iter([0.1, 0.9, 0.2, 0.1, 0.5, 0.4, 0.1, 0.5, 0.9])  # three runs of three epochs
     monkeypatch.setattr("flash_elmo.transfer.fitting.evaluate", lambda *_: next(scores))
     assert "accuracy 90.00" in fit("classes.tsv", "--epochs", 3)[-1]
     second = (files / "out/task.hdf5").read_bytes()
-    fit("classes.tsv", "--epochs", 2, "--force")
-    assert (files / "out/task.hdf5").read_bytes() == second
+    for is_second in True, False:
+        fit("classes.tsv", "--epochs", 3, "--force")
+        assert ((files / "out/task.hdf5").read_bytes() == second) == is_second
 
 
 def test_a_frozen_bilm_that_moves_or_changes(fit, run, toy, files, odd_folder, monkeypatch):
@@ -187,7 +188,7 @@ def test_flags_that_do_not_fit(fit, flags, message):
     "name, content, message",
     [
         ("task.json", "{", "damaged"),
-        ("task.json", json.dumps({"format_version": 2}), "newer flash-elmo"),
+        ("task.json", json.dumps({"format_version": 3}), "newer flash-elmo"),
         ("task.hdf5", "", "damaged"),
     ],
 )
@@ -196,9 +197,10 @@ def test_a_folder_that_cannot_be_read(run, files, name, content, message):
     assert message in run("predict", "out", "text", status=2)
 
 
-def test_a_folder_of_format_1_predicts_as_it_did(run):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_folder_of_each_format_predicts_as_it_did(run, version):
     """Made by `fit classes.tsv --also tags.conll --at-output --ulmfit` on the files above."""
-    found = [run("predict", DATA / "fitted/v1", "text", "--task", n) for n in (1, 2)]
+    found = [run("predict", DATA / "fitted" / version, "text", "--task", n) for n in (1, 2)]
     assert found == [CLASSES, TAGS]
 
 

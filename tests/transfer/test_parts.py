@@ -13,10 +13,13 @@ from flash_elmo.sources import read_with_softmax
 from flash_elmo.training.corpus import read_corpus
 from flash_elmo.transfer.bilms import Frozen, Tunable
 from flash_elmo.transfer.crf import Crf
-from flash_elmo.transfer.head import Head, Shape
+from flash_elmo.transfer.fitting import fit_heads
+from flash_elmo.transfer.head import Head, Shape, Standardiser
 from flash_elmo.transfer.labelled import CLASSES, TAGS, Example
 from flash_elmo.transfer.loop import shuffled_batches
+from flash_elmo.transfer.options import Options
 from flash_elmo.transfer.spans import SpanPredictor, choose_spans
+from flash_elmo.transfer.tasks import Task
 from flash_elmo.transfer.ulmfit import layered
 from tests.helpers import assert_close, randn
 
@@ -62,6 +65,35 @@ def test_a_tag_depends_on_both_sides():
     head, layers = Head(Shape(TAGS, ["a", "b"], [], 1, 4, 5, False, False)), randn(1, 7, 4)
     head(BATCH, layers.requires_grad_())[0][0, 1, 0].backward()
     assert layers.grad[0].any(dim=1).tolist() == [True] * 4 + [False] * 3
+
+
+def test_features_are_standardised_and_a_constant_one_is_not_blown_up():
+    sample = randn(2, 50, 4) * torch.tensor([1, 30])[:, None, None] + 7
+    sample[:, :, 0] = 3
+    (standardiser := Standardiser(2, 4)).measure(sample)
+    found = standardiser(sample)
+    assert found.mean(1).abs().max() < 1e-4
+    assert (found[:, :, 1:].std(1, correction=0) - 1).abs().max() < 0.02
+    floor = sample.var(1, correction=0).mean(1) / 100 + 1e-6
+    assert_close(standardiser.scale[:, 0, 0], floor.rsqrt())
+
+
+@pytest.mark.parametrize("width", [0, 4])
+def test_the_scale_and_offset_of_a_layer_change_nothing(width):
+    examples = [
+        Example(tokens, [label], [i])
+        for i, (tokens, label) in enumerate(zip(BATCH, "aba", strict=True))
+    ]
+    own = dict(zip(map(tuple, BATCH), randn(2, 7, width).split([4, 1, 2], dim=1), strict=True))
+
+    def scores(scale, offset):
+        def bilm(batch):
+            return torch.cat([own[tuple(tokens)] for tokens in batch], dim=1) * scale + offset
+
+        fitted = fit_heads([Task(CLASSES, examples, examples)], bilm, Options(epochs=3), len)
+        return fitted.heads[0].eval()(BATCH, bilm(BATCH))[0]
+
+    assert_close(scores(torch.tensor([[[2.0]], [[16.0]]]), 3), scores(1, 0))
 
 
 def test_the_tunable_bilm_starts_as_the_frozen_one_and_has_its_loss(toy, tmp_path):

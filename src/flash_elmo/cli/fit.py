@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("learning", argument_default=argparse.SUPPRESS).add_argument
     add("--epochs", type=positive, help="(default: 10)")
     add("--batch-size", type=positive, help="(default: 32)")
-    add("--learning-rate", type=above_zero, help="of the task model (default: 0.002)")
+    add("--learning-rate", type=above_zero, help="the task model's peak (default: 0.005)")
     add("--hidden", type=positive, help="of each direction of its BiLSTM (default: 100)")
-    add("--dropout", type=fraction, help="(default: 0.5)")
+    add("--dropout", type=fraction, help="(default: 0.25)")
     add("--seed", type=seed, help="(default: 0)")
 
     about = "Without any, the biLM is frozen under a learned mix of its layers."

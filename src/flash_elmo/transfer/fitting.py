@@ -22,12 +22,12 @@ from .loop import Group, epochs_of, shuffled_batches
 from .options import Options
 from .spans import SpanPredictor, choose_spans
 from .tasks import Task, entities, score
-from .ulmfit import layered
+from .ulmfit import layered, slanted
 
 Layers = Callable[[Batch], Tensor]
 Say = Callable[[str], object]
 _BILM_SLOWER = 10  # than the heads, when it is fine-tuned without ULMFiT
-_TOKENS_AT_ONCE = 8192  # with their padding, when predicting
+_TOKENS_AT_ONCE = 8192  # to predict for, with their padding, or to standardise by
 
 
 class Fitted(NamedTuple):
@@ -65,10 +65,8 @@ def fit(
 def fit_heads(tasks: list[Task], bilm: Layers, options: Options, say: Say = print) -> Fitted:
     """Train a head for each task, and keep the epoch with the best mean development score."""
     torch.manual_seed(options.seed)
-    rng, like = np.random.default_rng(options.seed), bilm([tasks[0].train[0].tokens])
-    sizes = len(like), like.shape[2], options.hidden, options.at_output, options.ulmfit
-    shapes = (Shape(task.kind, task.labels(), task.words(), *sizes) for task in tasks)
-    heads = [Head(shape, options.dropout).to(like.device) for shape in shapes]
+    rng = np.random.default_rng(options.seed)
+    heads = [_new_head(task, bilm, options, rng) for task in tasks]
     groups = _groups([p for head in heads for p in head.parameters()], bilm, options)
 
     def loss(numbered: tuple[int, list[Example]]) -> Tensor:
@@ -113,14 +111,27 @@ def predict(head: Head, bilm: Layers, sentences: Batch) -> list[list[str]]:
     return found
 
 
+@torch.no_grad()
+def _new_head(task: Task, bilm: Layers, options: Options, rng: np.random.Generator) -> Head:
+    text = [task.train[i].tokens for i in rng.permutation(len(task.train))]
+    count = np.cumsum(list(map(len, text))).searchsorted(_TOKENS_AT_ONCE) + 1
+    sample = bilm(text[:count])
+    sizes = len(sample), sample.shape[2], options.hidden, options.at_output, options.ulmfit
+    shape = Shape(task.kind, task.labels(), task.words(), *sizes, standardised=True)
+    head = Head(shape, options.dropout).to(sample.device)
+    assert head.standardiser is not None
+    head.standardiser.measure(sample)
+    return head
+
+
 def _groups(top: list[Tensor], bilm: Layers, options: Options) -> list[Group]:
     peak, layers = options.learning_rate, [top]
     if isinstance(bilm, Tunable):
         layers = [top + tensors_of(bilm.softmax), *bilm.from_the_top()]
     if options.ulmfit:  # gradual unfreezing: one more layer in each epoch
         return layered(layers, peak, options.epochs, list(range(len(layers))))
-    below = [Group(layer, lambda _: peak / _BILM_SLOWER) for layer in layers[1:]]
-    return [Group(layers[0], lambda _: peak), *below]
+    below = [Group(layer, slanted(peak / _BILM_SLOWER, options.epochs)) for layer in layers[1:]]
+    return [Group(layers[0], slanted(peak, options.epochs)), *below]
 
 
 def _adapt(bilm: Tunable, tasks: list[Task], options: Options, say: Say) -> None:

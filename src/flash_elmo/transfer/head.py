@@ -26,6 +26,32 @@ class Shape(NamedTuple):
     hidden: int
     at_output: bool  # whether a second mix joins the BiLSTM's output
     concatenated_pooling: bool
+    standardised: bool = False
+
+
+class Standardiser(nn.Module):
+    """Gives each feature of each layer a mean of 0 and a variance near 1.
+
+    The layers differ in scale, and dropout turns a feature's mean into noise.
+    """
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, layers: int, width: int) -> None:
+        super().__init__()
+        self.register_buffer("shift", torch.zeros(layers, 1, width))
+        self.register_buffer("scale", torch.ones(layers, 1, width))
+
+    def measure(self, sample: Tensor) -> None:
+        mean = sample.mean(1, keepdim=True)
+        variance = (sample - mean).square().mean(1, keepdim=True)
+        # A feature that is all but constant in the sample must not be blown up.
+        self.scale = (variance + variance.mean(2, keepdim=True) / 100 + 1e-6).rsqrt()
+        self.shift = -mean * self.scale
+
+    def forward(self, layers: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, layers, self.scale)
 
 
 class Head(nn.Module):
@@ -38,6 +64,7 @@ class Head(nn.Module):
         self._words = {word: i for i, word in enumerate(shape.words, start=1)}
         self.embedding = nn.Embedding(1 + len(shape.words), _EMBEDDING)
         nn.init.normal_(self.embedding.weight, std=0.1)
+        self.standardiser = Standardiser(shape.layers, shape.width) if shape.standardised else None
         self.mixes = nn.ModuleList(ScalarMix(shape.layers) for _ in range(1 + shape.at_output))
         # Two padded LSTMs are exact too, and much faster on a CPU than one over packed sentences.
         self.lstms = nn.ModuleList(
@@ -76,6 +103,7 @@ class Head(nn.Module):
         mask = steps < lengths
         ids = [self._words.get(token.lower(), 0) for tokens in batch for token in tokens]
         words = self.embedding(torch.tensor(ids, device=layers.device))
+        layers = self.standardiser(layers) if self.standardiser else layers
         first, *second = (mix(layers.unbind()) for mix in self.mixes)
         x = _padded(self._dropped(torch.cat([words, first], dim=1)), mask)
         mirror = torch.arange(len(batch))[:, None], (lengths - 1 - steps).where(mask, steps)

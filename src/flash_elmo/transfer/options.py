@@ -6,9 +6,9 @@ from typing import NamedTuple
 class Options(NamedTuple):
     epochs: int = 10
     batch_size: int = 32
-    learning_rate: float = 2e-3
+    learning_rate: float = 5e-3
     hidden: int = 100
-    dropout: float = 0.5
+    dropout: float = 0.25
     seed: int = 0
     mix_l2: float = 0
     at_output: bool = False

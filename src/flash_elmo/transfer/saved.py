@@ -18,7 +18,7 @@ from .fitting import Fitted
 from .head import Head, Shape
 
 DESCRIPTION, HEADS = "task.json", "task.hdf5"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FILES = {DESCRIPTION, HEADS, "options.json", "weights.hdf5"}
 
 

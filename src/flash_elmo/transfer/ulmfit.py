@@ -13,13 +13,15 @@ def slanted_triangle(progress: float) -> float:
     return (1 + height * (_RATIO - 1)) / _RATIO
 
 
+def slanted(peak: float, epochs: int, thawed_at: float = 0) -> Rate:
+    return lambda done: peak * slanted_triangle(done / epochs) * (done >= thawed_at)
+
+
 def layered(
     from_the_top: list[list[Tensor]], peak: float, epochs: int, thawed_at: list[float]
 ) -> list[Group]:
     """Each layer learns more slowly than the one above, and only from its own epoch on."""
-
-    def rate(depth: int) -> Rate:
-        own = peak / _SLOWER**depth
-        return lambda done: own * slanted_triangle(done / epochs) * (done >= thawed_at[depth])
-
-    return [Group(parameters, rate(depth)) for depth, parameters in enumerate(from_the_top)]
+    return [
+        Group(parameters, slanted(peak / _SLOWER**depth, epochs, thawed_at[depth]))
+        for depth, parameters in enumerate(from_the_top)
+    ]
