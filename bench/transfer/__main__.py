@@ -25,18 +25,14 @@ PLOTTED = (NONE, WORD2VEC, MINI)
 
 
 def run_all(study: Study) -> None:
-    """In stages, since the later runs take their settings from `mini`'s."""
-    stages = [
-        [
-            *product(TASKS, (DISTILBERT, MINI, *BASELINES), [1], [""]),
-            *product(TASKS, PLOTTED, SHARES[:-1], [""]),
-        ],
-        [*product([TREC], [MINI], [1], RECIPES), *product(TASKS, [TOP], [1], [""])],
+    jobs = [
+        *product(TASKS, (MINI, *BASELINES, TOP, DISTILBERT), [1], [""]),
+        *product([TREC], [MINI], [1], RECIPES),
+        *product(TASKS, PLOTTED, SHARES[:-1], [""]),
     ]
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(torch.get_num_threads(), spawn, torch.set_num_threads, (1,)) as pool:
-        for jobs in stages:
-            list(tqdm(pool.map(study.scores, *zip(*jobs, strict=True)), total=len(jobs)))
+        list(tqdm(pool.map(study.scores, *zip(*jobs, strict=True)), total=len(jobs)))
 
 
 def spread(scores: list[float]) -> str:
@@ -60,7 +56,7 @@ def markdown(study: Study) -> str:
     ]
     probes = [f"{100 * x:.1f}" for x in study.probes()]
     parts = [
-        f"Measured on {measure.hardware()}.",
+        f"Measured on {measure.hardware()}. The runs took {study.core_minutes():.0f} core-minutes.",
         table(["test score", *TASKS, "tokens a second"], rows),
         table(["recipe", TREC], recipes),
         table(["linear probe", *(f"layer {i}" for i in range(len(probes)))], [["tags", *probes]]),

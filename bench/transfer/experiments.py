@@ -7,6 +7,7 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
 import torch
@@ -23,7 +24,7 @@ from flash_elmo.transfer.options import Options
 from flash_elmo.transfer.tasks import Task, read_task
 
 from . import vectors
-from .vectors import INT8, MINI, TOP
+from .vectors import INT8, MINI
 
 CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
@@ -44,9 +45,9 @@ RECIPES = {
     "`--span-objective`": {"span_objective": True},
     WITH_TAGS: {},
 }
-_CANDIDATES = ({"dropout": 0.5}, {"dropout": 0.2, "learning_rate": 0.005})
-_USUAL = Options(epochs=8, hidden=64)
-_LEAST_STEPS = 150  # so that a small share of the labels is not also a short run
+_EPOCHS = {POS: 8, "WNUT17": 8, TREC: 6, "SST-5": 4}
+_CANDIDATES = Options(hidden=64), Options(hidden=64, dropout=0.5, learning_rate=0.01)
+_CUT_EPOCHS, _LEAST_BATCHES = 12, 10  # so that a small share of the labels is not also a short run
 
 
 class Study(NamedTuple):
@@ -60,15 +61,11 @@ class Study(NamedTuple):
 
     def scores(self, task: str, given: str, share: float = 1, recipe: str = "") -> list[float]:
         """The test score of each seed, with the settings that do best on the development set."""
-        tuned = MINI if given in (TOP, INT8) else given
-        candidates = [_USUAL._replace(**changes) for changes in _CANDIDATES]
-        best = max(candidates, key=lambda x: self._run(task, tuned, x, share, "")["dev"])
-        best = best._replace(**RECIPES.get(recipe, {}))
-        runs = [
-            self._run(task, TOP if given == TOP else tuned, best._replace(seed=s), share, recipe)
-            for s in SEEDS
-        ]
-        return [run["int8" if given == INT8 else "test"] for run in runs]
+        epochs = _EPOCHS[task] if share == 1 else _CUT_EPOCHS
+        candidates = [x._replace(epochs=epochs, **RECIPES.get(recipe, {})) for x in _CANDIDATES]
+        run = functools.partial(self._run, task, MINI if given == INT8 else given, share, recipe)
+        best = max(candidates, key=lambda options: run(options)["dev"])
+        return [run(best._replace(seed=s))["int8" if given == INT8 else "test"] for s in SEEDS]
 
     def probes(self) -> list[float]:
         """The test accuracy of a linear classifier of the tags, on each layer alone."""
@@ -89,30 +86,39 @@ class Study(NamedTuple):
         return self._kept("probes", measure)
 
     def speed(self, given: str) -> float:
-        """Tokens a second on the tags' test sentences, in one call and with a cold cache."""
-        embed, text = vectors.embedder(given, self.word2vec), self._examples(POS)[1]
-        embed([["warm"]])
-        start = time.perf_counter()
-        embed([example.tokens for example in text])
-        return sum(len(example.tokens) for example in text) / (time.perf_counter() - start)
+        """Tokens a second on the tags' test sentences: the median of three with a cold cache."""
+        text = [example.tokens for example in self._examples(POS)[1]]
 
-    def _run(self, name: str, given: str, options: Options, share: float, recipe: str) -> dict:
+        def seconds() -> float:
+            embed = vectors.embedder(given, self.word2vec)
+            embed([["warm"]])
+            start = time.perf_counter()
+            embed(text)
+            return time.perf_counter() - start
+
+        return sum(map(len, text)) / median(seconds() for _ in range(3))
+
+    def core_minutes(self) -> float:
+        """Of all the runs that are kept."""
+        return sum(json.loads(x.read_text())["seconds"] for x in self.folder.glob("*.json")) / 60
+
+    def _run(self, name: str, given: str, share: float, recipe: str, options: Options) -> dict:
         def measure() -> dict[str, float]:
             task, test = self._examples(name)
             count = max(2, round(share * len(task.train)))
             task = task._replace(train=random.Random(options.seed).sample(task.train, count))
-            least = 1 if self.limit else -(-_LEAST_STEPS // -(-count // options.batch_size))
-            longer = options._replace(epochs=max(options.epochs, least))
+            size = min(options.batch_size, -(-count // _LEAST_BATCHES))
+            sized = options._replace(batch_size=size)
             if recipe:
                 tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
                 weights, softmax = read_with_softmax(DEFAULT)
-                fitted = fit(tasks, weights, softmax, longer, CPU, Settings(), say=len)
+                fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
                 embed = Model("", fitted.changed or weights, False, Settings()).embed
                 bilms = {"test": Frozen(embed, (example.tokens for example in test), CPU)}
             else:
                 bilms = {"test": self._frozen(name, given)}
                 bilms |= {"int8": self._frozen(name, INT8)} if (given, share) == (MINI, 1) else {}
-                fitted = fit_heads([task], bilms["test"], longer, say=len)
+                fitted = fit_heads([task], bilms["test"], sized, say=len)
             found = {key: evaluate(fitted.heads[0], bilm, test) for key, bilm in bilms.items()}
             return {"dev": fitted.scores[0], **found}
 
@@ -121,9 +127,10 @@ class Study(NamedTuple):
     def _kept(self, key: str, measure: Callable[[], object]) -> Any:
         file = self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
         if not file.exists():
-            result = measure()
+            start, result = time.process_time(), measure()
+            kept = {"key": key, "result": result, "seconds": time.process_time() - start}
             with whole_or_nothing(file, force=True) as path:
-                path.write_text(json.dumps({"key": key, "result": result}))
+                path.write_text(json.dumps(kept))
         return json.loads(file.read_text())["result"]
 
     def _examples(self, name: str) -> tuple[Task, list[Example]]:

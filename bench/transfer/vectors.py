@@ -81,7 +81,8 @@ def _distilbert() -> Embed:
 
     @torch.inference_mode()
     def embed(sentences: Batch) -> list[np.ndarray]:
-        found, order = {}, sorted(range(len(sentences)), key=lambda i: len(sentences[i]))
+        lengths = list(map(len, encode(sentences, padding=False, return_tensors=None).input_ids))
+        found, order = {}, sorted(range(len(sentences)), key=lengths.__getitem__)
         for start in range(0, len(order), 32):
             numbers = order[start : start + 32]
             pieces = encode([sentences[i] for i in numbers])
