@@ -17,16 +17,16 @@ from flash_elmo.weights import digest
 
 from ..pages import rewrite, table
 from .experiments import RECIPES, TASKS, TREC, Study
-from .vectors import BASELINES, DISTILBERT, INT8, MINI, NONE, TOP, WORD2VEC, train_word2vec
+from .vectors import BASELINES, BOTH, DISTILBERT, INT8, MINI, NONE, TOP, WORD2VEC, train_word2vec
 
 SHARES = (0.01, 0.1, 1)
-ROWS = (*BASELINES, MINI, TOP, INT8, DISTILBERT)
+ROWS = (*BASELINES, MINI, TOP, INT8, BOTH, DISTILBERT)
 PLOTTED = (NONE, WORD2VEC, MINI)
 
 
 def run_all(study: Study) -> None:
     jobs = [
-        *product(TASKS, (MINI, *BASELINES, TOP, DISTILBERT), [1], [""]),
+        *product(TASKS, (MINI, *BASELINES, TOP, BOTH, DISTILBERT), [1], [""]),
         *product([TREC], [MINI], [1], RECIPES),
         *product(TASKS, PLOTTED, SHARES[:-1], [""]),
     ]

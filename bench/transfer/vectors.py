@@ -21,6 +21,7 @@ from flash_elmo.transfer.bilms import Embed
 
 NONE, WORD2VEC, UNTRAINED = "no vectors", "word2vec", "untrained biLM"
 MINI, TOP, INT8, DISTILBERT = "`mini`", "`mini`, top layer", "`mini`, int8", "DistilBERT"
+BOTH = "`mini` and word2vec"
 BASELINES = NONE, WORD2VEC, UNTRAINED
 Batch = list[list[str]]
 
@@ -42,6 +43,12 @@ def embedder(name: str, word2vec: Path) -> Embed:
         return lambda batch: [np.zeros((1, len(tokens), 0), np.float32) for tokens in batch]
     if name == WORD2VEC:
         return _looked_up(word2vec)
+    if name == BOTH:
+        ours, theirs = embedder(MINI, word2vec), _looked_up(word2vec)
+        return lambda batch: [
+            np.concatenate([layers, words.repeat(len(layers), axis=0)], axis=2)
+            for layers, words in zip(ours(batch), theirs(batch), strict=True)
+        ]
     if name == DISTILBERT:
         return _distilbert()
     if name == UNTRAINED:

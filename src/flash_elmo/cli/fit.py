@@ -66,8 +66,8 @@ def run(args: argparse.Namespace) -> int:
     from ..transfer.tasks import read_task
 
     options = Options(**{name: getattr(args, name) for name in Options._fields if name in args})
-    fine_tunes = options.fine_tunes or args.also
-    if "adapt_epochs" in args and not (options.ulmfit or options.span_objective):
+    fine_tunes = options.fine_tunes(1 + len(args.also))
+    if "adapt_epochs" in args and not options.adapts:
         raise ValueError("--adapt-epochs has no effect without --ulmfit or --span-objective.")
     if fine_tunes and args.precision != "fp32":
         raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     saved.require_free(args.out, args.force)
     files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
     tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
-    if fine_tunes or options.span_objective:
+    if fine_tunes or options.adapts:
         weights, softmax = read_with_softmax(args.model)
         require_exportable(weights)
     else:

@@ -46,15 +46,15 @@ def fit(
     say: Say = print,
 ) -> Fitted:
     changed = None
-    if options.fine_tunes or options.span_objective or len(tasks) > 1:
+    if options.adapts or options.fine_tunes(len(tasks)):
         with tempfile.TemporaryDirectory() as folder:
             text = (example.tokens for task in tasks for example in task.train)
             bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device)
-        if options.ulmfit or options.span_objective:
+        if options.adapts:
             _adapt(bilm, tasks, options, say)
         # These share their memory with the parameters, and so follow them.
         weights = changed = map_tensors(Tensor.detach, bilm.weights)
-        if options.fine_tunes or len(tasks) > 1:
+        if options.fine_tunes(len(tasks)):
             return fit_heads(tasks, bilm, options, say)._replace(changed=changed)
     model = Model("", map_tensors(lambda x: x.to(device), weights), False, settings)
     text = (example.tokens for task in tasks for example in task.train + task.dev)

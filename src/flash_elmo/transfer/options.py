@@ -19,5 +19,10 @@ class Options(NamedTuple):
     adapt_epochs: int = 2
 
     @property
-    def fine_tunes(self) -> bool:
-        return self.fine_tune or self.ulmfit or self.lm_loss > 0
+    def adapts(self) -> bool:
+        """Whether the language model first learns from the tasks' text."""
+        return self.ulmfit or self.span_objective
+
+    def fine_tunes(self, tasks: int) -> bool:
+        """Whether the biLM learns from the labels."""
+        return self.fine_tune or self.ulmfit or self.lm_loss > 0 or tasks > 1
