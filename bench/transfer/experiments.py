@@ -47,7 +47,7 @@ RECIPES = {
 }
 _EPOCHS = {POS: 8, "WNUT17": 8, TREC: 6, "SST-5": 4}
 _CANDIDATES = Options(hidden=64), Options(hidden=64, dropout=0.5, learning_rate=0.01)
-_CUT_EPOCHS, _LEAST_BATCHES = 12, 10  # so that a small share of the labels is not also a short run
+_CUT_EPOCHS = 12  # with a share of the labels
 
 
 class Study(NamedTuple):
@@ -107,8 +107,7 @@ class Study(NamedTuple):
             task, test = self._examples(name)
             count = max(2, round(share * len(task.train)))
             task = task._replace(train=random.Random(options.seed).sample(task.train, count))
-            size = min(options.batch_size, -(-count // _LEAST_BATCHES))
-            sized = options._replace(batch_size=size)
+            sized = options.sized_for(count)
             if recipe:
                 tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
                 weights, softmax = read_with_softmax(DEFAULT)

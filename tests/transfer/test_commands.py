@@ -13,6 +13,7 @@ import torch
 from flash_elmo.cli import main
 from flash_elmo.model import Model
 from flash_elmo.sources import read_model
+from flash_elmo.transfer.head import Head
 from flash_elmo.transfer.options import Options
 from flash_elmo.weights import tensors_of
 from tests.command import names_in, write_text
@@ -134,6 +135,14 @@ def test_the_best_epoch_is_kept_and_a_seed_repeats(fit, files, monkeypatch):
     for is_second in True, False:
         fit("classes.tsv", "--epochs", 3, "--force")
         assert ((files / "out/task.hdf5").read_bytes() == second) == is_second
+
+
+@pytest.mark.parametrize("flags, steps", [("", 9), ("--batch-size 32", 2)])
+def test_few_examples_get_small_batches_unless_a_size_is_given(run, toy, monkeypatch, flags, steps):
+    sizes, loss = [], Head.loss
+    monkeypatch.setattr(Head, "loss", lambda self, x, y: sizes.append(len(x)) or loss(self, x, y))
+    run("fit", "classes.tsv", "--out", "out", "--model", toy, "--epochs", 1, *flags.split())
+    assert (len(sizes), sum(sizes)) == (steps, 54)
 
 
 def test_a_frozen_bilm_that_moves_or_changes(fit, run, toy, files, odd_folder, monkeypatch):

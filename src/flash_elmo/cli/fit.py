@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     # The defaults are those of `transfer.options`, which only `run` imports.
     add = parser.add_argument_group("learning", argument_default=argparse.SUPPRESS).add_argument
     add("--epochs", type=positive, help="(default: 10)")
-    add("--batch-size", type=positive, help="(default: 32)")
+    add("--batch-size", type=positive, help="(default: 32), or a tenth of the examples if less")
     add("--learning-rate", type=above_zero, help="the task model's peak (default: 0.005)")
     add("--hidden", type=positive, help="of each direction of its BiLSTM (default: 100)")
     add("--dropout", type=fraction, help="(default: 0.25)")
@@ -78,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
     saved.require_free(args.out, args.force)
     files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
     tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
+    if "batch_size" not in args:
+        options = options.sized_for(sum(len(task.train) for task in tasks))
     if fine_tunes or options.adapts:
         weights, softmax = read_with_softmax(args.model)
         require_exportable(weights)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+_LEAST_BATCHES = 10
+
 
 class Options(NamedTuple):
     epochs: int = 10
@@ -22,6 +24,10 @@ class Options(NamedTuple):
     def adapts(self) -> bool:
         """Whether the language model first learns from the tasks' text."""
         return self.ulmfit or self.span_objective
+
+    def sized_for(self, examples: int) -> "Options":
+        """With smaller batches, if there would be too few steps to learn from so few examples."""
+        return self._replace(batch_size=min(self.batch_size, -(-examples // _LEAST_BATCHES)))
 
     def fine_tunes(self, tasks: int) -> bool:
         """Whether the biLM learns from the labels."""
