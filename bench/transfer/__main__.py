@@ -39,18 +39,33 @@ def spread(scores: list[float]) -> str:
     return f"{100 * fmean(scores):.1f} ± {100 * stdev(scores):.1f}"
 
 
+def error_cut(study: Study, task: str, name: str) -> str:
+    best = max(fmean(study.scores(task, baseline)) for baseline in BASELINES)
+    return f"{(fmean(study.scores(task, name)) - best) / (1 - best):.0%}"
+
+
+def int8_change(study: Study, task: str) -> str:
+    exact = study.scores(task, MINI)
+    change = fmean(study.scores(task, INT8)) - fmean(exact)
+    return f"{100 * change:+.2f} ({100 * stdev(exact):.2f})"
+
+
 def markdown(study: Study) -> str:
     speeds = {name: f"{study.speed(name):,.0f}" for name in (MINI, INT8, DISTILBERT)}
     rows = [
         [name, *(spread(study.scores(task, name)) for task in TASKS), speeds.get(name, "")]
         for name in ROWS
     ]
-
-    def error(task: str, name: str) -> float:
-        return 1 - fmean(study.scores(task, name))
-
-    cuts = (1 - error(task, MINI) / min(error(task, x) for x in BASELINES) for task in TASKS)
-    rows.append(["the best baseline's error that `mini` removes", *(f"{x:.0%}" for x in cuts), ""])
+    effects = [
+        [
+            f"the best baseline's error removed by {name}",
+            *(error_cut(study, x, name) for x in TASKS),
+        ]
+        for name in (MINI, BOTH)
+    ]
+    effects.append(
+        ["int8's change (the seeds' deviation)", *(int8_change(study, x) for x in TASKS)]
+    )
     recipes = [
         [name or "frozen", spread(study.scores(TREC, MINI, 1, name))] for name in ("", *RECIPES)
     ]
@@ -58,6 +73,7 @@ def markdown(study: Study) -> str:
     parts = [
         f"Measured on {measure.hardware()}. The runs took {study.core_minutes():.0f} core-minutes.",
         table(["test score", *TASKS, "tokens a second"], rows),
+        table(["effect", *TASKS], effects),
         table(["recipe", TREC], recipes),
         table(["linear probe", *(f"layer {i}" for i in range(len(probes)))], [["tags", *probes]]),
         "![Scores by the share of the labels](transfer.png)",
