@@ -48,13 +48,15 @@ class _Apply(torch.autograd.Function):
     def forward(ctx: Any, operation: Any, *given: Tensor) -> tuple[Tensor, ...]:
         outs, kept = operation.forward(given)
         ctx.operation, ctx.given = operation, len(given)
-        ctx.save_for_backward(*given, outs[0], *kept)
+        ctx.save_for_backward(outs[0], *given, *kept)
         return outs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        saved = ctx.saved_tensors
-        given, (out, *kept) = saved[: ctx.given], saved[ctx.given :]
+        out, *kept = ctx.saved_tensors
+        given, kept = kept[: ctx.given], kept[ctx.given :]
+        # Unless the graph is retained, this list now alone holds what the kernel kept.
+        ctx.maybe_clear_saved_tensors()
         with torch.autocast(out.device.type, enabled=False):
             if torch.is_grad_enabled() or any(map(_is_batched, grads)):
                 return None, *_by_reference(ctx.operation, given, grads)
@@ -134,6 +136,7 @@ class _Lstm(NamedTuple):
         found = self.kernels.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
         index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
         # A step's memory peaks here, so each large temporary goes as soon as it has been used.
+        kept.clear()
         gates, grad_projections = found.gates, self._projection_gradients(found)
         del found
         grad_inputs, grad_weights = [], []
