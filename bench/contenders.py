@@ -15,7 +15,7 @@ TORCH, COMPILED = "torch", "torch.compile"
 ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime int8"
 DROP_IN, NO_CACHE = "flash-elmo `Elmo`, no cache", "flash-elmo, no cache"
 OURS, OURS_BF16, OURS_INT8 = "flash-elmo", "flash-elmo bf16", "flash-elmo int8"
-FP32_PEERS = (TORCH, COMPILED, ONNX)
+FP32_PEERS = (TORCH, ONNX)
 NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, NO_CACHE, OURS, OURS_BF16, ONNX_INT8, OURS_INT8)
 
 

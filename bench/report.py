@@ -12,7 +12,6 @@ from matplotlib import pyplot
 
 from .contenders import (
     ALLENNLP,
-    COMPILED,
     DROP_IN,
     FP32_PEERS,
     NAMES,
@@ -164,7 +163,7 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
 
 def chart(path: Path, title: str, results: Results) -> None:
     shown = ALONE, BATCH_64, CORPUS, PROTEINS
-    names = [name for name in reversed(NAMES) if name not in (COMPILED, DROP_IN, NO_CACHE)]
+    names = [name for name in reversed(NAMES) if name not in (DROP_IN, NO_CACHE)]
     colours = ["#d9480f" if name.startswith(OURS) else "#868e96" for name in names]
     figure, axes = pyplot.subplots(
         1, len(shown), figsize=(11, 3), sharey=True, layout="constrained"

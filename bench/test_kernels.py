@@ -8,11 +8,8 @@ from bench import contenders
 from flash_elmo import ops
 from flash_elmo.characters import word_ids
 
-NAMES = [
-    name
-    for name in contenders.NAMES
-    if name not in (contenders.ALLENNLP, contenders.DROP_IN, contenders.NO_CACHE)
-]
+NO_KERNELS_OF_THEIR_OWN = contenders.ALLENNLP, contenders.DROP_IN, contenders.NO_CACHE
+NAMES = [contenders.COMPILED, *(x for x in contenders.NAMES if x not in NO_KERNELS_OF_THEIR_OWN)]
 pytestmark = pytest.mark.parametrize("name", NAMES)
 
 

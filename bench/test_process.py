@@ -55,16 +55,16 @@ def test_memory_of_one_batch(timed, benchmark, folder, text, name):
 
 
 @on_linux
-@pytest.mark.parametrize("way", ["command", "embed", "embed again", "command again"])
+@pytest.mark.parametrize("way", ["command", "embed"])
 def test_the_command(timed, benchmark, folder, text, tmp_path, way):
     """Against a process that keeps the same text's vectors in memory."""
     source, output = tmp_path / "text.txt", tmp_path / "out.hdf5"
     source.write_text("".join(" ".join(sentence) + "\n" for sentence in text), encoding="utf-8")
-    if way.startswith("command"):
+    if way == "command":
         work = partial(python, COMMAND + PEAK, "embed", source, output, "--model", folder)
     else:
         work = partial(python, EMBED + PEAK, contenders.OURS, folder, batches=[text])
-    benchmark.extra_info["peak"] = 1024 * int(timed(work, table=way.split()[0]))
+    benchmark.extra_info["peak"] = 1024 * int(timed(work, table=way))
     output.unlink(missing_ok=True)
 
 

@@ -43,7 +43,7 @@ def checked(folder, text):
 
 @pytest.mark.parametrize("workload, part, name", TURNS)
 def test_throughput(timed, benchmark, checked, weights, text, quick, workload, part, name):
-    calls, cold = workloads.part_of(workload, part, text, quick)
+    calls, cold = workloads.part_of(workload, part, text, quick, name)
     if not calls:
         pytest.skip("the text is too short for this part")
     contender, error = checked(name)
@@ -80,5 +80,5 @@ def test_second_thread(timed, checked, text, turn, threads):
     contender.reset()
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
-    timed(lambda: contender.embed(text[turn::6]), table="threads", threads=threads, part=turn)
+    timed(lambda: contender.embed(text[turn::8]), table="threads", threads=threads, part=turn)
     torch.set_num_threads(before)

@@ -10,7 +10,7 @@ ALONE, BATCH_32, BATCH_64 = "one at a time", "batch 32", "batch 64"
 CORPUS, PROTEINS = "whole corpus", "proteins"
 FINE_TUNING = "fine-tuning"
 NAMES = (ALONE, BATCH_32, BATCH_64, CORPUS, PROTEINS)
-PARTS = {ALONE: 4, BATCH_32: 3, BATCH_64: 4, CORPUS: 3, PROTEINS: 1}
+PARTS = {ALONE: 4, BATCH_32: 3, BATCH_64: 4, CORPUS: 2, PROTEINS: 1}
 _PROTEIN_LENGTHS = (100, 130, 170, 210, 250, 300, 350, 420, 500, 650, 900, 2000)
 
 
@@ -21,20 +21,20 @@ class Part(NamedTuple):
 
 def takes_part(name: str, workload: str, part: int) -> bool:
     """A module has no way to take a whole corpus but in batches, which are timed already."""
-    if name == contenders.COMPILED and workload in (CORPUS, PROTEINS):
-        return False  # it is no faster than plain torch, and these take long
     if workload == CORPUS:
         every_round = name in (contenders.OURS, contenders.ONNX)
         return name not in (contenders.ALLENNLP, contenders.DROP_IN) and (every_round or part == 0)
     return workload != PROTEINS or name not in (contenders.DROP_IN, contenders.NO_CACHE)
 
 
-def part_of(workload: str, part: int, text: Batch, quick: bool) -> Part:
+def part_of(workload: str, part: int, text: Batch, quick: bool, name: str = "") -> Part:
     if workload == CORPUS:
         return Part([text], cold=True)
     if workload == PROTEINS:
         rng = random.Random(0)
-        lengths = [length // 8 if quick else length for length in _PROTEIN_LENGTHS]
+        # Cutting each to a quarter keeps the share of padding, and saves AllenNLP minutes.
+        cut = 8 if quick else 4 if name == contenders.ALLENNLP else 1
+        lengths = [length // cut for length in _PROTEIN_LENGTHS]
         return Part([[rng.choices("ACDEFGHIKLMNPQRSTVWY", k=n) for n in lengths]], cold=True)
     size, every = {ALONE: (1, 40), BATCH_32: (32, 21), BATCH_64: (64, 4)}[workload]
     calls = [text[start : start + size] for start in range(0, len(text), size * every)]
