@@ -110,12 +110,11 @@ def _other_rows(results: Results) -> Iterator[list[str]]:
         yield [f"seconds from process start to first vector: {name}", _middle(seconds, ".1f")]
     for r in results.where(table="memory"):
         yield [f"peak GB for one batch of 64: {r['name']}", f"{r['peak'] / 1e9:.2f}"]
-    if commands := results.where(table="command"):
-        peak = max(r["peak"] for r in commands)
-        yield ["peak GB for `flash-elmo embed` on the corpus", f"{peak / 1e9:.2f}"]
-        pairs = zip(results.where(table="embed"), commands, strict=True)
-        shares = [a["seconds"] / b["seconds"] for a, b in pairs]
-        yield ["its speed, as a share of a process that calls `embed()`", _middle(shares, ".0%")]
+    for r in results.where(table="command"):
+        yield ["peak GB for `flash-elmo embed` on the corpus", f"{r['peak'] / 1e9:.2f}"]
+        (embed,) = results.where(table="embed")
+        share = embed["seconds"] / r["seconds"]
+        yield ["its speed, as a share of a process that calls `embed()`", f"{share:.0%}"]
 
 
 def _measured_on(machine: Record) -> str:

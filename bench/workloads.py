@@ -33,8 +33,8 @@ def part_of(workload: str, part: int, text: Batch, quick: bool, name: str = "") 
     if workload == PROTEINS:
         rng = random.Random(0)
         # Cutting each to a quarter keeps the share of padding, and saves AllenNLP minutes.
-        cut = 8 if quick else 4 if name == contenders.ALLENNLP else 1
-        lengths = [length // cut for length in _PROTEIN_LENGTHS]
+        cut = 4 if name == contenders.ALLENNLP else 1
+        lengths = [length // (8 if quick else cut) for length in _PROTEIN_LENGTHS]
         return Part([[rng.choices("ACDEFGHIKLMNPQRSTVWY", k=n) for n in lengths]], cold=True)
     size, every = {ALONE: (1, 40), BATCH_32: (32, 21), BATCH_64: (64, 4)}[workload]
     calls = [text[start : start + size] for start in range(0, len(text), size * every)]
