@@ -26,6 +26,27 @@ from .workloads import NAMES as WORKLOADS
 
 Record = dict[str, Any]
 
+# The captions of the tables, broken into lines as they appear on the page.
+_LIMITS = """\
+The first table shows what the machine itself can do: its peak arithmetic rate at each precision,
+and its memory bandwidth. Each was measured many times during the run."""
+_SPEEDS = """\
+Each figure is a speed in tokens a second. The last column gives the mean and the worst cosine
+between a token's vector and that of the float64 reference."""
+_RATIOS = """\
+Each figure says how many times faster flash-elmo is than the contender that the row names. The
+brackets give the range over the parts of the workload."""
+_KERNELS = """\
+Each figure is the time in milliseconds for one operation alone, so lower is better."""
+_OTHERS = """\
+The last table covers use of the hardware, start-up time and memory. A row that names no contender
+describes flash-elmo in float32."""
+_STEPS = """\
+Each figure is the median over the batches, with the range in brackets. For the last column,
+AllenNLP's figure is divided by flash-elmo's for each batch separately, and the median of those
+ratios is shown. The ratio varies from batch to batch, so this need not equal one column divided
+by the other."""
+
 
 class Results:
     def __init__(self, records: list[Record]) -> None:
@@ -75,12 +96,12 @@ def _speed_rows(results: Results) -> Iterator[list[str]]:
 
 def _ratio_rows(results: Results) -> Iterator[list[str]]:
     for label, name, peers in [
-        ("`Elmo`, no cache, to AllenNLP", DROP_IN, [ALLENNLP]),
-        ("fp32 to AllenNLP", OURS, [ALLENNLP]),
-        ("fp32 to the fastest other fp32 peer", OURS, FP32_PEERS),
-        ("fp32 to itself with no cache", OURS, [NO_CACHE]),
-        ("int8 to AllenNLP", OURS_INT8, [ALLENNLP]),
-        ("int8 to ONNX Runtime int8", OURS_INT8, [ONNX_INT8]),
+        ("`Elmo` with no cache, against AllenNLP", DROP_IN, [ALLENNLP]),
+        ("fp32 against AllenNLP", OURS, [ALLENNLP]),
+        ("fp32 against the faster of torch and ONNX Runtime", OURS, FP32_PEERS),
+        ("fp32 against itself with no cache", OURS, [NO_CACHE]),
+        ("int8 against AllenNLP", OURS_INT8, [ALLENNLP]),
+        ("int8 against ONNX Runtime int8", OURS_INT8, [ONNX_INT8]),
     ]:
         ran = [any(results.turns(peer, workload) for peer in peers) for workload in WORKLOADS]
         ratios = [
@@ -97,14 +118,17 @@ def _kernel_rows(results: Results, names: list[str]) -> Iterator[list[str]]:
 
 def _other_rows(results: Results) -> Iterator[list[str]]:
     for label, workload, work, limit in [
-        ("whole corpus, share of the fp32 peak", CORPUS, "flops", "fp32"),
-        ("one at a time, share of the read bandwidth", ALONE, "bytes", "bandwidth"),
+        ("fp32 peak reached on the whole corpus", CORPUS, "flops", "fp32"),
+        ("memory bandwidth reached on one sentence at a time", ALONE, "bytes", "bandwidth"),
     ]:
         turns = results.turns(OURS, workload)
         best = max(limits[limit] for r in results.records for limits in r.get("limits", []))
         yield [label, _middle([r[work] / r["seconds"] / best for r in turns], ".0%")]
     pairs = zip(results.where(threads=1), results.where(threads=2), strict=True)
-    yield ["two threads to one", _middle([a["seconds"] / b["seconds"] for a, b in pairs], ".2f")]
+    yield [
+        "speed-up from one thread to two",
+        _middle([a["seconds"] / b["seconds"] for a, b in pairs], ".2f"),
+    ]
     for name in (ALLENNLP, DROP_IN, OURS):
         seconds = [r["seconds"] for r in results.where(table="start", name=name)]
         yield [f"seconds from process start to first vector: {name}", _middle(seconds, ".1f")]
@@ -114,12 +138,15 @@ def _other_rows(results: Results) -> Iterator[list[str]]:
         yield ["peak GB for `flash-elmo embed` on the corpus", f"{r['peak'] / 1e9:.2f}"]
         (embed,) = results.where(table="embed")
         share = embed["seconds"] / r["seconds"]
-        yield ["its speed, as a share of a process that calls `embed()`", f"{share:.0%}"]
+        yield ["that command's speed, relative to a script that calls `embed()`", f"{share:.0%}"]
 
 
 def _measured_on(machine: Record) -> str:
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", "onnxruntime", "allennlp"))
-    return f"Measured on {machine['hardware']}, with {versions}, on {machine['text']}."
+    return (
+        f"These figures were measured on {machine['hardware']}.\n"
+        f"The run used {versions}, and read {machine['text']}."
+    )
 
 
 def _fine_tuning_rows(shapes: dict[str, Results]) -> Iterator[list[str]]:
@@ -132,8 +159,8 @@ def _fine_tuning_rows(shapes: dict[str, Results]) -> Iterator[list[str]]:
 
 
 def fine_tuning(machine: Record, shapes: dict[str, Results]) -> str:
-    header = ["one step, median (range)", ALLENNLP, "flash-elmo `Elmo`", "ratio"]
-    return f"{_measured_on(machine)}\n\n{table(header, _fine_tuning_rows(shapes))}\n"
+    header = ["one step", ALLENNLP, "flash-elmo `Elmo`", "median of the ratios"]
+    return f"{_measured_on(machine)}\n\n{_STEPS}\n\n{table(header, _fine_tuning_rows(shapes))}\n"
 
 
 def markdown(machine: Record, shapes: dict[str, Results]) -> str:
@@ -143,6 +170,7 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
     rates = [[x[key] / 1e9 for x in limits] for key in limits[0]]
     parts = [
         _measured_on(machine),
+        _LIMITS,
         table(
             ["limit", "fp32 GFLOP/s", "bf16 GFLOP/s", "int8 GOP/s", "memory reads, GB/s"],
             [[kind.__name__, *(f"{kind(r):.0f}" for r in rates)] for kind in (max, median, min)],
@@ -152,9 +180,13 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
         names = list(dict.fromkeys(r["name"] for r in results.where(table="kernels")))
         parts += [
             f"### `{shape}` shape, untrained",
+            _SPEEDS,
             table(["tokens a second", *WORKLOADS, "mean / worst cosine"], _speed_rows(results)),
-            table(["ratio (range)", *WORKLOADS], _ratio_rows(results)),
+            _RATIOS,
+            table(["times faster (range)", *WORKLOADS], _ratio_rows(results)),
+            _KERNELS,
             table(["milliseconds", *names], _kernel_rows(results, names)),
+            _OTHERS,
             table(["other figures", "median (range)"], _other_rows(results)),
         ]
     return "\n\n".join(parts) + "\n"
