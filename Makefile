@@ -2,6 +2,8 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
+# Two processes share the cores, so torch's threads must sleep while they wait.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
 .PHONY: setup run test test-all lint format bench bench-quick bench-mini bench-transfer gpu-check gpu-rehearsal
@@ -24,13 +26,13 @@ run: setup
 	$(BIN)/flash-elmo fill 'The ___ said the plan would cost $$ 5 million .'
 
 test: setup
-	$(BIN)/pytest -m 'not slow'
+	$(PYTEST) -m 'not slow'
 
 test-all: setup
 	@command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null \
 		&& command -v ip >/dev/null && test -d /usr/include/simde \
 		|| { echo 'First: apt-get install qemu-user g++-aarch64-linux-gnu libsimde-dev iproute2'; exit 1; }
-	$(BIN)/pytest
+	$(PYTEST)
 
 # This one installs nothing: it runs on $(PYTHON)'s own torch and Triton, with no network.
 gpu-check:
@@ -42,6 +44,7 @@ gpu-rehearsal: setup
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/mypy kernels
 	$(BIN)/clang-format --dry-run --Werror $(CPP)

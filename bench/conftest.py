@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 
-from flash_elmo import measure, seeded
+from flash_elmo.checkpoints import seeded
+from flash_elmo.checkpoints.sources import read_model
+from flash_elmo.diagnostics import measure
+from flash_elmo.diagnostics.synthetic import synthetic_text
 from flash_elmo.formats.text import read_sentences
-from flash_elmo.sources import read_model
-from flash_elmo.synthetic import synthetic_text
 
 
 def pytest_addoption(parser):

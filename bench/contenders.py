@@ -81,14 +81,14 @@ class Loaded:
 
         backend = backend_of(name)
         with (
-            mock.patch("flash_elmo.model.choose", return_value=backend),
-            mock.patch("flash_elmo.engine.self_check"),
+            mock.patch("flash_elmo.engine.choose", return_value=backend),
+            mock.patch("flash_elmo.engine.self_check.verify"),
         ):
             self._model = flash_elmo.load(folder, cache_mb=0 if name == NO_CACHE else 256)
         self.embed: Callable[[Batch], list[Any]] = self._model.embed
 
     def reset(self) -> None:
-        for cache in (self._model._encoder.cache, *self._model._stack.caches):
+        for cache in (self._model._engine.encoder.cache, *self._model._engine.stack.caches):
             cache.clear()
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
-from flash_elmo.softmax import UNKNOWN, Vocabulary
+from flash_elmo.checkpoints.softmax import UNKNOWN, Vocabulary
 
 # IRSTLM cannot estimate its unigram discounts unless more words occur once than twice, which a
 # closed vocabulary prevents. One more sentence, of words that nothing else uses, lets it.

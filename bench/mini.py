@@ -14,13 +14,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from flash_elmo import load, measure
+from flash_elmo import load
 from flash_elmo.backends import Settings
+from flash_elmo.checkpoints.sources import DEFAULT, read_model
+from flash_elmo.diagnostics import measure
+from flash_elmo.engine.batches import CARRIED_ROWS
+from flash_elmo.engine.core import Engine, assemble
+from flash_elmo.engine.tolerance import compare
 from flash_elmo.formats.text import read_sentences
-from flash_elmo.language_model import LanguageModel
-from flash_elmo.model import CARRIED_ROWS, Model
-from flash_elmo.sources import DEFAULT, read_model
-from flash_elmo.tolerance import compare
+from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.weights import map_tensors
 
 from . import kneser_ney
@@ -41,10 +43,10 @@ def joined(arrays: list[np.ndarray]) -> torch.Tensor:
 
 def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]]:
     weights = map_tensors(torch.Tensor.double, read_model(DEFAULT))
-    exact = joined(Model("", weights, False, Settings(backend="reference")).embed(text[:_COMPARED]))
+    exact = joined(assemble(None, weights).embed(text[:_COMPARED]))
     for precision in ("fp32", "bf16", "int8"):
         model = language_model(precision)
-        ours = joined(model.model.embed(text[:_COMPARED]))
+        ours = joined(model.engine.embed(text[:_COMPARED]))
         errors = [compare(a, b, precision) for a, b in zip(ours, exact, strict=True)]
         found = plain if precision == "fp32" else model.total(text).perplexities()
         yield [
@@ -57,7 +59,7 @@ def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]
 
 
 def state_rows(
-    text: Text, perplexities: dict[str, tuple[float, float]], warm: Model
+    text: Text, perplexities: dict[str, tuple[float, float]], warm: Engine
 ) -> Iterator[list[str]]:
     sample = text[CARRIED_ROWS : CARRIED_ROWS + _COMPARED]
     carried = load(stateful=True).embed(text[:CARRIED_ROWS] + sample)[CARRIED_ROWS:]
@@ -76,7 +78,7 @@ def main(news: Path, docs: Path | None = None) -> None:
 
     text = list(filter(None, read_sentences(news / "heldout.txt")))
     zero, warm, carried = language_model(), language_model(), language_model(stateful=True)
-    warm.model.warm_up(islice(corpus(), _WARM_UP))
+    warm.engine.warm_up(list(islice(corpus(), _WARM_UP)))
     with ThreadPoolExecutor() as pool:
         baseline = pool.submit(kneser_ney.perplexity, corpus(), text, zero.softmax.vocabulary)
         totals = {
@@ -102,7 +104,7 @@ def main(news: Path, docs: Path | None = None) -> None:
     sides = ["forward perplexity", "backward perplexity"]
     precisions = table(["precision", *errors, *sides], precision_rows(text, plain))
     cosines = ["cosine with carried, all tokens", "first token"]
-    states = table(["state", *sides, *cosines], state_rows(text, perplexities, warm.model))
+    states = table(["state", *sides, *cosines], state_rows(text, perplexities, warm.engine))
     for page, section, content in [
         ("mini.md", "perplexity", f"{comparison}\n\nEach is over {counts}.\n"),
         ("mini.md", "state", f"{states}\n"),

@@ -6,9 +6,10 @@ import pytest
 import torch
 
 from bench import contenders, workloads
-from flash_elmo import batch_to_ids, measure
+from flash_elmo import batch_to_ids
+from flash_elmo.diagnostics import measure
 from flash_elmo.elmo import _ElmoBiLm
-from flash_elmo.tolerance import compare
+from flash_elmo.engine.tolerance import compare
 
 TURNS = [
     (workload, part, name)

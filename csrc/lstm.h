@@ -13,6 +13,27 @@ namespace {
 
 enum Gate { kI, kF, kG, kO };
 
+// Each group's share of a product's result, for each row.
+class Shares {
+ public:
+  Shares(Index groups, Index rows, Index blocks)
+      : stride(blocks * kBlockColumns + kColumns),
+        groups_(groups),
+        rows_(rows),
+        data_(groups * rows * stride) {}
+  float* at(Index group, Index row) const { return data_.at((group * rows_ + row) * stride); }
+  Vec total(Index row, Index column) const {
+    Vec sum = load(at(0, row) + column);
+    for (Index group = 1; group < groups_; ++group) sum = add(sum, load(at(group, row) + column));
+    return sum;
+  }
+  const Index stride;
+
+ private:
+  const Index groups_, rows_;
+  Scratch<float> data_;
+};
+
 template <class F>
 class LstmRun {
  public:
@@ -24,14 +45,13 @@ class LstmRun {
         blocks_(args.recurrent.shape[0]),
         width_blocks_(ceil_div(width_, kBlockColumns)),
         groups_(args.projection.shape[0] / width_blocks_),
-        share_stride_(width_blocks_ * kBlockColumns + kColumns),
         output_stride_(args.group_cells + kColumns),
         h_(rows_, width_),
         converted_(threads * rows_, args.group_cells),
         c_(blocks_ * rows_ * kColumns),
         sums_(threads * rows_ * kBlockColumns),
         outputs_(threads * rows_ * output_stride_),
-        shares_(groups_ * rows_ * share_stride_) {}
+        shares_(groups_, rows_, width_blocks_) {}
 
   void run() {
     for (Index row = 0; row < rows_; ++row) h_.set(row, a_.h.data + row * width_);
@@ -83,7 +103,7 @@ class LstmRun {
       const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1)
                                                : block_of(a_.recurrent, next_group * group_blocks);
       multiply_block<F>(converted_.from(worker * rows_), rows, block_of(a_.projection, share + i),
-                        next, shares(group, first) + i * kBlockColumns, share_stride_);
+                        next, shares_.at(group, first) + i * kBlockColumns, shares_.stride);
     }
   }
 
@@ -128,9 +148,7 @@ class LstmRun {
     float* h = a_.h.data + row * width_;
     for (Index i = 0; i < width_; i += kLanes) {
       const Index at = token * width_ + i, left = width_ - i;
-      Vec sum = load(shares(0, row) + i);
-      for (Index group = 1; group < groups_; ++group) sum = add(sum, load(shares(group, row) + i));
-      sum = clip(sum, static_cast<float>(a_.proj_clip));
+      Vec sum = clip(shares_.total(row, i), static_cast<float>(a_.proj_clip));
       store_up_to(h + i, sum, left);
       if (a_.residual.shape[0]) sum = add(sum, load_up_to(a_.residual.data + at, left));
       store_up_to(a_.out.data + at, sum, left);
@@ -140,9 +158,6 @@ class LstmRun {
 
   // The cell state is held block by block, so that each thread has its own run of memory.
   float* cells(Index block, Index row) const { return c_.at((block * rows_ + row) * kColumns); }
-  float* shares(Index group, Index row) const {
-    return shares_.at((group * rows_ + row) * share_stride_);
-  }
 
   template <class Copy>
   void each_cell_vector(Copy copy) {
@@ -156,9 +171,10 @@ class LstmRun {
 
   const Lstm& a_;
   const int threads_;
-  const Index rows_, width_, blocks_, width_blocks_, groups_, share_stride_, output_stride_;
+  const Index rows_, width_, blocks_, width_blocks_, groups_, output_stride_;
   RowBuffer<F> h_, converted_;
-  Scratch<float> c_, sums_, outputs_, shares_;
+  Scratch<float> c_, sums_, outputs_;
+  Shares shares_;
 };
 
 template <class F>

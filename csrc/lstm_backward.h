@@ -19,12 +19,11 @@ class LstmBackwardRun {
         cells_(args.grad_c.shape[1]),
         width_blocks_(ceil_div(width_, kBlockColumns)),
         groups_(args.recurrent.shape[0] / width_blocks_),
-        share_stride_(width_blocks_ * kBlockColumns + kColumns),
         gates_stride_(4 * args.group_cells + kColumns),
         projected_(rows_, width_),
         sums_(threads * rows_ * kBlockColumns),
         gates_(threads * rows_ * gates_stride_),
-        shares_(groups_ * rows_ * share_stride_) {}
+        shares_(groups_, rows_, width_blocks_) {}
 
   void run() {
     Index token = a_.out.shape[0], later_rows = 0;
@@ -53,11 +52,8 @@ class LstmBackwardRun {
   }
 
   void add_shares(Index row) {
-    for (Index i = 0; i < width_; i += kLanes) {
-      Vec sum = load(shares(0, row) + i);
-      for (Index group = 1; group < groups_; ++group) sum = add(sum, load(shares(group, row) + i));
-      store_up_to(a_.grad_h.data + row * width_ + i, sum, width_ - i);
-    }
+    for (Index i = 0; i < width_; i += kLanes)
+      store_up_to(a_.grad_h.data + row * width_ + i, shares_.total(row, i), width_ - i);
   }
 
   void start_row(Index token, Index row) {
@@ -100,7 +96,7 @@ class LstmBackwardRun {
                              : block_of(a_.projection, next_group * size / kBlockColumns);
       multiply_block<Fp32>({gates, gates_stride_, /*scales, which float32 ignores*/ gates}, rows,
                            block_of(a_.recurrent, share + i), next,
-                           shares(group, first) + i * kBlockColumns, share_stride_);
+                           shares_.at(group, first) + i * kBlockColumns, shares_.stride);
     }
   }
 
@@ -126,15 +122,12 @@ class LstmBackwardRun {
     store(gates + kO * size, mul(mul(grad, squashed), sigmoid_slope(o)));
   }
 
-  float* shares(Index group, Index row) const {
-    return shares_.at((group * rows_ + row) * share_stride_);
-  }
-
   const LstmBackward& a_;
   const int threads_;
-  const Index rows_, width_, cells_, width_blocks_, groups_, share_stride_, gates_stride_;
+  const Index rows_, width_, cells_, width_blocks_, groups_, gates_stride_;
   RowBuffer<Fp32> projected_;
-  Scratch<float> sums_, gates_, shares_;
+  Scratch<float> sums_, gates_;
+  Shares shares_;
 };
 
 inline void lstm_backward(const LstmBackward& args, int threads) {

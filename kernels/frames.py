@@ -52,3 +52,21 @@ def operands_at(field: tl.tensor, PRECISION: tl.constexpr) -> tl.tensor:
 @triton.jit
 def number_at(field: tl.tensor) -> tl.tensor:
     return tl.load(field).to(tl.int32).to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def step_of(frame: tl.tensor, step: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """This block's direction's fields, the step's first token, and how many rows it runs."""
+    frame += tl.program_id(2) * FIELDS
+    first = tl.load(frame + STARTS + step)
+    return frame, first, tl.load(frame + STARTS + step + 1) - first
+
+
+@triton.jit
+def block_of(
+    running: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
+    """This block's rows, columns and depths, and the mask of the rows that are running."""
+    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
+    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    return rows, columns, tl.arange(0, DEPTH), (rows < running)[:, None]

@@ -6,7 +6,6 @@ import triton.language as tl
 from .arithmetic import add_product, clip, operand, tanh
 from .frames import (
     CELL_CLIP,
-    FIELDS,
     GATES,
     HIDDEN,
     INDEX,
@@ -16,12 +15,13 @@ from .frames import (
     PROJECTION,
     RECURRENT,
     RESIDUAL,
-    STARTS,
     C,
     H,
+    block_of,
     floats_at,
     number_at,
     operands_at,
+    step_of,
 )
 
 
@@ -37,15 +37,10 @@ def lstm_cells(
     DEPTH: tl.constexpr,
 ) -> None:
     """The recurrent product, the gates, the cell update and its clip."""
-    frame += tl.program_id(2) * FIELDS
-    first = tl.load(frame + STARTS + step)
-    running = tl.load(frame + STARTS + step + 1) - first
+    frame, first, running = step_of(frame, step)
     if tl.program_id(1) * ROWS >= running:
         return
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
-    depths = tl.arange(0, DEPTH)
-    present = (rows < running)[:, None]
+    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
     state = floats_at(frame + H) + rows[:, None] * width + depths[None, :]
     weights = operands_at(frame + RECURRENT, PRECISION)
     weights += depths[:, None] * (4 * cells) + columns[None, :]
@@ -97,15 +92,10 @@ def lstm_projection(
     DEPTH: tl.constexpr,
 ) -> None:
     """The projection, its clip, the residual and the write to the output."""
-    frame += tl.program_id(2) * FIELDS
-    first = tl.load(frame + STARTS + step)
-    running = tl.load(frame + STARTS + step + 1) - first
+    frame, first, running = step_of(frame, step)
     if tl.program_id(1) * ROWS >= running:
         return
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
-    depths = tl.arange(0, DEPTH)
-    present = (rows < running)[:, None]
+    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
     hidden = operands_at(frame + HIDDEN, PRECISION) + rows[:, None] * cells + depths[None, :]
     weights = (
         operands_at(frame + PROJECTION, PRECISION) + depths[:, None] * width + columns[None, :]

@@ -6,7 +6,6 @@ import triton.language as tl
 from .arithmetic import add_product, clip, operand, tanh, unless_clipped
 from .frames import (
     CELL_CLIP,
-    FIELDS,
     GRAD,
     GRAD_GATES,
     GRAD_PROJECTED,
@@ -15,12 +14,13 @@ from .frames import (
     PROJ_CLIP,
     PROJECTION,
     RECURRENT,
-    STARTS,
     UNPROJECTED,
     C,
     H,
+    block_of,
     floats_at,
     number_at,
+    step_of,
 )
 
 
@@ -36,16 +36,11 @@ def lstm_cells_backward(
     DEPTH: tl.constexpr,
 ) -> None:
     """Back through the projection's clip, the projection, the cell's clip and the gates."""
-    frame += tl.program_id(2) * FIELDS
-    first = tl.load(frame + STARTS + step)
-    running = tl.load(frame + STARTS + step + 1) - first
+    frame, first, running = step_of(frame, step)
     if tl.program_id(1) * ROWS >= running:
         return
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
     tokens = (first + rows)[:, None]
-    depths = tl.arange(0, DEPTH)
-    present = (rows < running)[:, None]
     later = floats_at(frame + H) + rows[:, None] * width + depths[None, :]
     weights = floats_at(frame + PROJECTION) + depths[:, None] * cells + columns[None, :]
     grads, outs = floats_at(frame + GRAD), floats_at(frame + OUT)
@@ -94,15 +89,10 @@ def lstm_recurrent_backward(
     DEPTH: tl.constexpr,
 ) -> None:
     """Back through the recurrent product, to the h of the step before."""
-    frame += tl.program_id(2) * FIELDS
-    first = tl.load(frame + STARTS + step)
-    running = tl.load(frame + STARTS + step + 1) - first
+    frame, first, running = step_of(frame, step)
     if tl.program_id(1) * ROWS >= running:
         return
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
-    depths = tl.arange(0, DEPTH)
-    present = (rows < running)[:, None]
+    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
     gates = floats_at(frame + GRAD_GATES) + (first + rows)[:, None] * (4 * cells) + depths[None, :]
     weights = floats_at(frame + RECURRENT) + depths[:, None] * width + columns[None, :]
 

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from bench.peers import allennlp_import
-from flash_elmo import seeded
 from flash_elmo.backends import GPU_PRECISIONS, available, cpu
+from flash_elmo.checkpoints import seeded
 from tests.emulated import backend as emulated
 
 hypothesis.settings.register_profile(
@@ -72,7 +72,7 @@ def every_backend(cpu_precisions=cpu.PRECISIONS, quick_gpu_precisions=("fp32", "
         for precision in cpu_precisions:
             make = partial(kind, target, precision)
             yield pytest.param(make, id=f"{case.id}-{precision}", marks=case.marks)
-    for precision in quick_gpu_precisions:  # tests/gpu has a quick check of every precision
+    for precision in quick_gpu_precisions:  # tests/backends/triton checks the others quickly
         yield pytest.param(partial(triton_backend, precision, True), id=f"triton-{precision}")
     for precision in GPU_PRECISIONS:
         shipped = partial(triton_backend, precision, False)

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from flash_elmo import seeded
+from flash_elmo.checkpoints import seeded
+from flash_elmo.engine.tolerance import compare
 from flash_elmo.formats.text import SAMPLE, read_sentences
-from flash_elmo.tolerance import compare
 from flash_elmo.weights import map_tensors
 
 ROOT = Path(__file__).parents[1]

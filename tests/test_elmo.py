@@ -7,8 +7,9 @@ import pickle
 import pytest
 import torch
 
-from flash_elmo import Elmo, ScalarMix, batch_to_ids, seeded
+from flash_elmo import Elmo, ScalarMix, batch_to_ids
 from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.sentences import from_ids
 from tests.helpers import TEXT, assert_close, assert_identical
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,12 +13,10 @@ from bench import fine_tuning
 from bench.peers import allennlp_import
 from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.backends import GPU_PRECISIONS
-from flash_elmo.characters import speller
-from flash_elmo.engine.encoder import KernelEncoder
-from flash_elmo.engine.kernel_stack import KernelStack
-from flash_elmo.engine.sentences import Sentences, from_tokens
-from flash_elmo.sources import read_model
-from flash_elmo.tolerance import compare
+from flash_elmo.checkpoints.sources import read_model
+from flash_elmo.engine.core import assemble
+from flash_elmo.engine.sentences import Sentences
+from flash_elmo.engine.tolerance import compare
 from flash_elmo.weights import map_tensors
 
 from .peers import Cudnn, PlainTorch, Run
@@ -102,17 +99,17 @@ def _whole_model(setting: Setting, batches: dict[int, list[Batch]]) -> Rows:
 def _stack_alone(setting: Setting, batches: dict[int, list[Batch]]) -> Rows:
     """From word vectors on the device, and from a zero state. Every token counts as distinct."""
     weights = map_tensors(lambda x: x.to(setting.device), read_model(setting.checkpoint))
-    encoder = KernelEncoder(setting.backend("fp32"), weights.encoder)
-    stack = KernelStack(setting.backend("fp16"), weights.stack)
+    reader = assemble(setting.backend("fp32"), weights)
+    stack = assemble(setting.backend("fp16"), weights).stack
 
     def vectors(batch: Batch) -> list[Tensor]:
-        words, sentences = from_tokens(batch, speller(weights.encoder))
+        words, sentences = reader.read(batch)
         tokens, lengths = sentences.marked()
-        return list(encoder(words)[torch.from_numpy(tokens)].split(lengths.tolist()))
+        return list(words[torch.from_numpy(tokens)].split(lengths.tolist()))
 
     def prepare(sentences: list[Tensor]) -> Run:
-        x, lengths = torch.cat(sentences), np.array([len(x) for x in sentences])
-        return partial(stack.run, x, Sentences(np.arange(len(x)), lengths), stack.zero, False)
+        batch = torch.cat(sentences), Sentences.in_order(map(len, sentences))
+        return partial(stack.run, *batch, stack.zero, False)
 
     inputs = {size: [vectors(batch) for batch in some] for size, some in batches.items()}
     check = inputs[64][0]

@@ -21,8 +21,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from triton.runtime import interpreter
 
 from flash_elmo import backends
-from flash_elmo.backends.cuda import Gpu
 from flash_elmo.backends.triton import TritonBackend
+from flash_elmo.backends.triton.cuda import Gpu
 
 _running = threading.RLock()  # the interpreter's state is global
 _memory: dict[tuple[int, int], weakref.ref] = {}  # each range of addresses, and its storage
@@ -46,8 +46,8 @@ def in_place_of_cuda() -> Iterator[None]:
 
     with (
         mock.patch.multiple(backends, _triton_backend=make, _gpu_obstacle=lambda _: None),
-        mock.patch("flash_elmo.kernel_module.choose", choose_for_cuda),
-        mock.patch("flash_elmo.model.choose", choose_for_cuda),
+        mock.patch("flash_elmo.modules.kernel_module.choose", choose_for_cuda),
+        mock.patch("flash_elmo.engine.choose", choose_for_cuda),
     ):
         yield
 

@@ -9,10 +9,10 @@ from torch import Tensor
 from bench import fine_tuning
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.backends import GPU_PRECISIONS
-from flash_elmo.engine.self_check import self_check
-from flash_elmo.sources import read_model
-from flash_elmo.tolerance import Error, compare, compare_gradients
-from flash_elmo.validate import Validator
+from flash_elmo.checkpoints.sources import read_model
+from flash_elmo.diagnostics.validate import Validator
+from flash_elmo.engine import self_check
+from flash_elmo.engine.tolerance import Error, compare, compare_gradients
 
 from .setting import Setting
 
@@ -37,10 +37,10 @@ def _report(*groups: Iterator[tuple[str, Error]]) -> str | None:
 def sanitizer(setting: Setting) -> None:
     """Every binary on awkward sizes, and then sizes that need no padding."""
     for precision in GPU_PRECISIONS[:1] if setting.rehearsal else GPU_PRECISIONS:
-        self_check(setting.backend(precision))
+        self_check.verify(setting.backend(precision))
         print(precision, "ran")
     for precision in [] if setting.rehearsal else ["fp32", "bf16"]:  # the two ways back
-        self_check(setting.backend(precision), needs_grad=True)
+        self_check.verify(setting.backend(precision), needs_grad=True)
         print(precision, "ran with gradients")
     (batch,) = setting.batches(17, 1)
     load(setting.checkpoint, setting.device).embed([sentence[:3] for sentence in batch])

@@ -8,10 +8,11 @@ from pathlib import Path
 import torch
 import triton
 
-from flash_elmo import backends, seeded
+from flash_elmo import backends
 from flash_elmo.backends.base import Backend
+from flash_elmo.checkpoints import seeded
+from flash_elmo.diagnostics.synthetic import synthetic_text
 from flash_elmo.formats.text import read_sample
-from flash_elmo.synthetic import synthetic_text
 
 Batch = list[list[str]]
 _TINY = seeded.Shape(24, 12, 1, 4, ((1, 8), (2, 8)))

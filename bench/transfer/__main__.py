@@ -11,8 +11,8 @@ import torch
 from matplotlib import pyplot
 from tqdm import tqdm
 
-from flash_elmo import measure
-from flash_elmo.sources import DEFAULT, read_model
+from flash_elmo.checkpoints.sources import DEFAULT, read_model
+from flash_elmo.diagnostics import measure
 from flash_elmo.weights import digest
 
 from ..pages import rewrite, table

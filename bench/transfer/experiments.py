@@ -14,13 +14,13 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from flash_elmo.backends import Settings
+from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
+from flash_elmo.engine import open_engine
 from flash_elmo.formats.atomic import whole_or_nothing
-from flash_elmo.model import Model
-from flash_elmo.sources import DEFAULT, read_with_softmax
 from flash_elmo.transfer.bilms import Frozen
 from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
 from flash_elmo.transfer.labelled import Example, read_labelled
-from flash_elmo.transfer.options import Options
+from flash_elmo.transfer.options import FitOptions
 from flash_elmo.transfer.tasks import Task, read_task
 
 from . import vectors
@@ -46,7 +46,7 @@ RECIPES = {
     WITH_TAGS: {},
 }
 _EPOCHS = {POS: 8, "WNUT17": 8, TREC: 6, "SST-5": 4}
-_CANDIDATES = Options(hidden=64), Options(hidden=64, dropout=0.5, learning_rate=0.01)
+_CANDIDATES = FitOptions(hidden=64), FitOptions(hidden=64, dropout=0.5, learning_rate=0.01)
 _CUT_EPOCHS = 12  # with a share of the labels
 
 
@@ -102,7 +102,7 @@ class Study(NamedTuple):
         """Of all the runs that are kept."""
         return sum(json.loads(x.read_text())["seconds"] for x in self.folder.glob("*.json")) / 60
 
-    def _run(self, name: str, given: str, share: float, recipe: str, options: Options) -> dict:
+    def _run(self, name: str, given: str, share: float, recipe: str, options: FitOptions) -> dict:
         def measure() -> dict[str, float]:
             task, test = self._examples(name)
             count = max(2, round(share * len(task.train)))
@@ -112,7 +112,7 @@ class Study(NamedTuple):
                 tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
                 weights, softmax = read_with_softmax(DEFAULT)
                 fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
-                embed = Model("", fitted.changed or weights, False, Settings()).embed
+                embed = open_engine(fitted.changed or weights, CPU, Settings()).embed
                 bilms = {"test": Frozen(embed, (example.tokens for example in test), CPU)}
             else:
                 bilms = {"test": self._frozen(name, given)}

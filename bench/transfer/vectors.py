@@ -11,11 +11,11 @@ import torch
 
 from flash_elmo import load
 from flash_elmo.backends import Settings
-from flash_elmo.checkpoint_writer import options_of
+from flash_elmo.checkpoints.options import parse_options
+from flash_elmo.checkpoints.sources import DEFAULT, read_model
+from flash_elmo.checkpoints.writer import options_of
+from flash_elmo.engine import open_engine
 from flash_elmo.formats.text import read_sentences
-from flash_elmo.model import Model
-from flash_elmo.options import parse_options
-from flash_elmo.sources import DEFAULT, read_model
 from flash_elmo.training.initial import fresh_weights
 from flash_elmo.transfer.bilms import Embed
 
@@ -53,7 +53,7 @@ def embedder(name: str, word2vec: Path) -> Embed:
         return _distilbert()
     if name == UNTRAINED:
         options = parse_options(options_of(read_model(DEFAULT)), DEFAULT)
-        return Model(name, fresh_weights(options, seed=0), False, Settings()).embed
+        return open_engine(fresh_weights(options, seed=0), torch.device("cpu"), Settings()).embed
     model = load(precision="int8" if name == INT8 else "fp32")
     return (lambda batch: [x[-1:] for x in model.embed(batch)]) if name == TOP else model.embed
 

@@ -1,5 +1,10 @@
 """ELMo on fused kernels. The names below are the public interface."""
 
+import sys
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
 from .characters import batch_to_ids
 from .elmo import Elmo
 from .embedder import ElmoEmbedder
@@ -7,3 +12,22 @@ from .model import load
 from .scalar_mix import ScalarMix
 
 __all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "batch_to_ids", "load"]
+
+# Stored pickles name these classes, in three files that are now in `modules`.
+_MOVED = {
+    "bilm": {"_ElmoBiLm": "_ElmoBiLm"},
+    "character_encoder": {"_ElmoCharacterEncoder": "_ElmoCharacterEncoder", "_Highway": "Highway"},
+    "elmo_lstm": {"_ElmoLstm": "ElmoLstm", "_LstmCell": "LstmCell"},
+}
+
+
+class _Alias(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        file = self.__name__.rpartition(".")[2]
+        if name not in _MOVED[file]:
+            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f".modules.{file}", __name__), _MOVED[file][name])
+
+
+for _file in _MOVED:
+    globals()[_file] = sys.modules[f"{__name__}.{_file}"] = _Alias(f"{__name__}.{_file}")

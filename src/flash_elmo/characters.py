@@ -17,10 +17,12 @@ MAX_CHARACTERS = 50
 # Each id is one more than in the weight file, so that 0 can mean an absent token.
 ALPHABET = 262
 MARKS: dict[str, int] = {Mark("<S>"): 257, Mark("</S>"): 258}
+START, END = 0, 1  # the marks come first in every list of words
 _LEXICON_MARKS = {"<S>": "<bos>", "</S>": "<eos>"}
 _WORD_START, _WORD_END, _PADDING = 259, 260, 261
 _NOT_LISTS = (str, bytes, Mapping, set, frozenset)
 
+TokenLists = list[list[str]]
 Speller = Callable[[Sequence[str]], np.ndarray]
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from .bilm import _ElmoBiLm
-from .character_encoder import _ElmoCharacterEncoder
 from .characters import batch_to_ids
-from .checkpoint import PathLike
-from .kernel_module import KernelModule
+from .checkpoints.reader import PathLike
+from .modules.bilm import _ElmoBiLm, unpadded_layers
+from .modules.character_encoder import _ElmoCharacterEncoder
+from .modules.kernel_module import KernelModule
+from .modules.tracing import untraced
 from .scalar_mix import ScalarMix
-from .tracing import untraced
 
 __all__ = ["Elmo", "_ElmoBiLm", "_ElmoCharacterEncoder", "batch_to_ids"]
 
@@ -22,7 +22,7 @@ class Elmo(KernelModule):
 
     Args:
         num_output_representations: how many separate mixes to return.
-        requires_grad: whether to fine-tune the biLM, which then runs on the reference.
+        requires_grad: whether to fine-tune the biLM, which then runs on the backward kernels too.
         do_layer_norm: whether to standardise each layer, over the whole batch, before mixing.
         dropout: applied to the outputs in training mode, which is torch's default mode.
         vocab_to_cache: words to encode now, for `word_inputs` to index.
@@ -117,7 +117,7 @@ class Elmo(KernelModule):
 
     def _needs_padded_layers(self, mixes: list[ScalarMix]) -> bool:
         """Whether the marks matter, or the user's own code can see the layers."""
-        watched = (m._forward_hooks or m._forward_pre_hooks for m in (self._elmo_lstm, *mixes))
+        watched = (m._forward_hooks or m._forward_pre_hooks for m in (self._elmo_lstm, *mixes))  # noqa: SLF001
         return (
             self._keep_sentence_boundaries
             or type(self._elmo_lstm) is not _ElmoBiLm
@@ -128,8 +128,7 @@ class Elmo(KernelModule):
     def _mix_tokens(
         self, mixes: list[ScalarMix], inputs: Tensor, word_inputs: Tensor | None
     ) -> tuple[list[Tensor], Tensor]:
-        vectors, sentences, steps = self._elmo_lstm._words(inputs, word_inputs)
-        layers = self._elmo_lstm._elmo_lstm._layers_without_marks(vectors, sentences)
+        layers, sentences, steps = unpadded_layers(self._elmo_lstm, inputs, word_inputs, False)
         outputs = [sentences.padded(mix(layers.unbind()), steps) for mix in mixes]
         return outputs, sentences.mask(steps, layers.device)
 

@@ -1,7 +1,6 @@
 """AllenNLP 0.9's `ElmoEmbedder`. This module has the names of `allennlp.commands.elmo`."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,17 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from . import elmo_file
 from .backends import usable_device
-from .batches import check_size, groups_of, per_sentence
-from .bilm import _ElmoBiLm
-from .characters import batch_to_ids, token_lists, word_ids
-from .checkpoint import PathLike
-from .engine.sentences import from_tokens
+from .characters import batch_to_ids, token_lists
+from .checkpoints.published import MODELS
+from .checkpoints.reader import PathLike
+from .checkpoints.sources import label
+from .engine.batches import CARRIED_ROWS, check_size, groups_of
+from .formats import allennlp_hdf5
 from .formats.atomic import whole_or_nothing
-from .model import CARRIED_ROWS
-from .published import MODELS
-from .sources import label
+from .modules.bilm import _ElmoBiLm, engine_of, max_characters_of, precision_of
 
 __all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]
 
@@ -65,7 +62,7 @@ class ElmoEmbedder:
 
     def batch_to_embeddings(self, batch: Iterable[Iterable[str]]) -> tuple[Tensor, Tensor]:
         """Padded vectors, (sentences, layers, tokens, width), and their mask of 0 and 1."""
-        result = self.elmo_bilm(batch_to_ids(batch, self.elmo_bilm._token_embedder._max_characters))
+        result = self.elmo_bilm(batch_to_ids(batch, max_characters_of(self.elmo_bilm)))
         mask = result["mask"][:, 2:]  # two fewer in each row
         layers = torch.stack([layer[:, 1:-1] for layer in result["activations"]], dim=1)
         return layers.masked_fill_(~mask[:, None, :, None], 0), mask.long()
@@ -85,11 +82,7 @@ class ElmoEmbedder:
         batch, bilm = token_lists(batch, "batch"), self.elmo_bilm
         if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move
             return [np.zeros((bilm.num_layers, 0, bilm.get_output_dim()), "f4") for _ in batch]
-        encoder = bilm._token_embedder
-        spell = partial(word_ids, max_characters=encoder._max_characters)
-        words, sentences = from_tokens(batch, spell)
-        layers = bilm._elmo_lstm._layers_without_marks(encoder._vectors(words), sentences)
-        return per_sentence(layers, sentences.lengths)
+        return list(map(np.ascontiguousarray, engine_of(bilm).embed_batch(batch)))
 
     def embed_sentences(
         self, sentences: Iterable[Iterable[str]], batch_size: int = DEFAULT_BATCH_SIZE
@@ -113,46 +106,25 @@ class ElmoEmbedder:
 
         `output_format` is "all", "top" or "average". An earlier output is replaced.
         """
-        if output_format not in elmo_file.LAYERS:
+        if output_format not in allennlp_hdf5.LAYERS:
             raise ValueError(f"output_format must be all, top or average, not {output_format!r}.")
-        lines = elmo_file.lines_in(input_file)
-        keys = elmo_file.keys_of(lines, use_sentence_keys)
-        indexed = not (forget_sentences or use_sentence_keys)
+        lines = allennlp_hdf5.lines_in(input_file)
+        contents = allennlp_hdf5.Contents(lines, output_format, forget_sentences, use_sentence_keys)
+        about = {
+            "model": self._model_name,
+            "precision": precision_of(self.elmo_bilm),
+            "stateful": self.elmo_bilm._elmo_lstm.stateful,
+            "batch_size": check_size(batch_size, "batch_size"),
+        }
         output = Path(output_file_path)
-        elmo_file.require_other(output, getattr(input_file, "name", None))
+        allennlp_hdf5.require_other(output, getattr(input_file, "name", None))
         with whole_or_nothing(output, force=True) as path:
-            self._write(path, lines, keys, output_format, batch_size, indexed)
+            contents.write(path, self.embed_sentences(contents.sentences, batch_size), about)
         input_file.close()
 
     def reset_states(self) -> None:
         """Forget the carried state."""
         self.elmo_bilm._elmo_lstm.reset_states()
-
-    def _write(
-        self,
-        path: Path,
-        lines: list[str],
-        keys: list[str],
-        output_format: str,
-        batch_size: int,
-        indexed: bool,
-        **progress: Any,
-    ) -> None:
-        from tqdm import tqdm
-
-        lstm = self.elmo_bilm._elmo_lstm
-        attributes = {
-            "model": self._model_name,
-            "precision": lstm._settings.precision,
-            "stateful": lstm.stateful,
-            "batch_size": check_size(batch_size, "batch_size"),
-            "layers": output_format,
-        }
-        vectors = self.embed_sentences(map(str.split, lines), batch_size)
-        entries = zip(keys, map(elmo_file.LAYERS[output_format], vectors), strict=True)
-        index = dict(zip(lines, keys, strict=True)) if indexed else None
-        with tqdm(entries, total=len(lines), unit=" sentences", **progress) as counted:
-            elmo_file.write(path, counted, index, attributes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)

@@ -7,7 +7,8 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 T = TypeVar("T")
 
@@ -70,6 +71,10 @@ class Weights(NamedTuple):
     encoder: EncoderWeights
     stack: StackWeights
 
+    def output_shape(self) -> tuple[int, int]:
+        """How many layers the model gives, and how wide each is."""
+        return 1 + len(self.stack.layers), 2 * len(self.encoder.projection.bias)
+
 
 def clips_of(cells: Iterable[LstmWeights]) -> list[float]:
     return [clip for cell in cells for clip in (cell.cell_clip, cell.proj_clip)]
@@ -114,3 +119,12 @@ def digest(weights: Weights) -> str:
 
     add(weights)
     return total.hexdigest()
+
+
+def parameter(value: Tensor, requires_grad: bool) -> nn.Parameter:
+    return nn.Parameter(value.clone(memory_format=torch.contiguous_format), requires_grad)
+
+
+def as_parameters(weights: T, device: torch.device) -> T:
+    """A copy to train."""
+    return map_tensors(lambda tensor: parameter(tensor.to(device), True), weights)

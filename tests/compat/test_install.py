@@ -29,7 +29,8 @@ if __name__ == "__main__":
 
 UNPICKLE = """
 import pickle, sys, torch
-from flash_elmo import compat, kernel_module
+from flash_elmo import compat
+from flash_elmo.modules import kernel_module
 compat.install()
 compat.install()
 results = []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bench.peers import allennlp_import
-from flash_elmo import seeded
+from flash_elmo.checkpoints import seeded
 from tests.helpers import DATA, TINY
 
 CALLS = [

@@ -48,7 +48,7 @@ def test_the_least_recently_used_row_gives_way():
 
 def test_the_tables_stay_within_the_limit(odd_folder):
     model = load(odd_folder, cache_mb=1)
-    caches = [model._encoder.cache, *model._stack.caches]
+    caches = [model._engine.encoder.cache, *model._engine.stack.caches]
     assert 0.5e6 < sum(cache.table.nbytes for cache in caches) <= 1e6
 
 

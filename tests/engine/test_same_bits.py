@@ -4,11 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flash_elmo import Elmo, batch_to_ids, load, seeded
-from flash_elmo.characters import speller
-from flash_elmo.engine.encoder import KernelEncoder
-from flash_elmo.engine.kernel_stack import KernelStack
-from flash_elmo.engine.sentences import from_tokens
+from flash_elmo import Elmo, batch_to_ids, load
+from flash_elmo.checkpoints import seeded
+from flash_elmo.engine.core import assemble
 from tests.helpers import TEXT, assert_identical
 
 # Three groups of cells, so that the order in which they are added matters.
@@ -29,15 +27,8 @@ CALLS = st.lists(
 
 
 def embedder(backend, cache_bytes):
-    encoder = KernelEncoder(backend, WEIGHTS.encoder, cache_bytes / 10)
-    stack = KernelStack(backend, WEIGHTS.stack, cache_bytes)
-
-    def embed(batch):
-        words, sentences = from_tokens(batch, speller(WEIGHTS.encoder))
-        layers = stack.run_fresh(encoder(words), sentences, stack.zero)
-        return list(layers.split(sentences.lengths.tolist(), dim=1))
-
-    return embed
+    engine = assemble(backend, WEIGHTS, cache_mb=cache_bytes / 1e6)
+    return lambda batch: list(engine.embed_batch(batch))
 
 
 def test_whatever_the_batch_order_threads_or_cache(cpu_backend, set_threads):

@@ -65,7 +65,7 @@ def test_a_file_reads_the_same_however_it_was_saved(records, name, saved):
     [
         ("in.txt", b"fine\ncaf\xe9\n", "line 2, is not UTF-8"),
         ("in.txt", "a b\n".encode("utf-16"), "line 1, is not UTF-8"),
-        ("in.txt", gzip.compress(b"a b\n" * 99)[:-9], "is a damaged or incomplete gzip"),
+        ("in.txt", gzip.compress(b"a b\n" * 99, mtime=0)[:-9], "is a damaged or incomplete gzip"),
         ("in.txt", "a\n" + "b" * (MAX_LINE_CHARACTERS + 1), "line 2, is longer than 1,000,000"),
         ("in.txt", "a " * (MAX_TOKENS + 1), "line 1, takes a sequence past 250,000"),
         ("in.conllu", "1 a _ _ _ _ _ _ _ _\n", "line 1, is not CoNLL-U"),

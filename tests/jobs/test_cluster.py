@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from flash_elmo import seeded
+from flash_elmo.checkpoints import seeded
 from flash_elmo.jobs import runner, workspace
 from tests.command import MODEL, embed, names_in, python, unshare, write_text
 from tests.helpers import TINY, batches
@@ -17,7 +17,7 @@ from tests.helpers import TINY, batches
 
 def watch_worker(folder):
     """Log each model that this worker loads, and die part-way through writing part 9, once."""
-    load, write = runner.load, runner.LocalRunner.write
+    load, write = runner.read_model, runner.LocalRunner.write
 
     def logged_load(*args):
         with (folder / "loads").open("a") as log:
@@ -32,7 +32,7 @@ def watch_worker(folder):
         doomed = part.number == 9 and not (folder / "killed").exists()
         return write(self, part, writer, die) if doomed else write(self, part, writer)
 
-    runner.load, runner.LocalRunner.write = logged_load, doomed_write
+    runner.read_model, runner.LocalRunner.write = logged_load, doomed_write
 
 
 def interrupt_after_part_5(self, number, *state, mark_done=workspace.Workspace.mark_done):

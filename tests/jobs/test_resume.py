@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from flash_elmo import seeded
+from flash_elmo.checkpoints import seeded
 from flash_elmo.formats.layout import Layout
 from flash_elmo.jobs import workspace
 from tests.command import (

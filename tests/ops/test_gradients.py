@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
-from flash_elmo import gradients, reference
+from flash_elmo import reference
 from flash_elmo.characters import word_ids
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.stack import ReferenceStack
+from flash_elmo.engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
 from flash_elmo.engine.trainable import TrainableStack
-from flash_elmo.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
+from flash_elmo.ops import gradients
 from flash_elmo.weights import map_tensors, tensors_of
 from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import conv_weights, highway_weights, stack_weights
@@ -59,7 +60,7 @@ def check(backend, ours, theirs, *given):
 def check_conv(backend, ids, conv):
     return check(
         backend,
-        lambda conv: gradients.char_conv(backend.backward_kernels(), ids, conv),
+        lambda conv: gradients.char_conv(backend, ids, conv),
         lambda conv: reference.char_conv(torch.from_numpy(ids), conv),
         conv,
     )
@@ -68,7 +69,7 @@ def check_conv(backend, ids, conv):
 def check_highway(backend, words, channels):
     return check(
         backend,
-        lambda x, layer: gradients.highway(backend.backward_kernels(), x, layer),
+        lambda x, layer: gradients.highway(backend, x, layer),
         reference.highway,
         *(randn(words, channels), highway_weights(channels)),
     )

@@ -3,9 +3,9 @@
 import json
 import random
 
-from flash_elmo import seeded
+from flash_elmo.checkpoints import seeded
+from flash_elmo.checkpoints.sources import read_with_softmax
 from flash_elmo.cli import main
-from flash_elmo.sources import read_with_softmax
 from flash_elmo.weights import tensors_of
 from tests.command import write_text
 

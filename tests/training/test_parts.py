@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
-from flash_elmo import seeded
-from flash_elmo.checkpoint_writer import datasets_of, options_of
-from flash_elmo.softmax import SPECIAL, Softmax, Vocabulary
+from flash_elmo.checkpoints import seeded
+from flash_elmo.checkpoints.softmax import SPECIAL, Softmax, Vocabulary
+from flash_elmo.checkpoints.writer import datasets_of, options_of
 from flash_elmo.training import corpus as corpus_module
 from flash_elmo.training.batches import Batches
 from flash_elmo.training.corpus import read_corpus

@@ -8,8 +8,8 @@ import sys
 import pytest
 import torch
 
-from flash_elmo.sources import read_with_softmax
-from flash_elmo.training import saves
+from flash_elmo.checkpoints.sources import read_with_softmax
+from flash_elmo.training import model_folder
 from tests.command import names_in, on_linux, write_text
 from tests.helpers import DATA, TEXT, assert_close, assert_identical
 from tests.training.runs import arguments, parameters, prepare, train, trained
@@ -104,7 +104,7 @@ def test_a_state_that_cannot_be_read(tmp_path, given, capsys, damage, message):
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, given, capsys):
-    with saves.claimed(tmp_path):
+    with model_folder.claimed(tmp_path):
         assert train(tmp_path, *given) == 2
     assert "Another run is training" in capsys.readouterr().err
 

@@ -13,20 +13,13 @@ import torch
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.backends import Settings
-from flash_elmo.language_model import LanguageModel
-from flash_elmo.sources import read_model, read_with_softmax
+from flash_elmo.checkpoints.sources import read_model, read_with_softmax
+from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.training.trainer import Trainer
 from flash_elmo.weights import tensors_of
 from tests.command import on_linux, write_text
 from tests.helpers import TEXT, assert_close, assert_identical
-from tests.training.runs import (
-    arguments,
-    parameters,
-    prepare,
-    toy_language,
-    train,
-    trained,
-)
+from tests.training.runs import arguments, parameters, prepare, toy_language, train, trained
 
 BEST = 4 ** (1 / 5)
 NEW_NOISES = {"hen": "clucked", "pig": "oinked", "bee": "buzzed", "rat": "squeaked"}

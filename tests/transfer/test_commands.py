@@ -10,11 +10,11 @@ import h5py
 import pytest
 import torch
 
+from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
-from flash_elmo.model import Model
-from flash_elmo.sources import read_model
+from flash_elmo.engine import Engine
 from flash_elmo.transfer.head import Head
-from flash_elmo.transfer.options import Options
+from flash_elmo.transfer.options import FitOptions
 from flash_elmo.weights import tensors_of
 from tests.command import names_in, write_text
 from tests.helpers import DATA
@@ -76,8 +76,8 @@ def test_a_frozen_model_learns_classes_and_is_not_copied(fit, run, files, flags)
 
 
 def test_a_frozen_model_reads_each_sentence_once(fit, run, monkeypatch):
-    read, embed = [], Model.embed
-    monkeypatch.setattr(Model, "embed", lambda self, x: read.extend(x) or embed(self, x))
+    read, embed = [], Engine.embed
+    monkeypatch.setattr(Engine, "embed", lambda self, x: read.extend(x) or embed(self, x))
     assert "span F1 100.00" in fit("tags.conll")[-1]
     assert len(read) == 4
     assert run("predict", "out", "text") == TAGS
@@ -221,7 +221,7 @@ def test_the_help_gives_the_real_defaults(capsys):
         r"--([\w-]+) [A-Z_]+ [^A-Z]*?(?:BiLSTM )?[^A-Z]*?\(default: ([\d.]+)\)", said
     )
     assert len(stated) == 7
-    assert all(getattr(Options(), name.replace("-", "_")) == float(x) for name, x in stated)
+    assert all(getattr(FitOptions(), name.replace("-", "_")) == float(x) for name, x in stated)
 
 
 def test_the_core_never_imports_this_layer():

@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 from flash_elmo import load
 from flash_elmo.backends import Settings
-from flash_elmo.language_model import LanguageModel
-from flash_elmo.sources import read_with_softmax
+from flash_elmo.checkpoints.sources import read_with_softmax
+from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.training.corpus import read_corpus
 from flash_elmo.transfer.bilms import Frozen, Tunable
 from flash_elmo.transfer.crf import Crf
 from flash_elmo.transfer.fitting import fit_heads
-from flash_elmo.transfer.head import Head, Shape, Standardiser
+from flash_elmo.transfer.head import Head, HeadShape, Standardiser
 from flash_elmo.transfer.labelled import CLASSES, TAGS, Example
 from flash_elmo.transfer.loop import shuffled_batches
-from flash_elmo.transfer.options import Options
+from flash_elmo.transfer.options import FitOptions
 from flash_elmo.transfer.spans import SpanPredictor, choose_spans
 from flash_elmo.transfer.tasks import Task
 from flash_elmo.transfer.ulmfit import layered
@@ -53,7 +53,7 @@ def test_the_crf_agrees_with_trying_every_path(lengths, seed):
 
 @pytest.mark.parametrize("kind", [CLASSES, TAGS])
 def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
-    head = Head(Shape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
+    head = Head(HeadShape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
     layers = randn(3, 7, 4)
     together, _ = head(BATCH, layers)
     for row, tokens, own in zip(together, BATCH, layers.split([4, 1, 2], dim=1), strict=True):
@@ -62,7 +62,7 @@ def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
 
 
 def test_a_tag_depends_on_both_sides():
-    head, layers = Head(Shape(TAGS, ["a", "b"], [], 1, 4, 5, False, False)), randn(1, 7, 4)
+    head, layers = Head(HeadShape(TAGS, ["a", "b"], [], 1, 4, 5, False, False)), randn(1, 7, 4)
     head(BATCH, layers.requires_grad_())[0][0, 1, 0].backward()
     assert layers.grad[0].any(dim=1).tolist() == [True] * 4 + [False] * 3
 
@@ -90,7 +90,7 @@ def test_the_scale_and_offset_of_a_layer_change_nothing(width):
         def bilm(batch):
             return torch.cat([own[tuple(tokens)] for tokens in batch], dim=1) * scale + offset
 
-        fitted = fit_heads([Task(CLASSES, examples, examples)], bilm, Options(epochs=3), len)
+        fitted = fit_heads([Task(CLASSES, examples, examples)], bilm, FitOptions(epochs=3), len)
         return fitted.heads[0].eval()(BATCH, bilm(BATCH))[0]
 
     assert_close(scores(torch.tensor([[[2.0]], [[16.0]]]), 3), scores(1, 0))

@@ -49,8 +49,8 @@ def available(device: torch.device, precision: str) -> list[Backend]:
 
 @functools.cache  # it holds the CUDA graphs
 def _triton_backend(device: torch.device, precision: str) -> Backend:
-    from .cuda import Gpu
     from .triton import TritonBackend
+    from .triton.cuda import Gpu
 
     return TritonBackend(Gpu(device), precision)
 
@@ -80,7 +80,7 @@ def choose(
         precision = _SIXTEEN_BITS.get(dtype, precision)
     if needs_grad and device.type == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
-    elif needs_grad and torch.autograd.forward_ad._current_level >= 0:
+    elif needs_grad and _in_forward_mode():
         obstacle = "forward-mode derivatives"
     elif dtype == torch.float64:
         obstacle = "float64"
@@ -105,12 +105,10 @@ def choose(
     return None
 
 
-def training_backend(device: torch.device) -> Backend:
-    """The float32 kernels, or an error: training never takes the reference."""
-    settings = Settings(backend="cpu" if device.type == "cpu" else "triton")
-    backend = choose(settings, device, torch.float32, needs_grad=True)
-    assert backend is not None
-    return backend
+def _in_forward_mode() -> bool:
+    """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
+    probe = torch.empty(0, device="cpu")
+    return torch.autograd.forward_ad.unpack_dual(probe).primal is not probe
 
 
 def usable_device(name: str | torch.device) -> torch.device:

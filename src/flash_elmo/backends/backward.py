@@ -1,11 +1,12 @@
 """What a backend provides for training. The weights change at every step, so they come unpacked."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import NamedTuple
 
 from torch import Tensor
 
-from ..weights import CharConvWeights, HighwayWeights, LstmWeights
+from ..weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
+from .base import Backend
 
 Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
 
@@ -18,7 +19,7 @@ class LstmGradients(NamedTuple):
     unprojected: Tensor  # not a gradient: what the projection multiplied
 
 
-class BackwardKernels(ABC):
+class TrainingBackend(Backend):
     """Each operation's forward kernel, in a form that keeps what is needed, and its backward one.
 
     `grad` is the gradient of `out`. A backward kernel leaves `kept` as it found it.
@@ -43,6 +44,9 @@ class BackwardKernels(ABC):
         """
 
     @abstractmethod
+    def lstm_room(self, tokens: int, cells: int) -> Tensor:
+        """The `kept` that `lstm` fills."""
+
     def lstm_keeping(
         self,
         inputs: list[Tensor],
@@ -53,6 +57,12 @@ class BackwardKernels(ABC):
         cells: tuple[LstmWeights, LstmWeights],
     ) -> tuple[Tensor, Kept]:
         """`Backend.lstm` with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
+        gates = []
+        for x, (weights, width) in zip(inputs, map(self.pack_gates, cells), strict=True):
+            gates.append(self.empty(len(x), width))
+            self.linear(x, weights, gates[-1], None)
+        packed, kept = self.pack_lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
+        return self.lstm(gates, index, sizes, None, h, c, packed, clips_of(cells), kept), [kept]
 
     @abstractmethod
     def lstm_backward(

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
-from .backward import BackwardKernels
 
 Packed = list[Tensor]  # weights in the backend's own layout
 
@@ -28,9 +27,6 @@ class Backend(ABC):
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
-
-    def backward_kernels(self) -> BackwardKernels:
-        raise NotImplementedError(f"{self.name} has no backward kernels.")
 
     @abstractmethod
     def pack_char_conv(self, conv: CharConvWeights) -> Packed: ...
@@ -58,13 +54,6 @@ class Backend(ABC):
     def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
         """The input product as `linear` takes it, and the width of the `out` that `lstm` reads."""
 
-    def input_product(self, x: Tensor, cell: LstmWeights) -> Tensor:
-        """For weights that are used once."""
-        packed, width = self.pack_gates(cell)
-        gates = self.empty(len(x), width)
-        self.linear(x, packed, gates, None)
-        return gates
-
     @abstractmethod
     def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed: ...
 
@@ -79,6 +68,7 @@ class Backend(ABC):
         c: Tensor,
         packed: Packed,
         clips: list[float],
+        kept: Tensor | None = None,
     ) -> Tensor:
         """Step both directions of a layer, and return their outputs, (2, tokens, width).
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from importlib.util import find_spec
 
 from ..backends import PRECISIONS, Settings, usable_device
+from ..checkpoints.published import MODELS
+from ..checkpoints.sources import DEFAULT
 from ..formats.layout import LAYERS
 from ..formats.text import Tokenizer, moses
-from ..language_model import LanguageModel
-from ..published import MODELS
-from ..sources import DEFAULT
+from ..language.scoring import LanguageModel
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,12 +8,11 @@ import numpy as np
 import torch
 
 from ..backends import PRECISIONS, Settings, available, usable_device
+from ..checkpoints.sources import label, read_model
+from ..diagnostics.synthetic import synthetic_text
+from ..engine import Engine, open_engine
+from ..engine.tolerance import compare
 from ..formats.text import read_sample
-from ..model import Model
-from ..sources import label, read_model
-from ..synthetic import synthetic_text
-from ..tolerance import compare
-from ..weights import map_tensors
 from .arguments import add_model_arguments, positive
 
 _ROW = "{:<22} {:>14} {:>14} {:>12} {:>13}".format
@@ -29,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from .. import measure  # loads the C++ kernels, which a GPU check does without
+    from ..diagnostics import measure  # loads the C++ kernels, which a GPU check does without
 
     device = usable_device(args.device)
     precisions = [
@@ -41,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
         text = read_sample(args.text, args.max_tokens)
     else:
         text = synthetic_text(1 + args.max_tokens // 13)
-    weights = map_tensors(lambda tensor: tensor.to(device), read_model(args.model))
+    weights = read_model(args.model)
     print(f"{label(args.model)!r}, {sum(map(len, text)):,} tokens, word cache cold")
     print(torch.cuda.get_device_name(device) if device.type == "cuda" else measure.hardware())
     print(
@@ -50,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
     )
     plain, best = None, 0.0
     for settings in [Settings(backend="reference"), *(Settings(p) for p in precisions)]:
-        alone, _ = _timed(Model("", weights, False, settings), [[s] for s in text[::20]])
-        together, vectors = _timed(Model("", weights, False, settings), [text])
+        alone, _ = _timed(open_engine(weights, device, settings), [[s] for s in text[::20]])
+        together, vectors = _timed(open_engine(weights, device, settings), [text])
         name = "plain torch, fp32" if plain is None else f"flash-elmo, {settings.precision}"
         best = together if plain is not None and settings.precision == "fp32" else best
         plain = vectors if plain is None else plain
@@ -65,10 +64,10 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _timed(model: Model, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
-    model.embed([["<S>"]])  # one-off costs, such as loading kernels
+def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
+    engine.embed([["<S>"]])  # one-off costs, such as loading kernels
     start = time.perf_counter()
-    outputs = [vectors for call in calls for vectors in model.embed(call)]
+    outputs = [vectors for call in calls for vectors in engine.embed(call)]
     seconds = time.perf_counter() - start
     layers = torch.from_numpy(np.concatenate(outputs, axis=1))
     return layers.shape[1] / seconds, layers

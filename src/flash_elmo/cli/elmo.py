@@ -3,10 +3,15 @@
 import argparse
 import io
 import sys
+from itertools import chain
 from pathlib import Path
 
-from .. import elmo_file, embedder
-from ..backends import BACKENDS, PRECISIONS
+from .. import embedder
+from ..backends import BACKENDS, PRECISIONS, Settings, usable_device
+from ..checkpoints.sources import label, read_model
+from ..engine import open_engine
+from ..engine.batches import groups_of
+from ..formats import allennlp_hdf5
 from ..formats.atomic import whole_or_nothing
 from .arguments import positive
 
@@ -34,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="lines in a batch, which affects the vectors unless --stateless (default: 64)",
     )
     add("--cuda-device", type=int, default=-1, help="a GPU's number (default: -1, the CPU)")
-    add("--forget-sentences", action="store_true", help=f"leave out {elmo_file.INDEX}")
+    add("--forget-sentences", action="store_true", help=f"leave out {allennlp_hdf5.INDEX}")
     add("--use-sentence-keys", action="store_true", help="name datasets by sentence, not number")
     add("--file-friendly-logging", action="store_true", help="log progress in whole lines")
     add("--vocab-path", help="has no effect, as in AllenNLP")
@@ -46,21 +51,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    elmo_file.require_other(args.output_file, args.input_file, args.options_file, args.weight_file)
-    lines = elmo_file.lines_at(args.input_file)
-    keys = elmo_file.keys_of(lines, args.use_sentence_keys)
-    indexed = not (args.forget_sentences or args.use_sentence_keys)
+    allennlp_hdf5.require_other(
+        args.output_file, args.input_file, args.options_file, args.weight_file
+    )
+    lines = allennlp_hdf5.lines_at(args.input_file)
+    contents = allennlp_hdf5.Contents(
+        lines, args.layers, args.forget_sentences, args.use_sentence_keys
+    )
+    about = {
+        "model": label(args.weight_file),
+        "precision": args.precision,
+        "stateful": not args.stateless,
+        "batch_size": args.batch_size,
+    }
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
+    device = usable_device(f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu")
+    settings, files = Settings(args.precision, args.backend), (args.options_file, args.weight_file)
     with whole_or_nothing(args.output_file, force=True) as path:
-        model = embedder.ElmoEmbedder(
-            args.options_file,
-            args.weight_file,
-            args.cuda_device,
-            stateful=not args.stateless,
-            precision=args.precision,
-            backend=args.backend,
-        )
-        model._write(path, lines, keys, args.layers, args.batch_size, indexed, **progress)
+        engine = open_engine(read_model(files), device, settings, not args.stateless)
+        batches = map(engine.embed_batch, groups_of(contents.sentences, args.batch_size))
+        contents.write(path, chain.from_iterable(batches), about, **progress)
     return 0
 
 

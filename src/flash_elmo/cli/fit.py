@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from ..backends import Settings, usable_device
-from ..sources import read_model, read_with_softmax
-from ..training.export import require_exportable
+from ..checkpoints.sources import read_model, read_with_softmax
+from ..checkpoints.writer import require_exportable
 from .arguments import (
     above_zero,
     add_model_arguments,
@@ -61,11 +61,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_transfer()
-    from ..transfer import fitting, saved
-    from ..transfer.options import Options
+    from ..transfer import fitting, task_folder
+    from ..transfer.options import FitOptions
     from ..transfer.tasks import read_task
 
-    options = Options(**{name: getattr(args, name) for name in Options._fields if name in args})
+    options = FitOptions(
+        **{name: getattr(args, name) for name in FitOptions._fields if name in args}
+    )
     fine_tunes = options.fine_tunes(1 + len(args.also))
     if "adapt_epochs" in args and not options.adapts:
         raise ValueError("--adapt-epochs has no effect without --ulmfit or --span-objective.")
@@ -75,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--also takes one training file, and perhaps its development file.")
     if Path(args.model).expanduser().resolve() == args.out.resolve():
         raise ValueError(f"{args.out} holds the biLM, which would be lost. Give another --out.")
-    saved.require_free(args.out, args.force)
+    task_folder.require_free(args.out, args.force)
     files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
     tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
     if "batch_size" not in args:
@@ -87,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
         weights, softmax = read_model(args.model), None
     place = usable_device(args.device), Settings(args.precision)
     fitted = fitting.fit(tasks, weights, softmax, options, *place)
-    saved.save(args.out, fitted, args.model, weights, raw_language(args), args.force)
+    task_folder.save(args.out, fitted, args.model, weights, raw_language(args), args.force)
     for (train, _), task, score in zip(files, tasks, fitted.scores, strict=True):
         held = f"{len(task.dev):,} development examples"
         print(f"{shown(str(train))}: {task.metric} {100 * score:.2f} on {held}")

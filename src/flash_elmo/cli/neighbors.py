@@ -3,10 +3,12 @@
 import argparse
 from pathlib import Path
 
+from ..backends import Settings, usable_device
+from ..checkpoints.sources import read_model
+from ..engine import open_engine
 from ..formats.lines import name_of
 from ..formats.text import read_sentences
-from ..model import load
-from ..neighbors import Query, nearest
+from ..language.neighbors import Query, nearest
 from .arguments import add_model_arguments, add_tokenizer_arguments, layers, positive, tokenizer
 from .terminal import shown
 
@@ -36,8 +38,9 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{args.word!r} is not a token of --in. Put spaces around it, or add --tokenize."
         )
-    model = load(args.model, args.device, precision=args.precision)
-    found = nearest(model, query, read_sentences(args.corpus, tokenize), args.top)
+    device = usable_device(args.device)
+    engine = open_engine(read_model(args.model), device, Settings(args.precision))
+    found = nearest(engine, query, read_sentences(args.corpus, tokenize), args.top)
     if not found:
         missing = "tokens" if args.word is None else f"token {args.word!r}"
         raise ValueError(f"{name_of(args.corpus)} has no {missing}.")

@@ -6,10 +6,9 @@ from pathlib import Path
 from torch import Tensor
 
 from ..backends import PRECISIONS, Settings, usable_device
-from ..batches import groups_of
+from ..engine import open_engine
+from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.text import moses, read_sentences
-from ..model import SENTENCES_AT_ONCE, Model
-from ..weights import map_tensors
 from .arguments import add_tokenizer_arguments, positive, raw_language, require_transfer
 from .terminal import shown
 
@@ -29,16 +28,16 @@ def run(args: argparse.Namespace) -> int:
     require_transfer()
     from ..transfer.bilms import Frozen
     from ..transfer.fitting import predict
-    from ..transfer.saved import read_saved
+    from ..transfer.task_folder import read_saved
 
     device = usable_device(args.device)
     head, weights, language = read_saved(args.folder, args.task, args.model)
-    model = Model("", map_tensors(lambda x: x.to(device), weights), False, Settings(args.precision))
+    engine = open_engine(weights, device, Settings(args.precision))
     language = raw_language(args) or language
     lines = read_sentences(args.text, moses(language) if language else str.split)
 
     def layers(batch: list[list[str]]) -> Tensor:
-        return Frozen(model.embed, batch, device)(batch)
+        return Frozen(engine.embed, batch, device)(batch)
 
     for some in groups_of(lines, SENTENCES_AT_ONCE):
         for labels, tokens in zip(predict(head.to(device), layers, some), some, strict=True):

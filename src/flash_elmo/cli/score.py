@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..formats.lines import name_of
 from ..formats.text import read_sentences
-from ..language_model import Score
+from ..language.scoring import Score
 from .arguments import add_model_arguments, add_tokenizer_arguments, language_model, tokenizer
 from .terminal import shown
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     tokenize, model = tokenizer(args), language_model(args, args.stateful)
     if args.warm_up:
-        model.model.warm_up(filter(None, read_sentences(args.warm_up, tokenize)))
+        model.engine.warm_up(list(filter(None, read_sentences(args.warm_up, tokenize))))
     lines, sentences = tee(read_sentences(args.input, tokenize))
     scores, total = model.scores(filter(None, sentences)), Score()
     for tokens in lines:

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from .. import seeded
+from ..checkpoints import seeded
+from ..checkpoints.options import ModelOptions, parse_options, read_json
+from ..checkpoints.sources import read_with_softmax
 from ..formats.text import read_sentences
-from ..options import Options, parse_options, read_json
-from ..sources import read_with_softmax
 from ..training.initial import fresh_weights
 from ..training.recipe import Recipe
 from ..training.run import Run
@@ -112,7 +112,7 @@ def _held_out(
     return sentences
 
 
-def _options(size: str) -> Options:
+def _options(size: str) -> ModelOptions:
     if size.lower() in _SIZES:
         return parse_options(seeded.options(_SIZES[size.lower()]), size)
     if not Path(size).is_file():

@@ -5,12 +5,12 @@ import json
 import math
 from pathlib import Path
 
-from .. import allennlp_checks
 from ..backends import Settings, available, usable_device
-from ..batches import CarriedBatches
+from ..checkpoints.sources import label, read_model
+from ..diagnostics import allennlp_checks
+from ..diagnostics.validate import Check, Validator
+from ..engine import open_engine
 from ..formats.text import SAMPLE, read_sample
-from ..sources import label, read_model
-from ..validate import Check, Validator
 from .arguments import add_model_arguments, positive
 
 
@@ -46,10 +46,10 @@ def run(args: argparse.Namespace) -> int:
     english = allennlp_checks.is_published_english(args.model)
     against = distance = None
     if old or english:
-        batches = CarriedBatches(weights, device, Settings(args.precision))
-        against = old.compare(batches, args.precision) if old else None
-        distance = allennlp_checks.published_distance(batches, args.precision) if english else None
-        del batches
+        engine = open_engine(weights, device, Settings(args.precision), stateful=True)
+        against = old.compare(engine, args.precision) if old else None
+        distance = allennlp_checks.published_distance(engine, args.precision) if english else None
+        del engine
     validator = Validator(weights, sentences)
     checks = [check for backend in backends for check in validator.check(backend)]
     old_checks = against.checks if against else []

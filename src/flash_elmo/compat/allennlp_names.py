@@ -5,15 +5,15 @@ from typing import Any
 from torch import nn
 
 from .. import elmo, embedder, scalar_mix
-from ..character_encoder import _Highway
-from ..elmo_lstm import _ElmoLstm, _LstmCell
+from ..modules.character_encoder import Highway
+from ..modules.elmo_lstm import ElmoLstm, LstmCell
 
 
 class ScalarMix(scalar_mix.ScalarMix):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A ParameterList that was pickled before torch 1.12 has no length, so it is remade."""
         super().__setstate__(state)
-        self.scalar_parameters = nn.ParameterList(self.scalar_parameters._parameters.values())
+        self.scalar_parameters = nn.ParameterList(self.scalar_parameters.parameters())
         self.__class__ = scalar_mix.ScalarMix  # type: ignore[assignment]
 
 
@@ -33,17 +33,16 @@ def _for_pickles(name: str, ours: type[nn.Module] = nn.Module) -> type:
 NAMES: dict[str, dict[str, object]] = {
     "commands.elmo": {
         **{name: getattr(embedder, name) for name in embedder.__all__},
-        "_ElmoBiLm": elmo._ElmoBiLm,
-        "batch_to_ids": elmo.batch_to_ids,
+        **{name: getattr(elmo, name) for name in ("_ElmoBiLm", "batch_to_ids")},
     },
     "common.checks": {"ConfigurationError": ValueError},
     "modules": {"Elmo": elmo.Elmo, "ScalarMix": ScalarMix},
     "modules.elmo": {name: getattr(elmo, name) for name in elmo.__all__},
     "modules.scalar_mix": {"ScalarMix": ScalarMix},
-    "modules.elmo_lstm": {"ElmoLstm": _for_pickles("ElmoLstm", _ElmoLstm)},
-    "modules.highway": {"Highway": _for_pickles("Highway", _Highway)},
+    "modules.elmo_lstm": {"ElmoLstm": _for_pickles("ElmoLstm", ElmoLstm)},
+    "modules.highway": {"Highway": _for_pickles("Highway", Highway)},
     "modules.lstm_cell_with_projection": {
-        "LstmCellWithProjection": _for_pickles("LstmCellWithProjection", _LstmCell)
+        "LstmCellWithProjection": _for_pickles("LstmCellWithProjection", LstmCell)
     },
     # Only the cached vocabulary's `weight` is read, and nothing of the indexer.
     "modules.token_embedders.embedding": {"Embedding": _for_pickles("Embedding")},

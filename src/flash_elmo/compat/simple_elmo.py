@@ -6,11 +6,12 @@ import numpy as np
 import torch
 
 from ..backends import Settings, usable_device
-from ..batches import CarriedBatches, check_size, groups_of
 from ..characters import token_lists
-from ..checkpoint import PathLike
-from ..elmo_file import LAYERS
-from ..sources import read_model
+from ..checkpoints.reader import PathLike
+from ..checkpoints.sources import read_model
+from ..engine import Engine, open_engine
+from ..engine.batches import check_size, groups_of
+from ..formats.allennlp_hdf5 import LAYERS
 
 _NO_SOFTMAX = "flash-elmo does not read the TensorFlow checkpoint, which word substitutes need."
 
@@ -29,7 +30,7 @@ class ElmoModel:
     ) -> None:
         self._device, self._stateful = usable_device(device), stateful
         self._settings = Settings(precision, backend, cache_mb)
-        self._run: CarriedBatches | None = None
+        self._engine: Engine | None = None
         self.vector_size = self.n_layers = 0
 
     def load(
@@ -39,10 +40,9 @@ class ElmoModel:
         if full:
             raise NotImplementedError(f"{_NO_SOFTMAX} Leave out full=True to get vectors.")
         size, weights = check_size(max_batch_size, "max_batch_size"), read_model(dir_or_zip)
-        self._run = CarriedBatches(weights, self._device, self._settings)
+        self._engine = open_engine(weights, self._device, self._settings, self._stateful)
         self._batch_size = size
-        self.vector_size = 2 * len(weights.encoder.projection.bias)
-        self.n_layers = 1 + len(weights.stack.layers)
+        self.n_layers, self.vector_size = weights.output_shape()
 
     def get_elmo_vectors(
         self,
@@ -84,13 +84,11 @@ class ElmoModel:
         return (self.n_layers,) if layers == "all" else ()
 
     def _each(self, texts: list[list[str]], warmup: bool, layers: str) -> Iterator[np.ndarray]:
-        run = self._run
-        if run is None:
+        engine = self._engine
+        if engine is None:
             raise RuntimeError("No model is loaded. Call load() with its folder or zip first.")
-        run.reset()
+        engine.states.reset_states()
         if warmup and self._stateful and texts:
-            run(texts[: self._batch_size])
+            engine.embed_batch(texts[: self._batch_size])
         for batch in groups_of(texts, self._batch_size):
-            yield from map(LAYERS[layers], run(batch))
-            if not self._stateful:
-                run.reset()
+            yield from map(LAYERS[layers], engine.embed_batch(batch))

@@ -1,39 +1,29 @@
-"""Everything between the modules and the operations that is the same on every device."""
+"""One model on one device: everything above the operations that is the same on every device."""
 
 import torch
 
-from ..backends import Settings
-from ..backends.base import Backend
-from ..weights import EncoderWeights, StackWeights
-from .encoder import Encoder, KernelEncoder, ReferenceEncoder
-from .kernel_stack import KernelStack
-from .self_check import self_check
-from .stack import ReferenceStack, Stack
-from .trainable import TrainableEncoder, TrainableStack
+from ..backends import Settings, choose
+from ..weights import Weights, map_tensors
+from . import self_check
+from .core import Engine, assemble
 
-# A word's vector saves as much work as its input products, in a sixtieth of the space.
-_VECTORS_SHARE = 1 / 8
+__all__ = ["Engine", "open_engine", "open_trainable"]
 
 
-def make_encoder(
-    backend: Backend | None, weights: EncoderWeights, settings: Settings, needs_grad: bool = False
-) -> Encoder:
-    if backend is None:
-        return ReferenceEncoder(weights)
-    with torch.inference_mode(False), torch.no_grad():
-        self_check(backend, needs_grad)
-        if needs_grad:
-            return TrainableEncoder(backend, weights)
-        return KernelEncoder(backend, weights, settings.cache_mb * 1e6 * _VECTORS_SHARE)
+def open_engine(
+    weights: Weights, device: torch.device, settings: Settings, stateful: bool = False
+) -> Engine:
+    """An engine for weights that will not change, on the kernels that the settings choose."""
+    backend = choose(settings, device, weights.encoder.projection.bias.dtype, needs_grad=False)
+    self_check.verify(backend)
+    moved = map_tensors(lambda tensor: tensor.to(device), weights)
+    return assemble(backend, moved, stateful, settings.cache_mb)
 
 
-def make_stack(
-    backend: Backend | None, weights: StackWeights, settings: Settings, needs_grad: bool = False
-) -> Stack:
-    if backend is None:
-        return ReferenceStack(weights)
-    with torch.inference_mode(False), torch.no_grad():
-        self_check(backend, needs_grad)
-        if needs_grad:
-            return TrainableStack(backend, weights)
-        return KernelStack(backend, weights, settings.cache_mb * 1e6 * (1 - _VECTORS_SHARE))
+def open_trainable(parameters: Weights, stateful: bool = False) -> Engine:
+    """An engine that reads the parameters anew at each call, and gives them gradients."""
+    device = parameters.encoder.projection.bias.device
+    named = Settings(backend="cpu" if device.type == "cpu" else "triton")  # never the reference
+    backend = choose(named, device, torch.float32, needs_grad=True)
+    self_check.verify(backend, needs_grad=True)
+    return assemble(backend, parameters, stateful, needs_grad=True)

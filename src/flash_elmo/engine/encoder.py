@@ -8,12 +8,14 @@ from torch import Tensor
 
 from .. import ops, reference, threads
 from ..backends.base import Backend
-from ..weights import EncoderWeights
+from ..weights import EncoderWeights, tensors_of
 from .cache import RowCache
 from .sentences import row_keys
 
 
 class Encoder(Protocol):
+    needs_grad: bool  # whether its vectors do
+
     def __call__(self, words: np.ndarray) -> Tensor:
         """(words, width), from int32 ids of shape (words, characters)."""
 
@@ -23,6 +25,7 @@ class ReferenceEncoder:
 
     def __init__(self, weights: EncoderWeights) -> None:
         self._weights = weights
+        self.needs_grad = any(tensor.requires_grad for tensor in tensors_of(weights))
 
     def __call__(self, words: np.ndarray) -> Tensor:
         ids = torch.from_numpy(words).to(self._weights.projection.bias.device)
@@ -31,6 +34,8 @@ class ReferenceEncoder:
 
 
 class KernelEncoder:
+    needs_grad = False
+
     def __init__(self, backend: Backend, weights: EncoderWeights, cache_bytes: float = 0) -> None:
         self._backend = backend
         self._conv = ops.CharConv(backend, weights.conv)

@@ -11,13 +11,14 @@ from ..weights import StackWeights
 from . import schedule
 from .cache import RowCache
 from .sentences import Sentences, row_keys
-from .stack import Stack
+from .stack import Stack, zero_state
 
 
 class KernelStack(Stack):
+    backend: Backend
+
     def __init__(self, backend: Backend, weights: StackWeights, cache_bytes: float = 0) -> None:
-        super().__init__(weights, torch.float32)
-        self._backend = backend
+        super().__init__(zero_state(weights, torch.float32), backend)
         self._layers = [ops.Lstm(backend, *cells) for cells in weights.layers]
         self._skip_connections = weights.skip_connections
         self._lock = threads.Lock()
@@ -32,22 +33,22 @@ class KernelStack(Stack):
     ) -> tuple[Tensor, State]:
         tokens, lengths = sentences
         vectors, ends = vectors.detach().float(), lengths.cumsum()
-        out = self._backend.empty(1 + len(self._layers), len(tokens), 2, vectors.shape[1])
+        out = self.backend.empty(1 + len(self._layers), len(tokens), 2, vectors.shape[1])
         out[0] = vectors.index_select(0, self._on_device(tokens)).unsqueeze(1)
         start = [part.to(out).expand(-1, len(lengths), -1).unflatten(2, (2, -1)) for part in state]
         final = [part.clone(memory_format=torch.contiguous_format) for part in start if keep_state]
         with self._lock:
-            for group in schedule.groups(lengths, self._backend.max_rows):
+            for group in schedule.groups(lengths, self.backend.max_rows):
                 rows = self._on_device(group)
                 h, c = (part.index_select(1, rows).transpose(1, 2).contiguous() for part in start)
                 for window in schedule.windows(
-                    ends[group], lengths[group], self._backend.max_tokens
+                    ends[group], lengths[group], self.backend.max_tokens
                 ):
                     self._run_window(vectors, tokens, window, h, c, out)
                 for whole, part in zip(final, (h, c), strict=False):
                     whole.index_copy_(1, rows, part.transpose(1, 2))
-            if not self._backend.keeps_scratch:  # the next call may be on another stream
-                self._gates = self._backend.empty(2, 0, self._gates.shape[2])
+            if not self.backend.keeps_scratch:  # the next call may be on another stream
+                self._gates = self.backend.empty(2, 0, self._gates.shape[2])
         return out.flatten(2), (final[0].flatten(2), final[1].flatten(2)) if keep_state else state
 
     def _run_window(
@@ -61,9 +62,9 @@ class KernelStack(Stack):
     ) -> None:
         count = window.places.shape[1]
         if count > self._gates.shape[1]:
-            room = max(count, min(2 * count, self._backend.max_tokens))
+            room = max(count, min(2 * count, self.backend.max_tokens))
             with torch.inference_mode(False):
-                self._gates = self._backend.empty(2, room, self._gates.shape[2])
+                self._gates = self.backend.empty(2, room, self._gates.shape[2])
         places = self._on_device((2 * window.places + [[0], [1]]).ravel())
         x = None
         for depth, layer in enumerate(self._layers):
@@ -90,4 +91,4 @@ class KernelStack(Stack):
         return cache.table, rows[index]
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self._backend.device, non_blocking=True)
+        return torch.from_numpy(indices).to(self.backend.device, non_blocking=True)

@@ -3,25 +3,20 @@
 import torch
 from torch import Tensor
 
-from .. import seeded
 from ..backends.base import Backend
-from ..characters import speller
-from ..tolerance import Error, compare, compare_gradients
+from ..checkpoints import seeded
 from ..weights import Weights, map_tensors, tensors_of
-from .encoder import Encoder, KernelEncoder, ReferenceEncoder
-from .kernel_stack import KernelStack
-from .sentences import from_tokens
-from .stack import ReferenceStack, Stack
-from .trainable import TrainableEncoder, TrainableStack
+from .core import Engine, assemble
+from .tolerance import Error, compare, compare_gradients
 
 _TEXT = "A tiny batch goes through every kernel , with rows that finish at different steps ."
 _passed: set[tuple[str, bool]] = set()
 
 
-def self_check(backend: Backend, needs_grad: bool = False) -> None:
-    if (backend.name, needs_grad) in _passed:
+def verify(backend: Backend | None, needs_grad: bool = False) -> None:
+    if backend is None or (backend.name, needs_grad) in _passed:
         return
-    with torch.autocast(backend.device.type, enabled=False):
+    with torch.inference_mode(False), torch.autocast(backend.device.type, enabled=False):
         error = _gradient_error(backend) if needs_grad else _error(backend)
     if not error.ok:
         raise RuntimeError(
@@ -33,23 +28,19 @@ def self_check(backend: Backend, needs_grad: bool = False) -> None:
 
 def _error(backend: Backend) -> Error:
     ours, exact = _weights(backend)
-    return compare(
-        _layers(ours, KernelEncoder(backend, ours.encoder), KernelStack(backend, ours.stack)),
-        _layers(exact, ReferenceEncoder(exact.encoder), ReferenceStack(exact.stack)),
-        backend.precision,
-    )
+    found = _layers(assemble(backend, ours)), _layers(assemble(None, exact))
+    return compare(*found, backend.precision)
 
 
 @torch.enable_grad()
 def _gradient_error(backend: Backend) -> Error:
     ours, exact = map_tensors(Tensor.requires_grad_, _weights(backend))
-    kernels = TrainableEncoder(backend, ours.encoder), TrainableStack(backend, ours.stack)
-    plain = ReferenceEncoder(exact.encoder), ReferenceStack(exact.stack)
+    engines = assemble(backend, ours, needs_grad=True), assemble(None, exact)
     # The caller may be inside a checkpoint, which counts the tensors that autograd saves.
     with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach):
         found = [
-            torch.autograd.grad(_layers(weights, *engines).square().sum(), tensors_of(weights))
-            for weights, engines in ((ours, kernels), (exact, plain))
+            torch.autograd.grad(_layers(engine).square().sum(), tensors_of(weights))
+            for weights, engine in zip((ours, exact), engines, strict=True)
         ]
     return compare_gradients(found[0], found[1], backend.precision)
 
@@ -59,9 +50,8 @@ def _weights(backend: Backend) -> tuple[Weights, Weights]:
     return map_tensors(lambda x: x.to(backend.device), weights), map_tensors(Tensor.double, weights)
 
 
-def _layers(weights: Weights, encoder: Encoder, stack: Stack) -> Tensor:
+def _layers(engine: Engine) -> Tensor:
     tokens = _TEXT.split()
     # On a GPU, these 17 rows and 18 steps use every tile, and replay each graph more than once.
     batch = [tokens[start:] for start in range(0, len(tokens), 4)] + [[x] for x in tokens[:13]]
-    words, sentences = from_tokens(batch, speller(weights.encoder))
-    return stack.run(encoder(words), sentences.marked(), stack.zero)[0]
+    return engine.marked_layers(*engine.read(batch))

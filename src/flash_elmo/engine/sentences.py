@@ -1,5 +1,6 @@
 """A batch with no padding and no repeats."""
 
+from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
@@ -7,14 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..characters import ALPHABET, MARKS, Speller, word_ids
-
-START, END = 0, 1  # the rows of the sentence marks among the words
+from ..characters import ALPHABET, END, MARKS, START, Speller, TokenLists, word_ids
 
 
 class Sentences(NamedTuple):
     tokens: np.ndarray  # each token's row among the words, the sentences end to end
     lengths: np.ndarray
+
+    @staticmethod
+    def in_order(lengths: Iterable[int]) -> "Sentences":
+        """Sentences in which each token has a row of its own."""
+        counts = np.fromiter(lengths, np.int64)
+        return Sentences(np.arange(counts.sum()), counts)
 
     def marked(self) -> "Sentences":
         """With <S> before each sentence and </S> after it."""
@@ -40,7 +45,7 @@ class Sentences(NamedTuple):
         return out.unflatten(0, (len(self.lengths), steps))
 
 
-def from_tokens(batch: list[list[str]], spell: Speller) -> tuple[np.ndarray, Sentences]:
+def from_tokens(batch: TokenLists, spell: Speller) -> tuple[np.ndarray, Sentences]:
     """The distinct words' character ids, and the sentences in terms of them."""
     rows: dict[str, int] = {}
     tokens = [rows.setdefault(token, len(rows)) for token in chain.from_iterable(batch)]

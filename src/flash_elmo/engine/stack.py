@@ -1,4 +1,4 @@
-"""The LSTM layers over a batch: sentence marks and state, on any backend."""
+"""The LSTM layers over a batch, from a given state, on any backend."""
 
 from abc import ABC, abstractmethod
 
@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from .. import reference
+from ..backends.base import Backend
+from ..characters import END, START
 from ..reference import State
 from ..weights import StackWeights
-from .sentences import END, START, Sentences
+from .sentences import Sentences
 
 
 class Stack(ABC):
@@ -18,14 +20,8 @@ class Stack(ABC):
     `vectors` has one row for each word. A state of one row stands for every sentence.
     """
 
-    def __init__(self, weights: StackWeights, dtype: torch.dtype) -> None:
-        projection = weights.layers[0][0].projection
-        cells, width = projection.shape
-        h, c = (
-            torch.zeros(len(weights.layers), 1, 2 * size, dtype=dtype, device=projection.device)
-            for size in (width, cells)
-        )
-        self.zero: State = (h, c)
+    def __init__(self, zero: State, backend: Backend | None = None) -> None:
+        self.zero, self.backend = zero, backend
         self._opened: tuple[Tensor, State, State] | None = None
 
     @abstractmethod
@@ -40,22 +36,6 @@ class Stack(ABC):
         The step for the opening mark is then a constant, and the closing one is not needed.
         """
         return self.run(vectors, sentences, self._open(vectors, start), keep_state=False)[0]
-
-    def run_carried(
-        self, vectors: Tensor, sentences: Sentences, carried: State | None, start: State
-    ) -> tuple[Tensor, State]:
-        """Go on from `carried`. New rows begin at `start`, and spare rows keep their state."""
-        rows = len(sentences.lengths)
-        h, c = (
-            torch.cat([old.to(new), new.expand(-1, max(rows - old.shape[1], 0), -1)], dim=1)
-            for old, new in zip(carried or (start[0][:, :0], start[1][:, :0]), start, strict=True)
-        )
-        layers, final = self.run(vectors, sentences, (h[:, :rows], c[:, :rows]))
-        h, c = (
-            torch.cat([new.detach(), old[:, rows:]], dim=1)
-            for new, old in zip(final, (h, c), strict=True)
-        )
-        return layers, (h, c)
 
     def _open(self, vectors: Tensor, start: State) -> State:
         """The state after <S> going forward, and after </S> going backward."""
@@ -73,7 +53,7 @@ class Stack(ABC):
 
 class ReferenceStack(Stack):
     def __init__(self, weights: StackWeights) -> None:
-        super().__init__(weights, weights.layers[0][0].projection.dtype)
+        super().__init__(zero_state(weights, weights.layers[0][0].projection.dtype))
         self._weights = weights
 
     def run(
@@ -83,3 +63,22 @@ class ReferenceStack(Stack):
         tokens, lengths = (torch.from_numpy(part).to(like.device) for part in sentences)
         h, c = (part.to(like).expand(-1, len(lengths), -1) for part in state)
         return reference.bilm(vectors.to(like)[tokens], lengths, (h, c), self._weights)
+
+
+def zero_state(weights: StackWeights, dtype: torch.dtype) -> State:
+    projection = weights.layers[0][0].projection
+    c, h = (
+        torch.zeros(len(weights.layers), 1, 2 * size, dtype=dtype, device=projection.device)
+        for size in projection.shape
+    )
+    return h, c
+
+
+def by_direction(part: Tensor) -> Tensor:
+    """From a part of a state to a view of it as the operations take it: (layers, 2, rows, size)."""
+    return part.unflatten(2, (2, -1)).transpose(1, 2)
+
+
+def by_row(part: Tensor) -> Tensor:
+    """The inverse of `by_direction`."""
+    return part.transpose(1, 2).flatten(2)

@@ -4,31 +4,34 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import gradients, reference
-from ..backends.base import Backend
+from .. import reference
+from ..backends.backward import TrainingBackend
+from ..ops import gradients
 from ..reference import State
 from ..weights import EncoderWeights, StackWeights
 from . import schedule
 from .sentences import Sentences
-from .stack import Stack
+from .stack import Stack, by_direction, by_row, zero_state
 
 
 class TrainableEncoder:
-    def __init__(self, backend: Backend, weights: EncoderWeights) -> None:
-        self._kernels, self._weights = backend.backward_kernels(), weights
+    needs_grad = True
+
+    def __init__(self, backend: TrainingBackend, weights: EncoderWeights) -> None:
+        self._backend, self._weights = backend, weights
 
     def __call__(self, words: np.ndarray) -> Tensor:
-        x = gradients.char_conv(self._kernels, words, self._weights.conv)
+        x = gradients.char_conv(self._backend, words, self._weights.conv)
         for layer in self._weights.highways:
-            x = gradients.highway(self._kernels, x, layer)
+            x = gradients.highway(self._backend, x, layer)
         with torch.autocast(x.device.type, enabled=False):
             return reference.linear(x, self._weights.projection)
 
 
 class TrainableStack(Stack):
-    def __init__(self, backend: Backend, weights: StackWeights) -> None:
-        super().__init__(weights, torch.float32)
-        self._kernels, self._weights = backend.backward_kernels(), weights
+    def __init__(self, backend: TrainingBackend, weights: StackWeights) -> None:
+        super().__init__(zero_state(weights, torch.float32), backend)
+        self._backend, self._weights = backend, weights
 
     def run(
         self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
@@ -37,19 +40,13 @@ class TrainableStack(Stack):
         vectors, order = vectors.float(), np.argsort(-lengths, kind="stable")
         window = schedule.whole(lengths.cumsum()[order], lengths[order])
         rows, unsorted = self._on_device(order), self._on_device(order.argsort())
-        h, c = (
-            part.to(vectors).expand(-1, len(lengths), -1)[:, rows].unflatten(2, (2, -1))
-            for part in state
-        )
-        outputs, final = self.steps(
-            vectors, tokens[window.places], window.sizes, (h.transpose(1, 2), c.transpose(1, 2))
-        )
+        h, c = (part.to(vectors).expand(-1, len(lengths), -1)[:, rows] for part in state)
+        outputs, (h, c) = self.steps(vectors, tokens[window.places], window.sizes, (h, c))
         when = self._on_device(window.places.argsort(axis=1))
         layers = [vectors.index_select(0, self._on_device(tokens)).repeat(1, 2)]
         for out in outputs:
             layers.append(torch.cat([out[d].index_select(0, when[d]) for d in range(2)], dim=1))
-        h, c = (part.transpose(1, 2).flatten(2)[:, unsorted] for part in final)
-        return torch.stack(layers), (h, c)
+        return torch.stack(layers), (h[:, unsorted], c[:, unsorted])
 
     def steps(
         self,
@@ -61,8 +58,7 @@ class TrainableStack(Stack):
     ) -> tuple[list[Tensor], State]:
         """Each layer's outputs, (2, tokens, width), when direction d reads `vectors[words[d]]`.
 
-        Tokens are in step order, and the state is (layers, 2, rows, size).
-        Each layer's outputs are multiplied by its part of `dropout`.
+        Tokens are in step order. Each layer's outputs are multiplied by its part of `dropout`.
         """
         # The first layer's input product is made once for each distinct word.
         distinct = [np.unique(some, return_inverse=True) for some in words]
@@ -71,15 +67,15 @@ class TrainableStack(Stack):
         outputs: list[Tensor] = []
         finals = []
         for depth, cells in enumerate(self._weights.layers):
-            start = state[0][depth], state[1][depth]
-            out, final = gradients.lstm(self._kernels, inputs, index, sizes, start, cells)
+            start = by_direction(state[0])[depth], by_direction(state[1])[depth]
+            out, final = gradients.lstm(self._backend, inputs, index, sizes, start, cells)
             if outputs and self._weights.skip_connections:
                 out = out + outputs[-1]
             outputs.append(out if dropout is None else out * dropout[depth])
             finals.append(final)
             inputs, index = list(outputs[-1]), None
         h, c = zip(*finals, strict=True)
-        return outputs, (torch.stack(h), torch.stack(c))
+        return outputs, (by_row(torch.stack(h)), by_row(torch.stack(c)))
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
         return torch.from_numpy(indices).to(self.zero[0].device)

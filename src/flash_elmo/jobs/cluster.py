@@ -1,6 +1,5 @@
 """Embeds a job's parts on the workers of a Dask cluster, which share the output's file system."""
 
-import os
 import secrets
 import threading
 import warnings
@@ -11,6 +10,7 @@ from functools import lru_cache
 
 from distributed import Client, KilledWorker, as_completed
 
+from ..checkpoints.sources import absolute
 from ..formats.writer import Writer
 from .runner import LocalRunner, ModelChoice, ModelFacts, Report
 from .workspace import Workspace
@@ -22,7 +22,7 @@ _turn = threading.Lock()
 class ClusterRunner:
     def __init__(self, client: Client, choice: ModelChoice) -> None:
         self._client = client
-        self._model = choice._replace(source=_absolute(choice.source)), secrets.token_hex(8)
+        self._model = choice._replace(source=absolute(choice.source)), secrets.token_hex(8)
 
     def facts(self) -> ModelFacts:
         facts, cautions = self._client.submit(_facts, *self._model).result()
@@ -53,12 +53,6 @@ def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
             ) from None
         except CancelledError as error:
             raise RuntimeError(f"The cluster at {address} dropped the job: {error}") from None
-
-
-def _absolute(source: str) -> str:
-    """The workers have another current folder. A source may be two files with a comma between."""
-    names = [source] if os.path.exists(source) else source.split(",")
-    return ",".join(os.path.abspath(name) if os.path.exists(name) else name for name in names)
 
 
 @lru_cache(maxsize=1)

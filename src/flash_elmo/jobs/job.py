@@ -11,13 +11,13 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
+from ..checkpoints.sources import label
+from ..engine.batches import CARRIED_ROWS
 from ..formats.inputs import Input
 from ..formats.layout import Layout
 from ..formats.lines import Record, name_of
 from ..formats.outputs import writer_for
 from ..formats.writer import FORMAT_VERSION, Description, Writer
-from ..model import CARRIED_ROWS
-from ..sources import label
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 

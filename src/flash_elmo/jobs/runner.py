@@ -4,8 +4,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from ..backends import Settings, usable_device
+from ..checkpoints.sources import read_model
+from ..engine import Engine, open_engine
 from ..formats.writer import Arrays, Part, Writer
-from ..model import Model, load
 from ..weights import digest
 from .workspace import Workspace
 
@@ -47,16 +49,16 @@ class LocalRunner:
     def run(
         self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
     ) -> None:
-        model = self._loaded[0]
+        states = self._loaded[0].states
         if self._choice.stateful and todo:
-            model._carried = workspace.state_before(min(todo))
+            states.carried = workspace.state_before(min(todo))
         for number in todo:
             self.write(workspace.part(number), writer, report)
-            workspace.mark_done(number, model._carried)
+            workspace.mark_done(number, states.carried)
 
     def write(self, part: Part, writer: Writer, report: Report = lambda _: None) -> None:
         def arrays() -> Arrays:
-            for i, vectors in self._loaded[0]._embed_each([tokens for _, tokens in part.records]):
+            for i, vectors in self._loaded[0].embed_each([tokens for _, tokens in part.records]):
                 yield i, writer.layout.apply(vectors)
                 report(vectors.shape[1])
                 del vectors  # a long record's must not outlive its batch
@@ -64,11 +66,9 @@ class LocalRunner:
         writer.write(part, arrays())
 
     @cached_property
-    def _loaded(self) -> tuple[Model, ModelFacts]:
-        model = load(*self._choice)
-        assert model._weights is not None
-        depth, _, width = model.embed([[]])[0].shape
-        model.warm_up([])  # forgets any state that the line above left
-        facts = ModelFacts(digest(model._weights), depth, width)
-        model._drop_unpacked_weights()
-        return model, facts
+    def _loaded(self) -> tuple[Engine, ModelFacts]:
+        source, device, stateful, precision, backend = self._choice
+        settings, place = Settings(precision, backend), usable_device(device)
+        weights = read_model(source)
+        facts = ModelFacts(digest(weights), *weights.output_shape())
+        return open_engine(weights, place, settings, stateful), facts

@@ -6,13 +6,12 @@ So a resumed run repeats nothing, and any number of processes share out the same
 import numpy as np
 import torch
 
-from ..characters import word_ids
-from ..engine.sentences import END, START
-from ..softmax import Vocabulary
+from ..characters import END, START
+from ..checkpoints.softmax import Vocabulary
 from ..weights import Weights
 from .corpus import Corpus
 from .initial import class_counts
-from .network import Batch
+from .network import StepInputs
 from .recipe import Recipe
 from .sampled_softmax import IGNORED, draw_sample, sampling_chances
 
@@ -24,11 +23,10 @@ class Batches:
         self._corpus, self._recipe = corpus, recipe
         self._classes = vocabulary.ids(corpus.words)
         self._chances = sampling_chances(class_counts(corpus, vocabulary), recipe.samples)
-        self._characters = weights.encoder.max_characters
         width = len(weights.encoder.projection.bias)
         self._mask_shape = len(weights.stack.layers), 2, recipe.batch_size, width
 
-    def at(self, step: int, rows: slice) -> tuple[Batch, int]:
+    def at(self, step: int, rows: slice) -> tuple[StepInputs, int]:
         """These rows of the batch, and how many targets the whole batch has."""
         recipe, rng = self._recipe, np.random.default_rng([self._recipe.seed, step])
         window = self._corpus.window(step, recipe.batch_size, recipe.unroll)
@@ -37,8 +35,8 @@ class Batches:
         targets[window[:, 1:] == np.reshape([START, END], (2, 1, 1))] = IGNORED
         distinct, inputs = np.unique(window[:, :-1, rows], return_inverse=True)
         kept = rng.random(self._mask_shape, np.float32)[:, :, rows] >= recipe.dropout
-        batch = Batch(
-            word_ids([self._corpus.words[i] for i in distinct], self._characters),
+        batch = StepInputs(
+            [self._corpus.words[i] for i in distinct],
             inputs.reshape(2, recipe.unroll, -1),
             targets[:, :, rows],
             draw_sample(self._chances, rng),

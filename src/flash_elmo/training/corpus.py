@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.sentences import END, START
-from ..softmax import SPECIAL
+from ..characters import END, START
+from ..checkpoints.softmax import SPECIAL
 
 _CHUNK = 1 << 20  # tokens
 _HELD_OUT_EVERY, _HELD_OUT_MOST = 100, 1000  # sentences

@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 from ..characters import ALPHABET
-from ..options import Options
-from ..softmax import SPECIAL, UNKNOWN, Softmax, Vocabulary
+from ..checkpoints.options import ModelOptions
+from ..checkpoints.softmax import SPECIAL, UNKNOWN, Softmax, Vocabulary
 from ..weights import (
     CharConvWeights,
     EncoderWeights,
@@ -19,7 +19,7 @@ from ..weights import (
 from .corpus import Corpus
 
 
-def fresh_weights(options: Options, seed: int) -> Weights:
+def fresh_weights(options: ModelOptions, seed: int) -> Weights:
     """Each product keeps its input's scale, and the carry and forget gates start mostly open."""
     generator = torch.Generator().manual_seed(seed)
     cells, width, channels = options.cells, options.width, options.channels

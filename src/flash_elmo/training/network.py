@@ -1,21 +1,20 @@
-"""The two language models as one torch module, from a window of text to its loss."""
+"""The two language models as one torch module, from one step's text to its loss."""
 
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
-from ..backends.base import Backend
-from ..engine import TrainableEncoder, TrainableStack
-from ..kernel_module import parameter
-from ..reference import State
-from ..softmax import Softmax
-from ..weights import Weights, map_tensors, tensors_of
+from ..checkpoints.softmax import Softmax
+from ..engine import open_trainable
+from ..engine.trainable import TrainableStack
+from ..weights import Weights, as_parameters, tensors_of
 from .sampled_softmax import Sample, sampled_loss
 
 
-class Batch(NamedTuple):
-    words: np.ndarray  # the distinct words' character ids
+class StepInputs(NamedTuple):
+    words: list[str]  # the distinct ones
     inputs: np.ndarray  # (2, steps, rows): rows of `words`
     targets: np.ndarray  # (2, steps, rows): ids in the vocabulary
     sample: Sample
@@ -23,28 +22,29 @@ class Batch(NamedTuple):
 
 
 class Network(nn.Module):
-    def __init__(self, backend: Backend, weights: Weights, softmax: Softmax) -> None:
+    """Its engine carries each row's state from step to step."""
+
+    def __init__(self, weights: Weights, softmax: Softmax, device: torch.device) -> None:
         super().__init__()
-        self.weights, self.softmax = map_tensors(
-            lambda tensor: parameter(tensor.to(backend.device), True), (weights, softmax)
-        )
+        self.weights, self.softmax = as_parameters((weights, softmax), device)
         self.body = nn.ParameterList(tensors_of(self.weights))
         self.head = nn.ParameterList(tensors_of(self.softmax))
-        self.encoder = TrainableEncoder(backend, self.weights.encoder)
-        self.stack = TrainableStack(backend, self.weights.stack)
+        self.engine = open_trainable(self.weights, stateful=True)
 
-    def forward(self, batch: Batch, state: State) -> tuple[Tensor, State]:
-        """The summed loss and the next state, which is (layers, 2, rows, size)."""
+    def forward(self, batch: StepInputs) -> Tensor:
+        """The summed loss."""
         _, steps, rows = batch.inputs.shape
-        vectors = self.encoder(batch.words)
-        layers, (h, c) = self.stack.steps(
+        stack, states = self.engine.stack, self.engine.states
+        assert isinstance(stack, TrainableStack)
+        vectors = self.engine.encoder(self.engine.spell(batch.words))
+        layers, (h, c) = stack.steps(
             vectors,
             batch.inputs.reshape(2, -1),
             np.full(steps, rows, np.int64),
-            state,
+            states.for_rows(stack, rows),
             batch.dropout.to(vectors).repeat(1, 1, steps, 1),
         )
+        states.carried = h.detach(), c.detach()
         weight, bias, _ = self.softmax
         top = layers[-1].flatten(0, 1)
-        loss = sampled_loss(top, batch.targets.ravel(), weight, bias, batch.sample)
-        return loss, (h.detach(), c.detach())
+        return sampled_loss(top, batch.targets.ravel(), weight, bias, batch.sample)

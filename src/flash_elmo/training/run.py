@@ -14,14 +14,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..backends import Settings
-from ..checkpoint_writer import options_of
-from ..language_model import LanguageModel, Score
-from ..model import Model
-from ..softmax import Softmax
+from ..checkpoints.softmax import Softmax
+from ..checkpoints.writer import options_of, require_exportable
+from ..engine import open_engine
+from ..language.scoring import LanguageModel, Score
 from ..weights import Weights, map_tensors, tensors_of
-from . import saves
+from . import model_folder
 from .corpus import hold_out, read_corpus
-from .export import export, require_exportable
 from .initial import softmax_for
 from .recipe import Recipe, rates
 from .team import Team
@@ -52,8 +51,8 @@ class Run:
         require_exportable(weights)
         self.team.own_rows(self.recipe.batch_size)
         self.out.mkdir(parents=True, exist_ok=True)
-        with saves.claimed(self.out) if self.team.rank == 0 else nullcontext():
-            saved = saves.earlier_state(self.out, self.resume, self.force)
+        with model_folder.claimed(self.out) if self.team.rank == 0 else nullcontext():
+            saved = model_folder.earlier_state(self.out, self.resume, self.force)
             if held_out is None:
                 held_out = []
                 sentences = hold_out(sentences, held_out)
@@ -113,15 +112,18 @@ class Run:
     def _save(self, trainer: Trainer, identity: dict[str, Any]) -> None:
         state = trainer.state_dict()
         if self.team.rank == 0:
-            saves.write_state(self.out, {"identity": identity, **state})
-            export(self.out, trainer.network.weights, trainer.network.softmax, self.dtype)
+            model_folder.write_state(self.out, {"identity": identity, **state})
+            model_folder.export(
+                self.out, trainer.network.weights, trainer.network.softmax, self.dtype
+            )
 
     def _report(self, trainer: Trainer, steps: int, held_out: list[list[str]]) -> None:
         line = f"step {trainer.step:,} of {steps:,} saved"
         if held_out:
             network = trainer.network
             weights, softmax = map_tensors(Tensor.detach, (network.weights, network.softmax))
-            model = LanguageModel(Model("training", weights, True, Settings()), softmax)
+            engine = open_engine(weights, self.team.device, Settings(), stateful=True)
+            model = LanguageModel(engine, softmax)
             own = model.total(held_out[self.team.rank :: self.team.size])
             forward, backward, count = self.team.summed(*own[:3])
             both = Score(forward, backward, int(count)).perplexities()

@@ -6,20 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Settings, training_backend
-from ..characters import speller
-from ..engine import make_encoder, make_stack
-from ..engine.sentences import END, START, from_tokens
-from ..kernel_module import parameter
-from ..softmax import Softmax
+from ..characters import END, START, TokenLists
+from ..checkpoints.softmax import Softmax
+from ..engine import open_trainable
 from ..training.corpus import Corpus
 from ..training.initial import class_counts, softmax_for
 from ..training.recipe import Recipe
 from ..training.sampled_softmax import IGNORED, draw_sample, sampled_loss, sampling_chances
-from ..weights import Weights, map_tensors, tensors_of
-from .head import Batch
+from ..weights import Weights, as_parameters, tensors_of
 
-Embed = Callable[[Batch], list[np.ndarray]]
+Embed = Callable[[TokenLists], list[np.ndarray]]
 
 
 class Frozen:
@@ -30,7 +26,7 @@ class Frozen:
         self._known = dict(zip(distinct, embed(list(map(list, distinct))), strict=True))
         self._device = device
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: TokenLists) -> Tensor:
         arrays = [self._known[tuple(tokens)] for tokens in batch]
         return torch.from_numpy(np.concatenate(arrays, axis=1)).to(self._device)
 
@@ -44,21 +40,17 @@ class Tunable:
         self.has_new_softmax, usual = softmax is None, Recipe()
         width = len(weights.encoder.projection.bias)
         softmax = softmax_for(corpus, usual.vocabulary, width, softmax)
-        self.weights, self.softmax = map_tensors(
-            lambda tensor: parameter(tensor.to(device), True), (weights, softmax)
-        )
-        backend = training_backend(device)
-        self._encoder = make_encoder(backend, self.weights.encoder, Settings(), needs_grad=True)
-        self._stack = make_stack(backend, self.weights.stack, Settings(), needs_grad=True)
+        self.weights, self.softmax = as_parameters((weights, softmax), device)
+        self._engine = open_trainable(self.weights)
         self._chances = sampling_chances(class_counts(corpus, softmax.vocabulary), usual.samples)
 
-    def __call__(self, batch: Batch) -> Tensor:
+    def __call__(self, batch: TokenLists) -> Tensor:
         return self.read(batch)[0]
 
-    def read(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def read(self, batch: TokenLists) -> tuple[Tensor, Tensor]:
         """The layers of the tokens, and the top layer of the tokens and the marks."""
-        words, sentences = from_tokens(batch, speller(self.weights.encoder))
-        layers, _ = self._stack.run(self._encoder(words), sentences.marked(), self._stack.zero)
+        vectors, sentences = self._engine.read(batch)
+        layers = self._engine.marked_layers(vectors, sentences)
         return sentences.unmarked(layers), layers[-1]
 
     def from_the_top(self) -> list[list[Tensor]]:
@@ -70,7 +62,7 @@ class Tunable:
         total = sampled_loss(states, targets, weight, bias, draw_sample(self._chances, rng))
         return total / int(np.count_nonzero(targets != IGNORED))
 
-    def language_loss(self, batch: Batch, top: Tensor, rng: np.random.Generator) -> Tensor:
+    def language_loss(self, batch: TokenLists, top: Tensor, rng: np.random.Generator) -> Tensor:
         """The mean over both directions' predictions, given `read`'s top layer."""
         ids, (forward, backward) = self.softmax.vocabulary.marked_ids(batch), top.chunk(2, dim=1)
         following = np.where(ids[1:] == START, IGNORED, ids[1:])

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -11,20 +12,21 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings
-from ..model import Model
-from ..softmax import Softmax
+from ..characters import TokenLists
+from ..checkpoints.softmax import Softmax
+from ..engine import open_engine
 from ..training.corpus import read_corpus
 from ..weights import Weights, map_tensors, tensors_of
 from .bilms import Frozen, Tunable
-from .head import Batch, Head, Shape
+from .head import Head, HeadShape
 from .labelled import Example
 from .loop import Group, epochs_of, shuffled_batches
-from .options import Options
+from .options import FitOptions
 from .spans import SpanPredictor, choose_spans
 from .tasks import Task, entities, score
 from .ulmfit import layered, slanted
 
-Layers = Callable[[Batch], Tensor]
+Layers = Callable[[TokenLists], Tensor]
 Say = Callable[[str], object]
 _BILM_SLOWER = 10  # than the heads, when it is fine-tuned without ULMFiT
 _TOKENS_AT_ONCE = 8192  # to predict for, with their padding, or to standardise by
@@ -40,7 +42,7 @@ def fit(
     tasks: list[Task],
     weights: Weights,
     softmax: Softmax | None,
-    options: Options,
+    options: FitOptions,
     device: torch.device,
     settings: Settings,
     say: Say = print,
@@ -56,13 +58,12 @@ def fit(
         weights = changed = map_tensors(Tensor.detach, bilm.weights)
         if options.fine_tunes(len(tasks)):
             return fit_heads(tasks, bilm, options, say)._replace(changed=changed)
-    model = Model("", map_tensors(lambda x: x.to(device), weights), False, settings)
     text = (example.tokens for task in tasks for example in task.train + task.dev)
-    frozen = Frozen(model.embed, text, device)
+    frozen = Frozen(open_engine(weights, device, settings).embed, text, device)
     return fit_heads(tasks, frozen, options, say)._replace(changed=changed)
 
 
-def fit_heads(tasks: list[Task], bilm: Layers, options: Options, say: Say = print) -> Fitted:
+def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = print) -> Fitted:
     """Train a head for each task, and keep the epoch with the best mean development score."""
     torch.manual_seed(options.seed)
     rng = np.random.default_rng(options.seed)
@@ -79,9 +80,7 @@ def fit_heads(tasks: list[Task], bilm: Layers, options: Options, say: Say = prin
         extra = extra + options.lm_loss * bilm.language_loss(batch, top, rng)
         return head.loss(examples, layers) + extra
 
-    def batches() -> list[tuple[int, list[Example]]]:
-        return shuffled_batches([task.train for task in tasks], options.batch_size, rng)
-
+    batches = partial(shuffled_batches, [task.train for task in tasks], options.batch_size, rng)
     parameters, best, kept = [p for group in groups for p in group.parameters], [-1.0], []
     for epoch, mean in enumerate(epochs_of(groups, options.epochs, batches, loss), start=1):
         scores = [evaluate(head, bilm, task.dev) for head, task in zip(heads, tasks, strict=True)]
@@ -99,7 +98,7 @@ def evaluate(head: Head, bilm: Layers, examples: list[Example]) -> float:
 
 
 @torch.no_grad()
-def predict(head: Head, bilm: Layers, sentences: Batch) -> list[list[str]]:
+def predict(head: Head, bilm: Layers, sentences: TokenLists) -> list[list[str]]:
     found: list[list[str]] = [[] for _ in sentences]
     order = sorted((i for i, x in enumerate(sentences) if x), key=lambda i: len(sentences[i]))
     while order:
@@ -112,19 +111,19 @@ def predict(head: Head, bilm: Layers, sentences: Batch) -> list[list[str]]:
 
 
 @torch.no_grad()
-def _new_head(task: Task, bilm: Layers, options: Options, rng: np.random.Generator) -> Head:
+def _new_head(task: Task, bilm: Layers, options: FitOptions, rng: np.random.Generator) -> Head:
     text = [task.train[i].tokens for i in rng.permutation(len(task.train))]
     count = np.cumsum(list(map(len, text))).searchsorted(_TOKENS_AT_ONCE) + 1
     sample = bilm(text[:count])
     sizes = len(sample), sample.shape[2], options.hidden, options.at_output, options.ulmfit
-    shape = Shape(task.kind, task.labels(), task.words(), *sizes, standardised=True)
+    shape = HeadShape(task.kind, task.labels(), task.words(), *sizes, standardised=True)
     head = Head(shape, options.dropout).to(sample.device)
     assert head.standardiser is not None
     head.standardiser.measure(sample)
     return head
 
 
-def _groups(top: list[Tensor], bilm: Layers, options: Options) -> list[Group]:
+def _groups(top: list[Tensor], bilm: Layers, options: FitOptions) -> list[Group]:
     peak, layers = options.learning_rate, [top]
     if isinstance(bilm, Tunable):
         layers = [top + tensors_of(bilm.softmax), *bilm.from_the_top()]
@@ -134,7 +133,7 @@ def _groups(top: list[Tensor], bilm: Layers, options: Options) -> list[Group]:
     return [Group(layers[0], slanted(peak, options.epochs)), *below]
 
 
-def _adapt(bilm: Tunable, tasks: list[Task], options: Options, say: Say) -> None:
+def _adapt(bilm: Tunable, tasks: list[Task], options: FitOptions, say: Say) -> None:
     """Train the language model on the tasks' own text, with the span objective if asked."""
     torch.manual_seed(options.seed)
     rng, epochs = np.random.default_rng(options.seed), options.adapt_epochs
@@ -156,9 +155,7 @@ def _adapt(bilm: Tunable, tasks: list[Task], options: Options, say: Say) -> None
             value = value + bilm.word_loss(states, targets, rng)
         return value
 
-    def batches() -> list[tuple[int, list[Example]]]:
-        return shuffled_batches([task.train for task in tasks], options.batch_size, rng)
-
+    batches = partial(shuffled_batches, [task.train for task in tasks], options.batch_size, rng)
     groups = layered(layers, options.learning_rate, epochs, thawed_at)
     for epoch, mean in enumerate(epochs_of(groups, epochs, batches, loss), start=1):
         say(f"adapting, epoch {epoch}: loss {mean:.3f}")

@@ -1,5 +1,6 @@
 """One task's model: a mix of the biLM's layers and its own word embeddings, under a BiLSTM."""
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -7,15 +8,16 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 from torch.nn.utils.rnn import pad_sequence
 
+from ..characters import TokenLists
+from ..engine.sentences import Sentences
 from ..scalar_mix import ScalarMix
 from .crf import Crf
 from .labelled import CLASSES, Example
 
-Batch = list[list[str]]
 _EMBEDDING = 64
 
 
-class Shape(NamedTuple):
+class HeadShape(NamedTuple):
     """All that is needed to make a head again. It is saved, so a new field needs a default."""
 
     kind: str
@@ -57,7 +59,7 @@ class Standardiser(nn.Module):
 class Head(nn.Module):
     """`layers` is always the biLM's output for the batch, (layers, tokens, width)."""
 
-    def __init__(self, shape: Shape, dropout: float = 0) -> None:
+    def __init__(self, shape: HeadShape, dropout: float = 0) -> None:
         super().__init__()
         self.shape, self._dropout = shape, dropout
         self._labels = {label: i for i, label in enumerate(shape.labels)}
@@ -90,13 +92,13 @@ class Head(nn.Module):
         weights = (p for name, p in self.mixes.named_parameters() if "gamma" not in name)
         return torch.cat(list(weights)).square().sum()
 
-    def predict(self, batch: Batch, layers: Tensor) -> list[list[str]]:
+    def predict(self, batch: TokenLists, layers: Tensor) -> list[list[str]]:
         scores, mask = self(batch, layers)
         best = scores.argmax(1, keepdim=True) if self.crf is None else self.crf.best(scores, mask)
         pairs = zip(best.tolist(), batch, strict=True)
         return [[self.shape.labels[i] for i in row[: len(tokens)]] for row, tokens in pairs]
 
-    def forward(self, batch: Batch, layers: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: TokenLists, layers: Tensor) -> tuple[Tensor, Tensor]:
         """The labels' scores, for each token or for each text, and the mask of the tokens."""
         lengths = torch.tensor([len(tokens) for tokens in batch], device=layers.device)[:, None]
         steps = torch.arange(max(map(len, batch)), device=layers.device)
@@ -105,10 +107,11 @@ class Head(nn.Module):
         words = self.embedding(torch.tensor(ids, device=layers.device))
         layers = self.standardiser(layers) if self.standardiser else layers
         first, *second = (mix(layers.unbind()) for mix in self.mixes)
-        x = _padded(self._dropped(torch.cat([words, first], dim=1)), mask)
+        padded = partial(Sentences.in_order(map(len, batch)).padded, steps=len(steps))
+        x = padded(self._dropped(torch.cat([words, first], dim=1)))
         mirror = torch.arange(len(batch))[:, None], (lengths - 1 - steps).where(mask, steps)
         ahead, behind = self.lstms[0](x)[0], self.lstms[1](x[mirror])[0][mirror]
-        x = torch.cat([ahead, behind, *(_padded(mixed, mask) for mixed in second)], dim=2)
+        x = torch.cat([ahead, behind, *map(padded, second)], dim=2)
         if self.shape.kind == CLASSES:
             pooled = [x.masked_fill(~mask[:, :, None], -torch.inf).amax(1)]
             if self.shape.concatenated_pooling:
@@ -119,7 +122,3 @@ class Head(nn.Module):
 
     def _dropped(self, x: Tensor) -> Tensor:
         return dropout(x, self._dropout, self.training)
-
-
-def _padded(x: Tensor, mask: Tensor) -> Tensor:
-    return x.new_zeros(*mask.shape, x.shape[1]).index_put((mask,), x)

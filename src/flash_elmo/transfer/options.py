@@ -5,7 +5,7 @@ from typing import NamedTuple
 _LEAST_BATCHES = 10
 
 
-class Options(NamedTuple):
+class FitOptions(NamedTuple):
     epochs: int = 10
     batch_size: int = 32
     learning_rate: float = 5e-3
@@ -25,7 +25,7 @@ class Options(NamedTuple):
         """Whether the language model first learns from the tasks' text."""
         return self.ulmfit or self.span_objective
 
-    def sized_for(self, examples: int) -> "Options":
+    def sized_for(self, examples: int) -> "FitOptions":
         """With smaller batches, if there would be too few steps to learn from so few examples."""
         return self._replace(batch_size=min(self.batch_size, -(-examples // _LEAST_BATCHES)))
 

@@ -1,0 +1,20 @@
+"""The backend for the C++ kernels in csrc/."""
+
+import os
+
+from ... import _native
+from .backward import CpuBackend as CpuBackend
+from .panels import WEIGHT_TYPES
+
+PRECISIONS = tuple(WEIGHT_TYPES)
+TARGET_VARIABLE = "FLASH_ELMO_TARGET"
+
+
+def targets() -> list[str]:
+    """The instruction sets that may be used here, fastest first."""
+    supported, forced = _native.targets(), os.environ.get(TARGET_VARIABLE)
+    if forced and forced not in supported:
+        raise ValueError(
+            f"{TARGET_VARIABLE} is {forced!r}, but this CPU runs only {', '.join(supported)}."
+        )
+    return [forced] if forced else supported

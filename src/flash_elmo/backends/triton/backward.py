@@ -1,0 +1,124 @@
+"""Launches the Triton kernels for training."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...kernels import char_conv_backward, frames, highway_backward, lstm_step_backward, tiles  # type: ignore[import-not-found]
+from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
+from ..backward import Kept, LstmGradients, TrainingBackend
+from .forward import TritonForward, filter_table, to_tf32
+from .padding import padded, padded_in_place, side_by_side, trimmed
+from .time_loop import TimeLoop
+
+
+class TritonBackend(TritonForward, TrainingBackend):
+    @cached_property
+    def _loop_back(self) -> TimeLoop:
+        precision = "fp32" if self.precision == "fp32" else "tf32"
+        steps = lstm_step_backward.lstm_cells_backward, lstm_step_backward.lstm_recurrent_backward
+        return TimeLoop(self.gpu, precision, steps, tiles.LSTM_BACKWARD[precision], reverse=True)
+
+    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
+        packed = self.pack_char_conv(conv)
+        kept = self.empty(len(ids), packed[1].shape[1]).view(torch.int32)
+        return self.char_conv(ids, packed, *conv.sizes(), conv.activation, kept), [kept]
+
+    def char_conv_backward(
+        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
+    ) -> list[Tensor]:
+        tile = tiles.CHAR_CONV_BACKWARD
+        embedding, weight, bias, spans = filter_table(conv, tile.DEPTH)
+        (depth, channels), size, ids = weight.shape, embedding.shape[1], self.gpu.upload(ids)
+        by_word = padded(out), kept[0], padded(grad)
+        sizes = *ids.shape, size, channels, int(conv.activation == "tanh")
+        grad_weight, grad_bias = self.empty(*weight.shape), self.empty(*bias.shape)
+        grad_embedded = self.empty(*ids.shape, size)
+        self._launch_grid(
+            char_conv_backward.filter_gradients,
+            tile,
+            (channels // tile.COLUMNS, depth // tile.DEPTH),
+            *(ids, embedding, *by_word, grad_weight, grad_bias, *sizes),
+        )
+        self._launch_grid(
+            char_conv_backward.character_gradients,
+            tile,
+            (ids.shape[1] * size // tile.DEPTH, -(-len(ids) // tile.ROWS)),
+            *(weight, spans, *by_word, grad_embedded, *sizes),
+        )
+        used, first = conv.embedding.shape[1], 0
+        by_character = grad_embedded.flatten(0, 1)[:, :used]
+        found = [torch.zeros_like(conv.embedding).index_add_(0, ids.flatten(), by_character)]
+        for span, count in zip(*conv.sizes(), strict=True):
+            own = slice(first, first + count)
+            found += [grad_weight.unflatten(0, (-1, size))[:span, :used, own], grad_bias[own]]
+            first += count
+        return found
+
+    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
+        packed = self.pack_highway(layer)
+        kept = self.empty(len(x), packed[0].shape[1])
+        return self.highway(x, packed, kept), [kept]
+
+    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
+        tile, inputs = tiles.HIGHWAY_BACKWARD, padded(x)
+        sums, direct = self.empty(*kept[0].shape), self.empty(*inputs.shape)
+        self._launch_grid(
+            highway_backward.highway_backward,
+            tile,
+            (inputs.shape[1] // tile.COLUMNS, -(-len(x) // tile.ROWS)),
+            *(inputs, kept[0], padded(grad), sums, direct, *inputs.shape),
+        )
+        return _parts_trimmed(sums, 2, x.shape[1]), trimmed(direct, x.shape[1])
+
+    def lstm_room(self, tokens: int, cells: int) -> Tensor:
+        return self.empty(2, tokens, 5 * (cells + -cells % tiles.PADDING))
+
+    def lstm_backward(
+        self,
+        sizes: Tensor,
+        cells: tuple[LstmWeights, LstmWeights],
+        out: Tensor,
+        kept: Kept,
+        grad: Tensor,
+        grad_h: Tensor,
+        grad_c: Tensor,
+    ) -> LstmGradients:
+        recurrent = [self._transposed(cell.recurrent.chunk(4, dim=1)) for cell in cells]
+        projection = [self._transposed([cell.projection]) for cell in cells]
+        width, count = projection[0].shape
+        gates, projected, unprojected = (
+            self.empty(*out.shape[:2], size) for size in (4 * count, width, count)
+        )
+        with padded_in_place(grad_h) as state, padded_in_place(grad_c) as memory:
+            tensors = {
+                frames.RECURRENT.value: recurrent,
+                frames.PROJECTION.value: projection,
+                frames.H.value: list(state),
+                frames.C.value: list(memory),
+                frames.OUT.value: list(padded(out)),
+                frames.KEPT.value: list(kept[0]),
+                frames.GRAD.value: list(padded(grad)),
+                frames.GRAD_PROJECTED.value: list(projected),
+                frames.GRAD_GATES.value: list(gates),
+                frames.UNPROJECTED.value: list(unprojected),
+            }
+            self._loop_back.run(tensors, clips_of(cells), sizes.numpy(), width, count)
+        count, width = cells[0].projection.shape
+        return LstmGradients(
+            _parts_trimmed(gates, 4, count), trimmed(projected, width), trimmed(unprojected, count)
+        )
+
+    def _transposed(self, matrices: Sequence[Tensor]) -> Tensor:
+        matrix = side_by_side(matrices).T.contiguous()
+        return matrix if self.precision == "fp32" else to_tf32(matrix)
+
+    def _launch_grid(self, kernel: Any, tile: Any, grid: tuple[int, int], *arguments: Any) -> None:
+        self.gpu.launch(kernel, grid, *arguments, **tile._asdict())
+
+
+def _parts_trimmed(x: Tensor, parts: int, width: int) -> Tensor:
+    return trimmed(x.unflatten(-1, (parts, -1)), width).flatten(-2)

@@ -1,0 +1,180 @@
+"""Packs weights for the Triton kernels, and launches them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ...kernels import char_conv, frames, highway, linear, lstm_step  # type: ignore[import-not-found]
+from ...kernels.tiles import TILES, Tile, Tiles  # type: ignore[import-not-found]
+from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from ..base import Backend, Packed
+from .cuda import Gpu
+from .padding import padded, padded_in_place, side_by_side, trimmed
+from .time_loop import TimeLoop
+
+_DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class TritonForward(Backend):
+    max_words = 4096
+    max_rows = 256
+    max_tokens = 2048  # 268 MB of input products at the published size
+    caches_words = False
+    keeps_scratch = False
+
+    def __init__(self, gpu: Gpu, precision: str, tiles: Tiles | None = None) -> None:
+        self.device, self.precision = gpu.device, precision
+        self.name = f"triton/{gpu.device}/{precision}"
+        self.gpu, self._tiles = gpu, tiles or TILES[precision]
+        self._dtype = _DTYPES.get(precision, torch.float32)
+        steps = lstm_step.lstm_cells, lstm_step.lstm_projection
+        self._time_loop = TimeLoop(
+            gpu, precision, steps, (self._tiles.few_rows, self._tiles.many_rows)
+        )
+
+    def pack_char_conv(self, conv: CharConvWeights) -> Packed:
+        embedding, weight, bias, spans = filter_table(conv, self._tiles.char_conv.DEPTH)
+        return self._finished(self._operands(embedding), self._operands(weight), bias, spans)
+
+    def char_conv(
+        self,
+        ids: Tensor,
+        packed: Packed,
+        spans: list[int],
+        counts: list[int],
+        activation: str,
+        kept: Tensor | None = None,
+    ) -> Tensor:
+        size, channels = packed[0].shape[1], packed[1].shape[1]
+        out = self.empty(len(ids), channels)
+        words = self.gpu.upload(ids), self.gpu.upload(windows(ids))
+        sizes = *ids.shape, size, channels, int(activation == "tanh")
+        self._launch(
+            char_conv.char_conv,
+            self._tiles.char_conv,
+            out.shape,
+            *words,
+            *packed,
+            out,
+            kept,
+            *sizes,
+        )
+        return trimmed(out, sum(counts))
+
+    def pack_highway(self, layer: HighwayWeights) -> Packed:
+        weight = self._matrices([layer.transform, layer.carry])
+        return self._finished(weight, _biases([layer.transform_bias, layer.carry_bias]))
+
+    def highway(self, x: Tensor, packed: Packed, kept: Tensor | None = None) -> Tensor:
+        inputs = padded(x)
+        out = self.empty(*inputs.shape)
+        self._launch(
+            highway.highway, self._tiles.highway, out.shape, inputs, *packed, out, kept, *out.shape
+        )
+        return trimmed(out, x.shape[1])
+
+    def pack_linear(self, layer: LinearWeights) -> Packed:
+        return self._finished(self._matrices([layer.weight]), _biases([layer.bias]))
+
+    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
+        places = torch.arange(len(x), device=self.device) if rows is None else self.gpu.upload(rows)
+        depth, width = packed[0].shape
+        with padded_in_place(out) as table:
+            arguments = padded(x), *packed, places, table, len(x), depth, width
+            self._launch(linear.linear, self._tiles.linear, (len(x), width), *arguments)
+
+    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
+        weight = self._matrices(cell.input.chunk(4, dim=1))
+        return self._finished(weight, _biases(cell.bias.chunk(4))), weight.shape[1]
+
+    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
+        return self._finished(
+            *(self._matrices(cell.recurrent.chunk(4, dim=1)) for cell in (forward, backward)),
+            *(self._matrices([cell.projection]) for cell in (forward, backward)),
+        )
+
+    def lstm(
+        self,
+        gates: list[Tensor],
+        index: Tensor,
+        sizes: Tensor,
+        residual: Tensor | None,
+        h: Tensor,
+        c: Tensor,
+        packed: Packed,
+        clips: list[float],
+        kept: Tensor | None = None,
+    ) -> Tensor:
+        cells, width = packed[2].shape
+        out = self.empty(2, index.shape[1], width)
+        with padded_in_place(h) as state, padded_in_place(c) as memory:
+            tensors = {
+                frames.GATES.value: [padded(table) for table in gates],
+                frames.INDEX.value: list(self.gpu.upload(index)),
+                frames.RECURRENT.value: packed[:2],
+                frames.PROJECTION.value: packed[2:],
+                frames.H.value: list(state),
+                frames.C.value: list(memory),
+                frames.HIDDEN.value: list(self.empty(*memory.shape).view(self._dtype)),
+                frames.OUT.value: list(out),
+            }
+            if residual is not None:
+                tensors[frames.RESIDUAL.value] = list(padded(residual))
+            if kept is not None:
+                tensors[frames.KEPT.value] = list(kept)
+            self._time_loop.run(tensors, clips, sizes.numpy(), width, cells)
+        return trimmed(out, h.shape[2])
+
+    def _launch(self, kernel: Any, tile: Tile, results: Sequence[int], *arguments: Any) -> None:
+        rows, columns = results
+        grid = columns // tile.COLUMNS, -(-rows // tile.ROWS)
+        self.gpu.launch(kernel, grid, *arguments, self.precision, **tile._asdict())
+
+    def _matrices(self, matrices: Sequence[Tensor]) -> Tensor:
+        return self._operands(side_by_side(matrices))
+
+    def _operands(self, weight: Tensor) -> Tensor:
+        """What `kernels.arithmetic.operand` does to the other side of a product."""
+        weight = weight.to(self._dtype).contiguous()
+        if self.precision == "tf32":
+            return to_tf32(weight)
+        if self.precision == "fp16" and weight.isinf().any():
+            raise ValueError('The biLM has weights too large for fp16. Use precision="bf16".')
+        return weight
+
+    def _finished(self, *packed: Tensor) -> Packed:
+        self.gpu.wait()  # any stream may read them from now on
+        return list(packed)
+
+
+def filter_table(conv: CharConvWeights, depth: int) -> Packed:
+    """The embedding, then the filters side by side and widened to the widest, biases and spans."""
+    spare = -conv.embedding.shape[1] % depth
+    widest = max(len(weight) for weight, _ in conv.filters)
+    weights = [pad(w, (0, 0, 0, spare, 0, widest - len(w))) for w, _ in conv.filters]
+    spans = [torch.full_like(b, len(w), dtype=torch.int32) for w, b in conv.filters]
+    return [
+        pad(conv.embedding, (0, spare)).contiguous(),
+        padded(torch.cat(weights, dim=2).flatten(0, 1)),
+        _biases([torch.cat([bias for _, bias in conv.filters])]),
+        padded(torch.cat(spans)),
+    ]
+
+
+def to_tf32(x: Tensor) -> Tensor:
+    return ((x.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
+
+
+def _biases(biases: Sequence[Tensor]) -> Tensor:
+    return torch.cat([padded(bias) for bias in biases]).float()
+
+
+def windows(ids: Tensor) -> Tensor:
+    """For each word, the positions up to the first from which only its last id follows."""
+    words = ids.numpy()
+    ends = (words != words[:, -1:]) * np.arange(1, words.shape[1] + 1, dtype=np.int32)
+    return torch.from_numpy(ends.max(axis=1) + 1)

@@ -1,0 +1,1 @@
+"""A model's files: finding, downloading, checking, reading and writing them."""

@@ -1,0 +1,151 @@
+"""A checkpoint in the published layout, checked against its options and turned into weights."""
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..characters import ALPHABET
+from ..weights import (
+    CharConvWeights,
+    EncoderWeights,
+    HighwayWeights,
+    LinearWeights,
+    LstmWeights,
+    StackWeights,
+    Weights,
+)
+from .downloads import local
+from .folders import Entry, open_hdf5
+from .options import parse_options, read_json
+from .weight_file import WeightFile
+
+PathLike = str | os.PathLike[str]
+
+
+def cell_name(direction: int, layer: int) -> str:
+    return f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell"
+
+
+class Checkpoint:
+    """`datasets` is an open weight file, or arrays under the same names."""
+
+    def __init__(
+        self, document: Any, datasets: Mapping[str, Any], options_name: str, weights_name: str
+    ) -> None:
+        self.document = document
+        self.options = options = parse_options(document, options_name)
+        self._datasets = datasets
+        arrays = WeightFile(datasets, weights_name, options_name)
+        self._read = arrays.read
+        if "embedding" in datasets and "char_embed" not in datasets:
+            raise ValueError(
+                f"{weights_name} has no char_embed: word-level models are not supported."
+            )
+        if "rnn" in datasets and "RNN_1" not in datasets:
+            raise ValueError(
+                f"{weights_name} has no RNN_1: "
+                'models trained without "bidirectional" are not supported.'
+            )
+        arrays.forbid(
+            f"CNN/W_cnn_{len(options.filters)}",
+            f"CNN_high_{options.highways}/W_carry",
+            f"{cell_name(0, options.layers)}/W_0",
+        )
+
+    def weights(self) -> Weights:
+        return Weights(self.encoder(), self.stack())
+
+    def encoder(self) -> EncoderWeights:
+        options = self.options
+        size, channels = options.character_size, options.channels
+        embedding = self._read("char_embed", ALPHABET - 1, size)
+        filters = tuple(
+            LinearWeights(
+                self._read(f"CNN/W_cnn_{i}", 1, span, size, count)[0],
+                self._read(f"CNN/b_cnn_{i}", count),
+            )
+            for i, (span, count) in enumerate(options.filters)
+        )
+        # What the file calls carry gates the transform, so it is the carry gate negated.
+        highways = tuple(
+            HighwayWeights(
+                self._read(f"CNN_high_{k}/W_transform", channels, channels),
+                self._read(f"CNN_high_{k}/b_transform", channels),
+                self._read(f"CNN_high_{k}/W_carry", channels, channels).neg_(),
+                self._read(f"CNN_high_{k}/b_carry", channels).neg_(),
+            )
+            for k in range(options.highways)
+        )
+        if self._is_left_out("CNN_proj", channels):
+            projection = LinearWeights(_identity(channels), embedding.new_zeros(channels))
+        else:
+            projection = LinearWeights(
+                self._read("CNN_proj/W_proj", channels, options.width),
+                self._read("CNN_proj/b_proj", options.width),
+            )
+        embedding = torch.cat([embedding.new_zeros(1, size), embedding])
+        conv = CharConvWeights(embedding, filters, options.activation)
+        return EncoderWeights(conv, highways, projection, options.max_characters)
+
+    def stack(self) -> StackWeights:
+        layers = tuple(
+            (self._cell(0, layer), self._cell(1, layer)) for layer in range(self.options.layers)
+        )
+        return StackWeights(layers, self.options.skip_connections)
+
+    def _cell(self, direction: int, layer: int) -> LstmWeights:
+        options = self.options
+        name, alone = cell_name(direction, layer), f"RNN_{direction}/RNN/LSTMCell"
+        if options.layers == 1 and alone in self._datasets:  # as training names a single layer
+            name = alone
+        cells, width = options.cells, options.width
+        both = self._read(f"{name}/W_0", 2 * width, 4 * cells)
+        bias = self._read(f"{name}/B", 4 * cells)
+        for part in (*both.numpy(), bias.numpy()):  # the file's gates are i, g, f, o
+            gates = part.reshape(4, cells)
+            gates[1:3] = gates[2:0:-1]
+        bias[cells : 2 * cells] += 1
+        if self._is_left_out(f"{name}/W_P_0", cells):
+            projection, clip = _identity(cells), math.inf  # TensorFlow clips only a projection
+        else:
+            projection, clip = self._read(f"{name}/W_P_0", cells, width), options.proj_clip
+        return LstmWeights(both[:width], both[width:], bias, projection, options.cell_clip, clip)
+
+    def _is_left_out(self, projection: str, inputs: int) -> bool:
+        """bilm-tf makes no projection between equal sizes."""
+        return inputs == self.options.width and projection not in self._datasets
+
+
+def _identity(size: int) -> torch.Tensor:
+    return torch.eye(size, dtype=torch.float32, device="cpu")
+
+
+@contextmanager
+def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[Checkpoint]:
+    """Each of the two is a path or a URL."""
+    with _file(options_file, "options_file") as options:
+        parse_options(read_json(options), str(options))  # before any long download
+    with _file(weight_file, "weight_file") as weights, open_files(options, weights) as checkpoint:
+        yield checkpoint
+
+
+@contextmanager
+def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
+    document = read_json(options)
+    with open_hdf5(weights) as datasets:
+        yield Checkpoint(document, datasets, str(options), str(weights))
+
+
+@contextmanager
+def _file(given: PathLike, argument: str) -> Iterator[Path]:
+    if not isinstance(given, str | os.PathLike):
+        raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
+    with local(given) as path:
+        if not path.is_file():
+            raise FileNotFoundError(f"{argument} {given} is not a file.")
+        yield path

@@ -1,0 +1,75 @@
+"""The output layer that both directions share, and the words that it ranks, with their files."""
+
+import zlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from ..characters import END, MARKS, START
+from ..weights import Weights
+from . import folders
+from .weight_file import WeightFile
+
+SOFTMAX, VOCABULARY = "softmax.hdf5", "vocab.txt"
+FORMAT_VERSION = 1
+SPECIAL = (*map(str, MARKS), "<UNK>")  # the first words of every vocabulary
+UNKNOWN = 2
+
+
+class Vocabulary:
+    def __init__(self, words: Iterable[str]) -> None:
+        self.words = list(words)
+        self._ids = {word: i for i, word in enumerate(self.words)}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def ids(self, words: Iterable[str]) -> np.ndarray:
+        return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int64)
+
+    def marked_ids(self, sentences: Iterable[list[str]]) -> np.ndarray:
+        """The sentences end to end, each between its marks."""
+        return np.concatenate([np.r_[START, self.ids(tokens), END] for tokens in sentences])
+
+
+class Softmax(NamedTuple):
+    weight: Tensor  # (words, width)
+    bias: Tensor
+    vocabulary: Vocabulary
+
+    def log_probabilities(self, states: Tensor) -> Tensor:
+        """(states, words), from one direction's half of the top layer."""
+        return self.bias.addmm(states, self.weight.T).log_softmax(dim=1)
+
+
+def attributes(weights: Weights, vocabulary: Vocabulary) -> dict[str, int]:
+    """With other weights or other words, a softmax would give nonsense without complaint."""
+    projection = weights.stack.layers[-1][0].projection.float().numpy(force=True)
+    return {
+        "format_version": FORMAT_VERSION,
+        "weights_crc32": zlib.crc32(projection.tobytes()),
+        "vocabulary_crc32": zlib.crc32("\n".join(vocabulary.words).encode()),
+    }
+
+
+def read_softmax(folder: folders.Entry, weights: Weights) -> Softmax | None:
+    """The softmax that was trained with these weights, if the folder has one."""
+    if not folders.matching(folder, SOFTMAX):
+        return None
+    file, words = (folders.only(folder, ((name,),)) for name in (SOFTMAX, VOCABULARY))
+    vocabulary = Vocabulary(words.read_text(encoding="utf-8-sig", errors="replace").split())
+    with folders.open_hdf5(file) as datasets:
+        stored, wanted = datasets.attrs, attributes(weights, vocabulary)
+        if stored.get("format_version", 0) > FORMAT_VERSION:
+            raise ValueError(f"{file} was written by a newer flash-elmo. Upgrade to read it.")
+        for name, what in ("weights", "these weights"), ("vocabulary", words):
+            if stored.get(f"{name}_crc32") != wanted[f"{name}_crc32"]:
+                raise ValueError(
+                    f"{file} was not trained with {what}. Use the files of one model, or if "
+                    "training was stopped while it saved, run it again with --resume."
+                )
+        read, size = WeightFile(datasets, str(file), str(words)).read, len(vocabulary)
+        width = len(weights.encoder.projection.bias)
+        return Softmax(read("softmax/W", size, width), read("softmax/b", size), vocabulary)

@@ -1,0 +1,146 @@
+"""From a model's name, path or URL to its weights."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+from ..weights import Weights
+from . import folders, manylangs, published, seeded
+from .downloads import is_url, local
+from .reader import PathLike, open_checkpoint, open_files
+from .softmax import Softmax, read_softmax
+
+Source = PathLike | tuple[PathLike, PathLike]
+
+DEFAULT = "builtin:mini"  # unlike "mini", no folder of the user's can stand in for this
+_MINI = Path(__file__).parents[1] / "mini"
+_SEEDED = "seeded:"
+_WAYS = (
+    "Give a folder, a zip, a zip's URL, two files or URLs as OPTIONS,WEIGHTS, or one of "
+    + ", ".join(["mini", *published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
+)
+_OPTIONS = ("options.json", "options_file"), ("*options*.json",)
+_WEIGHTS = (
+    ("weights.hdf5", "model.hdf5", "weights_file"),
+    ("*weights*.hdf5",),
+    ("*.hdf5",),
+    ("*.h5",),
+)
+_UNSUPPORTED = {
+    "a TensorFlow Hub module, which is not supported": ("tfhub_module.pb", "saved_model.pb"),
+    "a TensorFlow checkpoint. Turn it into HDF5 with bilm-tf's dump_weights": ("*.ckpt*",),
+}
+_SIGNS = tuple(chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *_UNSUPPORTED.values()))
+
+
+def is_untrained(model: Source) -> bool:
+    return isinstance(model, str | os.PathLike) and os.fspath(model).startswith(_SEEDED)
+
+
+def label(model: Source) -> str:
+    """The model's name, for reports and output files."""
+    if isinstance(model, tuple | list):
+        return ",".join(os.fspath(file) for file in model)
+    return os.fspath(model) + (" (untrained)" if is_untrained(model) else "")
+
+
+def absolute(model: str) -> str:
+    """The same model, named so that it is found from any folder."""
+    if _is_mini(model):
+        return DEFAULT
+    parts = [os.path.expanduser(part) for part in _pair(model) or [model]]
+    return ",".join(os.path.abspath(part) if os.path.exists(part) else part for part in parts)
+
+
+def read_model(model: Source) -> Weights:
+    with _opened(model) as (weights, _):
+        return weights
+
+
+def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
+    """Only a folder or a zip that `flash-elmo train` wrote has a softmax."""
+    with _opened(model) as (weights, folder):
+        return weights, None if folder is None else read_softmax(folder, weights)
+
+
+@contextmanager
+def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
+    if isinstance(model, str):
+        model = _MINI if _is_mini(model) else _pair(model) or model
+    if isinstance(model, tuple | list) and len(model) == 2:
+        with open_checkpoint(*model) as checkpoint:
+            yield checkpoint.weights(), None
+        return
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            f"The model must be a name, a path or a pair, not {type(model).__name__}. {_WAYS}."
+        )
+    if is_untrained(model):
+        shape = seeded.PUBLISHED.get(os.fspath(model).removeprefix(_SEEDED))
+        if shape is None:
+            raise ValueError(f"There is no model {model}. {_WAYS}.")
+        warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=5)
+        yield seeded.checkpoint(shape).weights(), None
+        return
+    if not os.fspath(model):
+        raise ValueError(f"The model's name is empty. {_WAYS}.")
+    with local(model) as path:
+        _require_folder_or_zip(path, model)
+        with folders.open_folder(path) as top:
+            folder = folders.descend(top, *_SIGNS)
+            yield _read_folder(folder), folder
+
+
+def _is_mini(model: str) -> bool:
+    return model == DEFAULT or (model.lower() == "mini" and not os.path.exists(model))
+
+
+def _pair(model: str) -> tuple[str, str] | None:
+    """The two files of a published name or of OPTIONS,WEIGHTS, unless a path has that name."""
+    path = os.path.expanduser(model)
+    for name, urls in published.MODELS.items():
+        if model.lower() == name.lower() and not os.path.isdir(path):
+            return urls
+    if os.path.exists(path):
+        return None
+    # A path or a URL may have commas of its own.
+    cuts = [(model[: at.start()], model[at.end() :]) for at in re.finditer(", *", model)]
+    whole = (cut for cut in cuts if all(map(_is_file_or_url, cut)))
+    return next(chain(whole, (cut for cut in cuts if cut[0].endswith(".json"))), None)
+
+
+def _is_file_or_url(given: str) -> bool:
+    return is_url(given) or os.path.isfile(os.path.expanduser(given))
+
+
+def _require_folder_or_zip(path: Path, model: PathLike) -> None:
+    if path.is_dir():
+        return
+    if not path.is_file():
+        raise FileNotFoundError(f"There is no model {model}. {_WAYS}.")
+    if path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
+        raise ValueError(f"{model} is a tar archive. Unpack it, and give the folder.")
+    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl"):
+        raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
+
+
+def _read_folder(folder: folders.Entry) -> Weights:
+    has_options, has_weights = (
+        folders.matching(folder, *chain(*names)) for names in (_OPTIONS, _WEIGHTS)
+    )
+    if not (has_options and has_weights):
+        if folders.matching(folder, *manylangs.FILES):
+            return manylangs.read_manylangs(folder)
+        for what, patterns in _UNSUPPORTED.items():
+            if not has_weights and folders.matching(folder, *patterns):
+                raise ValueError(f"{folder} has no weights.hdf5. It is {what}.")
+        if not has_options and folders.matching(folder, "config.json"):
+            raise FileNotFoundError(
+                f"{folder} has no options.json, nor the encoder.pkl of an ELMoForManyLangs model."
+            )
+    with open_files(folders.only(folder, _OPTIONS), folders.only(folder, _WEIGHTS)) as checkpoint:
+        return checkpoint.weights()

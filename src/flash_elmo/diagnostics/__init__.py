@@ -1,0 +1,1 @@
+"""Checks of the vectors and measures of speed, for `validate` and `bench`."""

@@ -1,0 +1,132 @@
+"""AllenNLP's `_ElmoBiLm`: every layer of the language model."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..characters import END, MARKS, START, token_lists, word_ids
+from ..checkpoints.reader import PathLike, open_checkpoint
+from ..engine import Engine
+from ..engine.sentences import Sentences, from_ids, lengths_of, require_ids
+from .character_encoder import _ElmoCharacterEncoder
+from .elmo_lstm import ElmoLstm
+from .tracing import untraced
+
+
+class _ElmoBiLm(nn.Module):
+    _bos_embedding: Tensor | None
+    _eos_embedding: Tensor | None
+
+    def __init__(
+        self,
+        options_file: PathLike,
+        weight_file: PathLike,
+        requires_grad: bool = False,
+        vocab_to_cache: Sequence[str] | None = None,
+        *,
+        stateful: bool = True,
+        precision: str = "fp32",
+        backend: str = "auto",
+        cache_mb: float = 256,
+    ) -> None:
+        super().__init__()
+        self._token_embedder = _ElmoCharacterEncoder(
+            options_file,
+            weight_file,
+            requires_grad,
+            precision=precision,
+            backend=backend,
+            cache_mb=cache_mb,
+        )
+        self._requires_grad = requires_grad
+        self._word_embedding: nn.Embedding | None = None
+        self._bos_embedding = self._eos_embedding = None
+        if vocab_to_cache is not None and len(vocab_to_cache):
+            self.create_cached_cnn_embeddings(vocab_to_cache)
+        with open_checkpoint(options_file, weight_file) as checkpoint:
+            weights = checkpoint.stack()
+        self._elmo_lstm = ElmoLstm(weights, requires_grad, stateful, self._token_embedder._settings)
+        self.num_layers = len(weights.layers) + 1
+
+    def get_output_dim(self) -> int:
+        return 2 * self._token_embedder.get_output_dim()
+
+    @untraced
+    def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
+        """`activations`, each (sentences, tokens + 2, 2 * width) with the marks, and `mask`."""
+        layers, sentences, steps = unpadded_layers(self, inputs, word_inputs, marks=True)
+        marked = sentences.marked()
+        return {
+            "activations": [marked.padded(layer, steps + 2) for layer in layers],
+            "mask": marked.mask(steps + 2, layers.device),
+        }
+
+    def create_cached_cnn_embeddings(self, tokens: Sequence[str]) -> None:
+        """Encode a vocabulary now, so that `word_inputs` can index it. Index 0 is padding."""
+        if isinstance(tokens, str):
+            raise TypeError("The vocabulary to cache must be a list of tokens, not a str.")
+        (vocabulary,) = token_lists([tokens], "[vocab_to_cache]")
+        encoder = self._token_embedder
+        with torch.no_grad():
+            vectors = encoder._encoder()(word_ids([*MARKS, *vocabulary], encoder._max_characters))
+        vectors = vectors.to(encoder._projection.weight.dtype)
+        self._bos_embedding, self._eos_embedding = vectors[START].clone(), vectors[END].clone()
+        table = vectors[len(MARKS) :].clone()
+        table[:1] = 0
+        self._word_embedding = nn.Embedding.from_pretrained(
+            table, freeze=not self._requires_grad, padding_idx=0
+        )
+
+    def _cached_words(self, word_inputs: Tensor) -> tuple[Tensor, Sentences] | None:
+        """The distinct words' vectors and the sentences, if the cached vocabulary has them all."""
+        if self._word_embedding is None:
+            return None
+        require_ids(word_inputs, "word_inputs")
+        if word_inputs.dim() != 2:
+            raise ValueError(
+                f"word_inputs must be (sentences, tokens), not {tuple(word_inputs.shape)}."
+            )
+        ids, table = word_inputs.numpy(force=True), self._word_embedding.weight
+        # As in AllenNLP, a batch with a word outside the vocabulary uses its characters.
+        if ((ids < 0) | (ids >= len(table))).any():
+            return None
+        words, tokens = np.unique(ids[ids > 0], return_inverse=True)
+        assert self._bos_embedding is not None and self._eos_embedding is not None
+        marks = torch.stack([self._bos_embedding, self._eos_embedding]).to(table)
+        vectors = torch.cat([marks, table[torch.from_numpy(words).long()]])
+        return vectors, Sentences(tokens + len(MARKS), lengths_of(ids > 0, "word_inputs"))
+
+
+def engine_of(bilm: _ElmoBiLm, input_needs_grad: bool = False) -> Engine:
+    """The engine for one call, with the module's weights as they are now."""
+    encoder, lstm = bilm._token_embedder._encoder(), bilm._elmo_lstm
+    stack = lstm._stack(input_needs_grad or encoder.needs_grad)
+    spell = partial(word_ids, max_characters=max_characters_of(bilm))
+    return Engine(spell, encoder, stack, lstm)
+
+
+def max_characters_of(bilm: _ElmoBiLm) -> int:
+    return bilm._token_embedder._max_characters
+
+
+def precision_of(bilm: _ElmoBiLm) -> str:
+    return bilm._elmo_lstm._settings.precision
+
+
+def unpadded_layers(
+    bilm: _ElmoBiLm, inputs: Tensor, word_inputs: Tensor | None, marks: bool
+) -> tuple[Tensor, Sentences, int]:
+    """The engine's layers, their sentences without the marks, and the inputs' padded length."""
+    if word_inputs is not None and (cached := bilm._cached_words(word_inputs)):
+        (vectors, sentences), steps = cached, word_inputs.shape[1]
+        engine = engine_of(bilm, vectors.requires_grad)
+    else:
+        words, sentences = from_ids(inputs, max_characters_of(bilm))
+        engine, steps = engine_of(bilm), inputs.shape[1]
+        vectors = engine.encoder(words)
+    layers = (engine.marked_layers if marks else engine.layers)(vectors, sentences)
+    return layers.to(bilm._elmo_lstm._dtype), sentences, steps

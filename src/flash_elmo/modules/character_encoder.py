@@ -1,0 +1,99 @@
+"""AllenNLP's `_ElmoCharacterEncoder`: a vector for each word, out of context."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..backends import Settings
+from ..checkpoints.reader import PathLike, open_checkpoint
+from ..engine.core import make_encoder
+from ..engine.encoder import Encoder
+from ..engine.sentences import from_ids
+from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights, parameter
+from .kernel_module import KernelModule, linear
+from .tracing import untraced
+
+
+class Highway(nn.Module):
+    """Holds the parameters. Each layer's outputs are the transform, then the carry gate."""
+
+    def __init__(self, layers: tuple[HighwayWeights, ...], requires_grad: bool) -> None:
+        super().__init__()
+        self._layers = nn.ModuleList(
+            linear(
+                torch.cat([layer.transform, layer.carry], dim=1),
+                torch.cat([layer.transform_bias, layer.carry_bias]),
+                requires_grad,
+            )
+            for layer in layers
+        )
+
+    def _weights(self) -> tuple[HighwayWeights, ...]:
+        halves = (
+            (layer.weight.T.chunk(2, dim=1), layer.bias.chunk(2))  # type: ignore[operator]
+            for layer in self._layers
+        )
+        return tuple(HighwayWeights(w[0], b[0], w[1], b[1]) for w, b in halves)
+
+
+class _ElmoCharacterEncoder(KernelModule):
+    def __init__(
+        self,
+        options_file: PathLike,
+        weight_file: PathLike,
+        requires_grad: bool = False,
+        *,
+        precision: str = "fp32",
+        backend: str = "auto",
+        cache_mb: float = 256,
+    ) -> None:
+        super().__init__()
+        self._settings = Settings(precision, backend, cache_mb)
+        with open_checkpoint(options_file, weight_file) as checkpoint:
+            self._options, weights = checkpoint.document, checkpoint.encoder()
+        self.output_dim = len(weights.projection.bias)
+        self.requires_grad = requires_grad
+        self._char_embedding_weights = parameter(weights.conv.embedding, requires_grad)
+        for i, (weight, bias) in enumerate(weights.conv.filters):
+            span, size, count = weight.shape
+            conv = nn.Conv1d(size, count, span, device="meta")
+            conv.weight = parameter(weight.permute(2, 1, 0), requires_grad)
+            conv.bias = parameter(bias, requires_grad)
+            self.add_module(f"char_conv_{i}", conv)
+        self._highways = Highway(weights.highways, requires_grad)
+        self._projection = linear(*weights.projection, requires_grad)
+
+    def get_output_dim(self) -> int:
+        return self.output_dim
+
+    @untraced
+    def forward(self, inputs: Tensor) -> dict[str, Tensor]:
+        """`token_embedding`, (sentences, tokens + 2, width) with the marks, and its `mask`."""
+        words, sentences = from_ids(inputs, self._max_characters)
+        marked, steps = sentences.marked(), inputs.shape[1] + 2
+        # As in AllenNLP, padding gets the vector of a word whose ids are all 0.
+        vectors = self._encoder()(np.concatenate([words, np.zeros_like(words[:1])]))
+        index = torch.full((len(inputs), steps), len(words))
+        index[marked.mask(steps, index.device)] = torch.from_numpy(marked.tokens)
+        return {
+            "mask": marked.mask(steps, vectors.device),
+            "token_embedding": vectors[index].to(self._projection.weight.dtype),
+        }
+
+    @property
+    def _max_characters(self) -> int:
+        return self._options["char_cnn"]["max_characters_per_token"]
+
+    def _encoder(self) -> Encoder:
+        return self._part(make_encoder, self._weights)
+
+    def _weights(self) -> EncoderWeights:
+        options = self._options["char_cnn"]
+        convs = [getattr(self, f"char_conv_{i}") for i in range(len(options["filters"]))]
+        filters = tuple(LinearWeights(conv.weight.permute(2, 1, 0), conv.bias) for conv in convs)
+        return EncoderWeights(
+            CharConvWeights(self._char_embedding_weights, filters, options["activation"]),
+            self._highways._weights(),
+            LinearWeights(self._projection.weight.T, self._projection.bias),
+            self._max_characters,
+        )

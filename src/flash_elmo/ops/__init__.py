@@ -1,0 +1,68 @@
+"""The operations, each with one signature on every backend, and its weights packed once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..backends.base import Backend
+from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, clips_of
+
+
+class CharConv:
+    def __init__(self, backend: Backend, conv: CharConvWeights) -> None:
+        self._backend = backend
+        self._packed = backend.pack_char_conv(conv)
+        self._spans, self._counts = conv.sizes()
+        self._activation = conv.activation
+
+    def __call__(self, ids: np.ndarray) -> Tensor:
+        filters = self._packed, self._spans, self._counts, self._activation
+        return self._backend.char_conv(torch.from_numpy(ids), *filters)
+
+
+class Highway:
+    def __init__(self, backend: Backend, layer: HighwayWeights) -> None:
+        self._backend = backend
+        self._packed = backend.pack_highway(layer)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self._backend.highway(x, self._packed)
+
+
+class Linear:
+    """A product that is written into chosen rows of a table, `width` wide."""
+
+    def __init__(self, backend: Backend, layer: LinearWeights | LstmWeights) -> None:
+        self._backend = backend
+        if isinstance(layer, LstmWeights):
+            self._packed, self.width = backend.pack_gates(layer)
+        else:
+            self._packed, self.width = backend.pack_linear(layer), len(layer.bias)
+
+    def __call__(self, x: Tensor, out: Tensor, rows: np.ndarray | None = None) -> Tensor:
+        places = None if rows is None else torch.from_numpy(rows)
+        self._backend.linear(x, self._packed, out, places)
+        return out
+
+
+class Lstm:
+    """Both directions of one layer. `inputs[d]` makes the `gates[d]` that a call takes."""
+
+    def __init__(self, backend: Backend, forward: LstmWeights, backward: LstmWeights) -> None:
+        self._backend = backend
+        self.inputs = [Linear(backend, forward), Linear(backend, backward)]
+        self._packed = backend.pack_lstm(forward, backward)
+        self._clips = clips_of([forward, backward])
+
+    def __call__(
+        self,
+        gates: list[Tensor],
+        index: np.ndarray,
+        sizes: np.ndarray,
+        residual: Tensor | None,
+        h: Tensor,
+        c: Tensor,
+    ) -> Tensor:
+        """`Backend.lstm` describes the arguments."""
+        steps = torch.from_numpy(index), torch.from_numpy(sizes)
+        return self._backend.lstm(gates, *steps, residual, h, c, self._packed, self._clips)

@@ -1,0 +1,194 @@
+"""The operations with gradients, on any backend. The weights are packed anew for each call.
+
+The kernels do what is recurrent, sparse or element by element. Large plain products are torch's.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .. import reference
+from ..backends.backward import Kept, LstmGradients, TrainingBackend
+from ..reference import State
+from ..weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
+
+Tensors = Sequence[Tensor]
+
+
+def char_conv(backend: TrainingBackend, ids: np.ndarray, conv: CharConvWeights) -> Tensor:
+    return _Apply.apply(_CharConv(backend, torch.from_numpy(ids), conv), *tensors_of(conv))[0]
+
+
+def highway(backend: TrainingBackend, x: Tensor, layer: HighwayWeights) -> Tensor:
+    return _Apply.apply(_Highway(backend), x, *layer)[0]
+
+
+def lstm(
+    backend: TrainingBackend,
+    inputs: list[Tensor],
+    index: np.ndarray | None,
+    sizes: np.ndarray,
+    state: State,
+    cells: tuple[LstmWeights, LstmWeights],
+) -> tuple[Tensor, State]:
+    """As `lstm_keeping`, with the final state. With no index, the inputs are in step order."""
+    operation = _Lstm(backend, index, sizes, cells)
+    out, h, c = _Apply.apply(operation, *inputs, *state, *tensors_of(cells))
+    return out, (h, c)
+
+
+class _Apply(torch.autograd.Function):
+    """Joins one of the operations below to autograd."""
+
+    @staticmethod
+    def forward(ctx: Any, operation: Any, *given: Tensor) -> tuple[Tensor, ...]:
+        outs, kept = operation.forward(given)
+        ctx.operation, ctx.given = operation, len(given)
+        ctx.save_for_backward(outs[0], *given, *kept)
+        return outs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        out, *kept = ctx.saved_tensors
+        given, kept = kept[: ctx.given], kept[ctx.given :]
+        # Unless the graph is retained, this list now alone holds what the kernel kept.
+        ctx.maybe_clear_saved_tensors()
+        with torch.autocast(out.device.type, enabled=False):
+            if torch.is_grad_enabled() or any(map(_is_batched, grads)):
+                return None, *_by_reference(ctx.operation, given, grads)
+            return None, *ctx.operation.backward(given, out, kept, grads)
+
+
+def _is_batched(grad: Tensor) -> bool:
+    """Under `vmap`, a tensor has no memory of its own for a kernel to read."""
+    try:
+        grad.data_ptr()
+    except RuntimeError:
+        return True
+    return False
+
+
+def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Sequence[Tensor | None]:
+    warnings.warn(
+        "flash-elmo has no kernels for create_graph=True or batched gradients, so the slower plain "
+        'torch reference runs. Pass backend="reference" to choose it without this warning.',
+        stacklevel=1,
+    )
+    with torch.enable_grad():
+        own = [x.view_as(x).requires_grad_() for x in given]  # so none is reached through another
+        outs = operation.reference(own)
+    again = torch.is_grad_enabled()
+    return torch.autograd.grad(outs, own, grads, create_graph=again, allow_unused=True)
+
+
+class _CharConv(NamedTuple):
+    backend: TrainingBackend
+    ids: Tensor
+    conv: CharConvWeights
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        out, kept = self.backend.char_conv_keeping(self.ids, self.conv)
+        return (out,), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        return self.backend.char_conv_backward(self.ids, self.conv, out, kept, *grads)
+
+    def reference(self, given: Tensors) -> Tensors:
+        return [reference.char_conv(self.ids.to(given[0].device), with_tensors(self.conv, given))]
+
+
+class _Highway(NamedTuple):
+    backend: TrainingBackend
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        out, kept = self.backend.highway_keeping(given[0], HighwayWeights(*given[1:]))
+        return (out,), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        x, transform, _, carry, _ = given
+        sums, grad_x = self.backend.highway_backward(x, kept, *grads)
+        found = [grad_x]
+        for weight, part in zip((transform, carry), sums.chunk(2, dim=1), strict=True):
+            grad_x.addmm_(part, weight.T)
+            found += [_weight_gradient(weight, x, part), part.sum(0)]
+        return found
+
+    def reference(self, given: Tensors) -> Tensors:
+        return [reference.highway(given[0], HighwayWeights(*given[1:]))]
+
+
+class _Lstm(NamedTuple):
+    """It is given each direction's inputs, then h and c, then the cells' weights."""
+
+    backend: TrainingBackend
+    rows: np.ndarray | None
+    sizes: np.ndarray
+    cells: tuple[LstmWeights, LstmWeights]
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        h, c = _copies(given[2:4])
+        steps = self._index(), torch.from_numpy(self.sizes)
+        out, kept = self.backend.lstm_keeping(list(given[:2]), *steps, h, c, self.cells)
+        return (out, h, c), kept
+
+    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+        h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
+        found = self.backend.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
+        index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
+        # A step's memory peaks here, so each large temporary goes as soon as it has been used.
+        kept.clear()
+        gates, grad_projections = found.gates, self._projection_gradients(found)
+        del found
+        grad_inputs, grad_weights = [], []
+        for d, (x, cell) in enumerate(zip(given[:2], self.cells, strict=True)):
+            by_input = gates[d]
+            if self.rows is not None:
+                by_input = x.new_zeros(len(x), gates.shape[2]).index_add_(0, index[d], gates[d])
+            grad_inputs.append(by_input @ cell.input.T)
+            grad_input, grad_bias = _weight_gradient(cell.input, x, by_input), by_input.sum(0)
+            del by_input
+            before = torch.cat([h[d], out[d]])[earlier]
+            grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
+            grad_weights += [grad_input, grad_recurrent, grad_bias, grad_projections[d]]
+        return *grad_inputs, *grad_state, *grad_weights
+
+    def reference(self, given: Tensors) -> Tensors:
+        directions = []
+        for d, cell in enumerate(with_tensors(self.cells, given[4:])):
+            x, h, c = given[d][self._index()[d]], given[2][d], given[3][d]
+            outs = [x[:0]]
+            for some in x.split(self.sizes.tolist()):
+                rows = len(some)
+                new = reference.lstm_step(some, h[:rows], c[:rows], cell)
+                h, c = torch.cat([new[0], h[rows:]]), torch.cat([new[1], c[rows:]])
+                outs.append(new[0])
+            directions.append((torch.cat(outs), h, c))
+        return [torch.stack(both) for both in zip(*directions, strict=True)]
+
+    def _projection_gradients(self, found: LstmGradients) -> list[Tensor]:
+        sides = zip(self.cells, found.unprojected, found.projected, strict=True)
+        return [_weight_gradient(cell.projection, x, grad) for cell, x, grad in sides]
+
+    def _index(self) -> Tensor:
+        if self.rows is None:
+            return torch.arange(self.sizes.sum(), device="cpu").repeat(2, 1)
+        return torch.from_numpy(self.rows)
+
+    def _earlier(self, rows: int) -> Tensor:
+        """Where each token's previous h is, among the first state's rows and then the outputs."""
+        back = np.repeat(np.concatenate([[rows], self.sizes])[:-1], self.sizes)
+        return torch.from_numpy(rows + np.arange(len(back)) - back)
+
+
+def _copies(state: Tensors) -> list[Tensor]:
+    """For a kernel to update in place."""
+    return [part.clone(memory_format=torch.contiguous_format) for part in state]
+
+
+def _weight_gradient(weight: Tensor, x: Tensor, grad: Tensor) -> Tensor:
+    """In the weight's own layout, so that autograd keeps it without a copy."""
+    return (grad.T @ x).T if weight.stride(0) == 1 else x.T @ grad

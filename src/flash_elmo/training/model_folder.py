@@ -1,0 +1,74 @@
+"""The output folder: the model's files, and the one file that a resumed run reads."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import torch
+
+from ..checkpoints.folders import damaged
+from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
+from ..checkpoints.writer import hdf5_bytes, model_files
+from ..formats.atomic import whole_or_nothing
+from ..weights import Weights, map_tensors
+
+FILES = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
+STATE = "training.pt"
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out, and clear away what a killed one was writing."""
+    try:
+        lock = filelock.FileLock(folder / ".training.lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise RuntimeError(f"Another run is training into {folder}.") from None
+    with lock:
+        for leftover in folder.glob(".flash-elmo-*.partial"):
+            leftover.unlink()
+        yield
+
+
+def earlier_state(folder: Path, resume: bool, force: bool) -> dict[str, Any] | None:
+    file = folder / STATE
+    if resume and file.exists():
+        return _read(file)
+    if not force and (found := [name for name in (STATE, *FILES) if (folder / name).exists()]):
+        way = "--resume to go on" if STATE in found else "another --out"
+        raise FileExistsError(
+            f"{folder} already has {found[0]}. Use {way}, or --force to replace it."
+        )
+    return None
+
+
+def write_state(folder: Path, state: dict[str, Any]) -> None:
+    with whole_or_nothing(folder / STATE, force=True) as path, path.open("wb") as file:
+        torch.save({"format_version": FORMAT_VERSION, **state}, file)
+
+
+def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype) -> None:
+    """Each file appears whole or not at all."""
+    weight, bias, vocabulary = softmax
+    checks = attributes(map_tensors(lambda tensor: tensor.to(dtype), weights), vocabulary)
+    contents = model_files(weights, dtype) | {
+        VOCABULARY: "".join(f"{word}\n" for word in vocabulary.words).encode(),
+        SOFTMAX: hdf5_bytes({"softmax/W": weight, "softmax/b": bias}, dtype, checks),
+    }
+    for name in FILES:
+        with whole_or_nothing(folder / name, force=True) as path:
+            path.write_bytes(contents[name])
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        state = torch.load(file, map_location="cpu", weights_only=True)
+        version = state["format_version"]
+    except (RuntimeError, pickle.UnpicklingError, EOFError, LookupError, OSError) as error:
+        raise damaged(file, "a training state", type(error).__name__) from None
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{file} was written by a newer flash-elmo. Upgrade to resume it.")
+    return state

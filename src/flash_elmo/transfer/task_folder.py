@@ -1,0 +1,100 @@
+"""A fitted model's folder: JSON and HDF5, and so no pickled code."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from ..checkpoints import folders
+from ..checkpoints.sources import absolute, read_model
+from ..checkpoints.weight_file import WeightFile
+from ..checkpoints.writer import hdf5_bytes, model_files
+from ..formats.atomic import durable
+from ..weights import Weights, digest
+from .fitting import Fitted
+from .head import Head, HeadShape
+
+DESCRIPTION, HEADS = "task.json", "task.hdf5"
+FORMAT_VERSION = 2
+_FILES = {DESCRIPTION, HEADS, "options.json", "weights.hdf5"}
+
+
+class Saved(NamedTuple):
+    head: Head
+    weights: Weights
+    language: str | None  # of --tokenize
+
+
+def require_free(out: Path, force: bool) -> None:
+    if not out.resolve().parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {out}: the folder {out.parent} does not exist.")
+    names = set(os.listdir(out)) if out.exists() else set()
+    if names and (names - _FILES or DESCRIPTION not in names):
+        raise FileExistsError(f"{out} holds files that `fit` did not write. Give another --out.")
+    if names and not force:
+        raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")
+
+
+def save(
+    out: Path, fitted: Fitted, source: str, given: Weights, language: str | None, force: bool
+) -> None:
+    """A biLM that was left as it was is named, not copied. The folder appears whole."""
+    files = model_files(fitted.changed, torch.float32) if fitted.changed else {}
+    heads = torch.nn.ModuleList(fitted.heads)
+    files[HEADS] = hdf5_bytes(heads.state_dict(), torch.float32, {})
+    description = {
+        "format_version": FORMAT_VERSION,
+        "model": None if fitted.changed else absolute(source),
+        "model_sha256": None if fitted.changed else digest(given),
+        "tokenize": language,
+        "development_scores": fitted.scores,
+        "tasks": [head.shape._asdict() for head in fitted.heads],
+    }
+    files[DESCRIPTION] = json.dumps(description).encode()
+    out = out.resolve()
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".flash-elmo-") as scratch:
+        (new := Path(scratch, "new")).mkdir()
+        for name, content in files.items():
+            with durable(new / name) as file:
+                file.write(content)
+        require_free(out, force)
+        if out.exists():
+            out.rename(Path(scratch, "old"))
+        new.rename(out)
+
+
+def read_saved(folder: Path, task: int, model: str | None) -> Saved:
+    """`task` counts from 1. `model` says where a biLM that the folder only names is now."""
+    file = folder / DESCRIPTION
+    if not file.is_file():
+        raise FileNotFoundError(f"{folder} has no {DESCRIPTION}. Give the --out of `fit`.")
+    try:
+        found = json.loads(file.read_bytes())
+        if is_newer := found["format_version"] > FORMAT_VERSION:
+            shapes = []
+        else:
+            shapes = [HeadShape(**fields) for fields in found["tasks"]]
+            source, wanted, language = found["model"], found["model_sha256"], found["tokenize"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise folders.damaged(file, "a task's description", repr(error)) from None
+    if is_newer:
+        raise ValueError(f"{file} was written by a newer flash-elmo. Upgrade to read it.")
+    if task > len(shapes):
+        raise ValueError(f"--task is {task}, but {folder} has {len(shapes)}.")
+    if model and not source:
+        raise ValueError(f"{folder} holds its own biLM. Leave out --model.")
+    try:
+        weights = read_model(model or source or folder)
+    except FileNotFoundError as error:
+        raise FileNotFoundError(f"{error} If the biLM has moved, add --model.") from None
+    if source and digest(weights) != wanted:
+        raise ValueError(f"{model or source} is not the biLM that {folder} was fitted on.")
+    head = Head(shapes[task - 1])
+    with folders.open_hdf5(folder / HEADS) as datasets:
+        read = WeightFile(datasets, str(folder / HEADS), str(file)).read
+        own = head.state_dict().items()
+        head.load_state_dict({name: read(f"{task - 1}.{name}", *x.shape) for name, x in own})
+    return Saved(head, weights, language)

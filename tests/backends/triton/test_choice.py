@@ -1,0 +1,117 @@
+"""Which kernels a device, dtype and setting get."""
+
+import importlib.util
+import subprocess
+import sys
+import warnings
+
+import pytest
+import torch
+
+from flash_elmo import Elmo, backends, batch_to_ids, load
+from flash_elmo.backends import Settings, choose, cpu
+from flash_elmo.checkpoints import seeded
+from flash_elmo.engine.tolerance import RELATIVE_LIMITS
+from tests.helpers import TINY, assert_within
+
+CUDA = torch.device("cuda", 1)
+BATCH = [["A", "cat"], ["sat"]]
+
+
+@pytest.fixture
+def capability(monkeypatch):
+    """Set `capability[:]` to that of the GPU which torch is to report."""
+    pytest.importorskip("triton")
+    reported = [8, 0]
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: tuple(reported))
+    monkeypatch.setattr(backends, "_warned", set())
+    backends._gpu_obstacle.cache_clear()
+    yield reported
+    backends._gpu_obstacle.cache_clear()
+
+
+def test_every_precision_has_kernels_and_a_tolerance():
+    assert {*cpu.PRECISIONS, *backends.GPU_PRECISIONS} == set(backends.PRECISIONS)
+    assert {"fp32", *RELATIVE_LIMITS} == set(backends.PRECISIONS)
+
+
+@pytest.mark.parametrize(
+    "asked, dtype, chosen",
+    [
+        ("fp32", torch.float32, "fp32"),
+        ("fp32", torch.float16, "fp16"),
+        ("fp32", torch.bfloat16, "bf16"),
+        ("tf32", torch.float32, "tf32"),
+        ("bf16", torch.float16, "bf16"),
+    ],
+)
+def test_precision_on_a_gpu(capability, asked, dtype, chosen):
+    backend = choose(Settings(asked), CUDA, dtype, False)
+    assert backend.name == f"triton/cuda:1/{chosen}"
+    assert backend is choose(Settings(asked, "triton"), CUDA, dtype, False)
+
+
+@pytest.mark.parametrize("cause", ["compute capability", "AMD", "Triton is installed"])
+def test_a_gpu_without_kernels_warns_once_or_raises(capability, monkeypatch, cause):
+    if cause == "compute capability":
+        capability[:] = 7, 5
+    elif cause == "AMD":
+        monkeypatch.setattr(torch.version, "hip", "6.2")
+    else:
+        monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
+    with pytest.warns(UserWarning, match=cause):
+        assert choose(Settings(), CUDA, torch.float32, False) is None
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert choose(Settings(), CUDA, torch.float16, False) is None
+    for settings in (Settings(backend="triton"), Settings("fp16")):
+        with pytest.raises(RuntimeError, match=cause):
+            choose(settings, CUDA, torch.float32, False)
+
+
+@pytest.mark.parametrize(
+    "settings, device",
+    [
+        (Settings(backend="triton"), "cpu"),
+        (Settings("tf32"), "cpu"),
+        (Settings(backend="cpu"), "cuda"),
+        (Settings("int8"), "cuda"),
+    ],
+)
+def test_what_a_device_lacks_is_refused(capability, settings, device):
+    with pytest.raises(RuntimeError, match=f"no kernels for {device} devices"):
+        choose(settings, torch.device(device), torch.float32, False)
+
+
+def test_modules_run_on_the_kernels_that_their_dtype_selects(interpreted, tmp_path, monkeypatch):
+    files, ids, used = seeded.write(tmp_path, TINY), batch_to_ids(BATCH), []
+    monkeypatch.setattr(
+        "flash_elmo.engine.self_check.verify", lambda x, *_: x and used.append(x.name)
+    )
+    wanted = Elmo(*files, 1, stateful=False, backend="reference").eval()(ids)
+    wanted_arrays = load(tmp_path, backend="reference").embed(BATCH)
+    model = Elmo(*files, 1, stateful=False).eval()
+
+    def check(precision, dtype):
+        used.clear()
+        (ours,) = model(ids)["elmo_representations"]
+        assert_within(ours, wanted["elmo_representations"][0], precision)
+        assert (used, ours.dtype) == ([f"triton/cpu/{precision}"] * 2, dtype)
+
+    with interpreted.in_place_of_cuda():
+        check("fp32", torch.float32)
+        with monkeypatch.context() as patch:  # a torch without CUDA will not enter its autocast
+            patch.setattr(torch, "is_autocast_enabled", lambda device: device == "cuda")
+            patch.setattr(torch, "get_autocast_dtype", lambda _: torch.bfloat16)
+            check("bf16", torch.float32)
+        model.half()
+        check("fp16", torch.float16)
+        assert_within(load(tmp_path, precision="tf32").embed(BATCH)[0], wanted_arrays[0], "tf32")
+
+
+def test_the_cpu_path_imports_neither_triton_nor_the_compiler(odd):
+    code = (
+        "import sys, flash_elmo as f; f.Elmo(*sys.argv[1:], 1)(f.batch_to_ids([['a']]));"
+        "print({'triton', 'torch._dynamo', 'sympy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, *odd], text=True) == "set()\n"

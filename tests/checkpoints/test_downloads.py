@@ -1,0 +1,117 @@
+import subprocess
+import sys
+
+import pytest
+
+from flash_elmo import Elmo, load
+from flash_elmo.checkpoints import published
+from tests.checkpoints.files import assert_same_model, write_folder, write_zip
+from tests.helpers import assert_identical
+
+
+@pytest.fixture
+def files(odd):
+    return {path.name: path.read_bytes() for path in odd}
+
+
+@pytest.fixture
+def urls(server, files):
+    return tuple(server.offer(f"/{name}", body) for name, body in files.items())
+
+
+def cached(folder):
+    """Without the hash that starts each name."""
+    return sorted(path.name.partition("-")[2] for path in folder.iterdir())
+
+
+def test_elmo_takes_urls_and_downloads_each_once(server, urls, odd, capsys):
+    for _ in range(2):
+        assert_identical(Elmo(*urls, 1).state_dict(), Elmo(*odd, 1).state_dict())
+    assert server.requests == ["/options.json", "/weights.hdf5"]
+    assert "100%" in capsys.readouterr().err
+
+
+def test_pairs(urls, odd):
+    for pair in (urls, ",".join(urls), f"{odd[0]},{urls[1]}", f"{urls[0]},{odd[1]}"):
+        assert_same_model(pair, odd)
+
+
+@pytest.mark.parametrize("path", ["/20/225.zip", "/get?id=1,2", "/a%2F..%2Fb/", "/" + "x" * 300])
+def test_zip(server, files, odd, tmp_path, download_cache, path):
+    assert_same_model(server.offer(path, write_zip(tmp_path / "m", files).read_bytes()), odd)
+    assert len(cached(download_cache)) == 1
+
+
+def test_files_of_one_name_stay_apart(server, urls, odd):
+    load(urls)
+    with pytest.raises(ValueError, match='has no "char_cnn'):
+        load((server.offer("/other/options.json", b"{}"), odd[1]))
+
+
+def test_published_name(server, urls, odd, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(published.MODELS, "5.5B", urls)
+    assert_same_model("5.5b", odd)
+    assert len(server.requests) == 2
+
+
+def test_a_folder_goes_before_a_published_name(server, urls, files, odd, monkeypatch, tmp_path):
+    monkeypatch.chdir(write_folder(tmp_path / "small", files).parent)
+    monkeypatch.setitem(published.MODELS, "small", urls)
+    assert_same_model("small", odd)
+    assert not server.requests
+
+
+def test_broken_connection_leaves_nothing(server, urls, odd, download_cache):
+    server.broken.add("/weights.hdf5")
+    with pytest.raises(OSError, match=f"Could not download {urls[1]}"):
+        load(urls)
+    assert cached(download_cache) == ["options.json"]
+    server.broken.clear()
+    assert_same_model(urls, odd)
+
+
+def test_missing_file(server, download_cache):
+    with pytest.raises(OSError, match=r"Could not download .*gone\.zip.*404"):
+        load(server.url("/gone.zip"))
+    assert cached(download_cache) == []
+
+
+@pytest.mark.parametrize("name", ["options.json", "weights.hdf5"])
+def test_error_page_in_place_of_a_file_is_not_kept(server, urls, files, odd, name):
+    url = server.offer(f"/{name}", b"<html>Please log in</html>")
+    with pytest.raises(ValueError, match=f"came from {url}, and has been discarded"):
+        load(urls)
+    server.offer(f"/{name}", files[name])
+    assert_same_model(urls, odd)
+    assert len(server.requests) == 3
+
+
+def test_error_page_in_place_of_a_zip_is_not_kept(server, download_cache):
+    with pytest.raises(ValueError, match=r"not a zip.*discarded"):
+        load(server.offer("/225.zip", b"<html>Please log in</html>"))
+    assert cached(download_cache) == []
+
+
+def test_mismatched_downloads_are_kept(server, urls, files, download_cache):
+    server.offer("/options.json", files["options.json"].replace(b"83", b"84"))
+    with pytest.raises(ValueError, match="same model"):
+        load(urls)
+    assert cached(download_cache) == ["options.json", "weights.hdf5"]
+
+
+def test_bad_options_stop_the_long_download(server, urls):
+    server.offer("/options.json", b"{}")
+    with pytest.raises(ValueError, match="has no"):
+        load(urls)
+    assert server.requests == ["/options.json"]
+
+
+def test_other_schemes(server):
+    with pytest.raises(ValueError, match="only http and https"):
+        load(server.url("/m.zip").replace("http", "ftp"))
+
+
+def test_local_models_do_not_import_the_downloader(odd_folder):
+    code = "import sys, flash_elmo; flash_elmo.load(sys.argv[1]); sys.exit('pooch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, odd_folder], check=True)

@@ -1,0 +1,147 @@
+"""`score` and `fill`."""
+
+import math
+import os
+import shutil
+import subprocess
+import sys
+
+import h5py
+import pytest
+import torch
+
+from flash_elmo import reference
+from flash_elmo.characters import word_ids
+from flash_elmo.checkpoints.sources import read_with_softmax
+from flash_elmo.cli import main
+from tests.command import write_text
+from tests.helpers import TEXT, exact
+from tests.training.runs import NOISES
+
+SENTENCES = [["The", "dog", "barked", "."], ["owl"], ["The", "yak", "mooed", "\x1b[2J", "."]]
+
+
+def rows(capsys, *arguments):
+    assert main(list(map(str, arguments))) == 0
+    said = capsys.readouterr()
+    return [line.split("\t") for line in said.out.splitlines()], said.err
+
+
+def plain_scores(folder, sentence, before=()):
+    """One sentence in float64, after the sentences `before`."""
+    (encoder, stack), (weight, bias, vocabulary) = exact(read_with_softmax(folder))
+    cells, width = stack.layers[0][0].projection.shape
+    state = tuple(torch.zeros(2, 1, 2 * n).double() for n in (width, cells))
+    for tokens in (*before, sentence):
+        marked = ["<S>", *tokens, "</S>"]
+        x = reference.word_vectors(torch.from_numpy(word_ids(marked, 50)), encoder)
+        layers, state = reference.bilm(x, torch.tensor([len(x)]), state, stack)
+    ahead, behind = ((half @ weight.T + bias).log_softmax(1) for half in layers[-1].chunk(2, 1))
+    ids = [vocabulary.words.index(w if w in vocabulary.words else "<UNK>") for w in marked]
+    steps = range(len(ids) - 1)
+    return [
+        sum(float(ahead[t, ids[t + 1]]) for t in steps),
+        sum(float(behind[t + 1, ids[t]]) for t in steps),
+    ]
+
+
+def numbers(row):
+    return pytest.approx([float(x) for x in row[:2]], abs=1e-3)
+
+
+def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, capsys):
+    text = write_text(tmp_path / "text", [SENTENCES[0], [], *SENTENCES[1:]])
+    found, summary = rows(capsys, "score", text, "--model", toy)
+    assert found.pop(1) == [""]
+    wanted = [plain_scores(toy, sentence) for sentence in SENTENCES]
+    assert wanted == [numbers(row) for row in found]
+    assert found[2][2:] == ["2", r"The yak mooed \x1b[2J ."]
+    both = [math.exp(-sum(side) / 13) for side in zip(*wanted, strict=True)]
+    assert summary == (
+        "Perplexity: {:.2f} forward, {:.2f} backward ".format(*both)
+        + "(13 tokens and sentence ends, 2 of them <UNK>)\n"
+    )
+
+
+def test_a_warmed_up_and_a_carried_state(toy, tmp_path, capsys):
+    text = write_text(tmp_path / "text", [SENTENCES[2]] * 64 + [SENTENCES[0]])
+    warm = write_text(tmp_path / "warm", SENTENCES[:2])
+    for flags, before in [(["--warm-up", warm], SENTENCES[:2]), (["--stateful"], SENTENCES[2:])]:
+        last = rows(capsys, "score", text, "--model", toy, *flags)[0][-1]
+        assert plain_scores(toy, SENTENCES[0], before) == numbers(last)
+        assert plain_scores(toy, SENTENCES[0]) != numbers(last)
+
+
+def test_raw_text_and_a_zipped_model(toy, tmp_path, capsys):
+    archive = shutil.make_archive(tmp_path / "model", "zip", toy.parent, toy.name)
+    (tmp_path / "raw").write_bytes(b"\xef\xbb\xbfThe dog barked.\r\n")
+    (row,), _ = rows(capsys, "score", tmp_path / "raw", "--model", archive, "--tokenize")
+    assert plain_scores(toy, SENTENCES[0]) == numbers(row)
+
+
+def test_a_pipe_gets_utf8_and_may_close_early(toy, tmp_path):
+    text = write_text(tmp_path / "text", [["猫"], *TEXT * 200])
+    command = [sys.executable, "-m", "flash_elmo", "score", text, "--model", toy]
+    pipe, env = subprocess.PIPE, os.environ | {"PYTHONIOENCODING": "ascii"}
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, env=env) as process:
+        assert process.stdout.readline().decode().split()[-1] == "猫"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("animal, noise", NOISES.items())
+def test_a_blank_is_filled_from_either_side(toy, capsys, animal, noise):
+    for sentence, word in [(f"The ___ {noise} .", animal), (f"The {animal} _____.", noise)]:
+        found, _ = rows(capsys, "fill", sentence, "--model", toy, "--top", 99)
+        assert found[0][1] == word and float(found[0][0]) > 0.8
+        assert len(found) == 10  # the whole vocabulary but for the marks and <UNK>
+        assert sum(float(row[0]) for row in found) == pytest.approx(1, abs=1e-3)
+
+
+def test_the_candidates_come_from_both_sides(toy, capsys, monkeypatch):
+    monkeypatch.setattr("flash_elmo.language.scoring._CANDIDATES", 1)
+    for sentence, word in [("The ___ mooed .", "cow"), ("The owl ___ .", "hooted")]:
+        assert rows(capsys, "fill", sentence, "--model", toy, "--top", 1)[0] == [["1.0000", word]]
+
+
+@pytest.mark.parametrize(
+    "sentence, message",
+    [("a _ b", "has 0 blanks"), ("___ ___", "has 2 blanks"), ("a " * 501 + "___", "500 tokens")],
+    ids=range(3),
+)
+def test_bad_sentences(capsys, sentence, message):
+    assert main(["fill", sentence]) == 2
+    assert message in capsys.readouterr().err
+
+
+def edit(file, change):
+    with h5py.File(file, "r+") as datasets:
+        change(datasets)
+
+
+@pytest.mark.parametrize(
+    "damage, message",
+    [
+        (lambda top: (top / "softmax.hdf5").unlink(), "has no softmax.hdf5"),
+        (lambda top: (top / "vocab.txt").unlink(), "has no vocab.txt"),
+        (lambda top: (top / "softmax.hdf5").write_text("x"), "damaged"),
+        (lambda top: (top / "vocab.txt").write_text("<S>\n"), "not trained with"),
+        (lambda top: edit(top / "softmax.hdf5", lambda f: f.pop("softmax/b")), "no softmax/b"),
+        (
+            lambda top: edit(top / "softmax.hdf5", lambda f: f.attrs.update(format_version=2)),
+            "newer",
+        ),
+    ],
+)
+def test_a_model_without_its_own_softmax_is_refused(toy, tmp_path, capsys, damage, message):
+    damage(model := shutil.copytree(toy, tmp_path / "model"))
+    for command in (["fill", "___"], ["score", write_text(tmp_path / "text", SENTENCES)]):
+        assert main([*map(str, command), "--model", str(model)]) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_a_vocabulary_saved_again_on_windows(toy, tmp_path, capsys):
+    words = shutil.copytree(toy, tmp_path / "model") / "vocab.txt"
+    words.write_text(words.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    ours, wanted = (rows(capsys, "fill", "___", "--model", x) for x in (words.parent, toy))
+    assert ours == wanted
