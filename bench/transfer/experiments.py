@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
 from flash_elmo.engine import open_engine
-from flash_elmo.formats.atomic import whole_or_nothing
+from flash_elmo.formats.atomic import replacing
 from flash_elmo.transfer.bilms import Frozen
 from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
 from flash_elmo.transfer.labelled import Example, read_labelled
@@ -128,8 +128,8 @@ class Study(NamedTuple):
         if not file.exists():
             start, result = time.process_time(), measure()
             kept = {"key": key, "result": result, "seconds": time.process_time() - start}
-            with whole_or_nothing(file, force=True) as path:
-                path.write_text(json.dumps(kept))
+            with replacing(file) as out:
+                out.write(json.dumps(kept).encode())
         return json.loads(file.read_text())["result"]
 
     def _examples(self, name: str) -> tuple[Task, list[Example]]:

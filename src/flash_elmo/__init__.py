@@ -3,15 +3,38 @@
 import sys
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .characters import batch_to_ids
-from .elmo import Elmo
-from .embedder import ElmoEmbedder
-from .model import load
-from .scalar_mix import ScalarMix
+if TYPE_CHECKING:
+    from .characters import batch_to_ids
+    from .elmo import Elmo
+    from .embedder import ElmoEmbedder
+    from .model import load
+    from .scalar_mix import ScalarMix
 
 __all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "batch_to_ids", "load"]
+_HOMES = {
+    "Elmo": "elmo",
+    "ElmoEmbedder": "embedder",
+    "ScalarMix": "scalar_mix",
+    "batch_to_ids": "characters",
+    "load": "model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Importing torch takes seconds, and the command must be able to catch Ctrl-C before that."""
+    if name in _HOMES.values():
+        return import_module(f".{name}", __name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 # Stored pickles name these classes, in three files that are now in `modules`.
 _MOVED = {

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from .characters import batch_to_ids
 from .checkpoints.reader import PathLike
-from .modules.bilm import _ElmoBiLm, unpadded_layers
+from .modules.bilm import _ElmoBiLm, is_plain, unpadded_layers
 from .modules.character_encoder import _ElmoCharacterEncoder
+from .modules.edits import obstacle
 from .modules.kernel_module import KernelModule
 from .modules.tracing import untraced
 from .scalar_mix import ScalarMix
@@ -117,12 +118,10 @@ class Elmo(KernelModule):
 
     def _needs_padded_layers(self, mixes: list[ScalarMix]) -> bool:
         """Whether the marks matter, or the user's own code can see the layers."""
-        watched = (m._forward_hooks or m._forward_pre_hooks for m in (self._elmo_lstm, *mixes))  # noqa: SLF001
         return (
             self._keep_sentence_boundaries
-            or type(self._elmo_lstm) is not _ElmoBiLm
-            or any(type(mix) is not ScalarMix or mix.do_layer_norm for mix in mixes)
-            or any(watched)
+            or any(obstacle(mix, ScalarMix) or mix.do_layer_norm for mix in mixes)
+            or not is_plain(self._elmo_lstm)
         )
 
     def _mix_tokens(

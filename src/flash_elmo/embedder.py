@@ -1,6 +1,6 @@
 """AllenNLP 0.9's `ElmoEmbedder`. This module has the names of `allennlp.commands.elmo`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,11 +12,11 @@ from .backends import usable_device
 from .characters import batch_to_ids, token_lists
 from .checkpoints.published import MODELS
 from .checkpoints.reader import PathLike
-from .checkpoints.sources import label
+from .checkpoints.sources import files_of, label
 from .engine.batches import CARRIED_ROWS, check_size, groups_of
 from .formats import allennlp_hdf5
-from .formats.atomic import whole_or_nothing
-from .modules.bilm import _ElmoBiLm, engine_of, max_characters_of, precision_of
+from .formats.destination import require_apart, whole_or_nothing
+from .modules.bilm import _ElmoBiLm, engine_of, is_plain, max_characters_of, precision_of
 
 __all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]
 
@@ -34,6 +34,7 @@ class ElmoEmbedder:
     elmo_bilm: _ElmoBiLm
     cuda_device: int
     _model_name = "unknown"  # AllenNLP's pickles have none
+    _files: Sequence[str] = ()
 
     def __init__(
         self,
@@ -59,6 +60,7 @@ class ElmoEmbedder:
         ).to(device)
         self.cuda_device = int(cuda_device)  # only a record: the work runs where the weights are
         self._model_name = label(weight_file)
+        self._files = [str(file.absolute()) for file in files_of((options_file, weight_file))]
 
     def batch_to_embeddings(self, batch: Iterable[Iterable[str]]) -> tuple[Tensor, Tensor]:
         """Padded vectors, (sentences, layers, tokens, width), and their mask of 0 and 1."""
@@ -82,7 +84,10 @@ class ElmoEmbedder:
         batch, bilm = token_lists(batch, "batch"), self.elmo_bilm
         if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move
             return [np.zeros((bilm.num_layers, 0, bilm.get_output_dim()), "f4") for _ in batch]
-        return list(map(np.ascontiguousarray, engine_of(bilm).embed_batch(batch)))
+        if is_plain(bilm):
+            return list(map(np.ascontiguousarray, engine_of(bilm).embed_batch(batch)))
+        padded = self.batch_to_embeddings(batch)[0].float().numpy(force=True)
+        return [row[:, : len(tokens)].copy() for row, tokens in zip(padded, batch, strict=True)]
 
     def embed_sentences(
         self, sentences: Iterable[Iterable[str]], batch_size: int = DEFAULT_BATCH_SIZE
@@ -117,8 +122,8 @@ class ElmoEmbedder:
             "batch_size": check_size(batch_size, "batch_size"),
         }
         output = Path(output_file_path)
-        allennlp_hdf5.require_other(output, getattr(input_file, "name", None))
-        with whole_or_nothing(output, force=True) as path:
+        require_apart([output], [*allennlp_hdf5.source_of(input_file), *map(Path, self._files)])
+        with whole_or_nothing(output, wait=True) as path:
             contents.write(path, self.embed_sentences(contents.sentences, batch_size), about)
         input_file.close()
 

@@ -11,7 +11,7 @@ from . import threads
 from .backends import Settings, usable_device
 from .characters import token_lists
 from .checkpoints.sources import DEFAULT, Source, label, read_model
-from .engine import open_engine
+from .engine import open_engine, self_check
 from .weights import Weights, map_tensors
 
 _PICKLE_FORMAT = 1
@@ -53,6 +53,7 @@ class Model:
         Several threads may call this at once. On a stateful model, their calls take turns.
         """
         lists = token_lists(sentences, "sentences")
+        self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
         with self._turns:
             return self._engine.embed(lists)
 

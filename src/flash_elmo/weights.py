@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
 
 T = TypeVar("T")
 
@@ -128,3 +129,11 @@ def parameter(value: Tensor, requires_grad: bool) -> nn.Parameter:
 def as_parameters(weights: T, device: torch.device) -> T:
     """A copy to train."""
     return map_tensors(lambda tensor: parameter(tensor.to(device), True), weights)
+
+
+def need_derivatives(tensors: Iterable[Tensor]) -> bool:
+    """Whether autograd follows any of these now, backwards or in forward mode."""
+    backwards = torch.is_grad_enabled()
+    return any(
+        (backwards and x.requires_grad) or unpack_dual(x).tangent is not None for x in tensors
+    )

@@ -1,12 +1,13 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from flash_elmo import Elmo, load
 from flash_elmo.checkpoints import published
 from tests.checkpoints.files import assert_same_model, write_folder, write_zip
-from tests.helpers import assert_identical
+from tests.helpers import DATA, assert_identical
 
 
 @pytest.fixture
@@ -93,9 +94,32 @@ def test_error_page_in_place_of_a_zip_is_not_kept(server, download_cache):
     assert cached(download_cache) == []
 
 
+def test_sound_json_or_hdf5_that_is_no_model_is_not_kept(server, urls, odd, download_cache):
+    other = (DATA / "outputs/v1.hdf5").read_bytes()
+    for at, body in enumerate([b'{"error": "quota"}', other]):
+        url = server.offer("/other", body)
+        with pytest.raises(ValueError, match=f"came from {url}, and has been discarded"):
+            load((url, odd[1]) if at == 0 else (odd[0], url))
+    assert cached(download_cache) == []
+
+
+@pytest.mark.parametrize("name, inside", [("m.zip", "options.json"), ("m.tar.gz", "weights.hdf5")])
+def test_an_archive_of_no_use_is_not_kept(server, files, tmp_path, download_cache, name, inside):
+    url = server.offer(f"/{name}", write_zip(tmp_path / "m", {inside: files[inside]}).read_bytes())
+    with pytest.raises((ValueError, FileNotFoundError), match=f"{url}, and has been discarded"):
+        load(url)
+    assert cached(download_cache) == []
+
+
+def test_callers_at_the_same_time_download_once(server, urls):
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(load, [urls] * 3))
+    assert server.requests == ["/options.json", "/weights.hdf5"]
+
+
 def test_mismatched_downloads_are_kept(server, urls, files, download_cache):
     server.offer("/options.json", files["options.json"].replace(b"83", b"84"))
-    with pytest.raises(ValueError, match="same model"):
+    with pytest.raises(ValueError, match=f"same model.*came from {urls[1]}.*came from {urls[0]}"):
         load(urls)
     assert cached(download_cache) == ["options.json", "weights.hdf5"]
 

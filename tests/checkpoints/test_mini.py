@@ -52,7 +52,7 @@ def test_a_folder_named_mini_takes_the_name_but_not_the_default(tmp_path, monkey
 
 
 def test_allennlps_names_never_fall_back_to_it(tmp_path, monkeypatch, capsys):
-    def offline(url):
+    def offline(url, alone):
         raise OSError(f"Could not download {url}")
 
     monkeypatch.setattr("flash_elmo.checkpoints.reader.local", offline)

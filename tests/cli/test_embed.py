@@ -107,7 +107,7 @@ def test_a_folder_of_other_files_is_never_replaced(tmp_path, source, ending):
 def test_the_input_is_never_replaced(tmp_path, source, capsys):
     (tmp_path / "link.hdf5").symlink_to(source)
     assert embed(source, tmp_path / "link.hdf5", "--force") == 2
-    assert "is the input too" in capsys.readouterr().err
+    assert "is an input too" in capsys.readouterr().err
 
 
 def test_a_bad_line_is_found_before_the_model_is_read(tmp_path, source, capsys):

@@ -113,7 +113,7 @@ def test_files_that_do_not_belong_together(old, validate, tmp_path):
     assert "needs --text" in message(against=["--against", "old.hdf5"])
     assert "--against, which is not given" in message("--batch-size", "3", against=[])
     assert "absent.hdf5 is not a file" in message("--against", "absent.hdf5")
-    assert "in.txt is incomplete or not an HDF5 file" in message("--against", "in.txt")
+    assert "in.txt is incomplete, damaged or not an HDF5 file" in message("--against", "in.txt")
     for text, line in (("a b\nd", 2), ("a b\nc\nc", 3), ("c\na b", 1)):
         (tmp_path / "in.txt").write_text(text)
         assert f"no vectors for line {line} of in.txt" in message()

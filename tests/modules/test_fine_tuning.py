@@ -11,6 +11,7 @@ from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.backends.cpu import CpuBackend
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare_gradients
+from flash_elmo.ops import gradients
 from tests.helpers import assert_close, assert_identical, batches, randn
 
 CALLS = [batch_to_ids(batch) for batch in (*batches([4, 2]), [[], ["a"], []])]
@@ -177,3 +178,20 @@ def test_a_faulty_backward_kernel_is_caught_on_first_use(odd, unchecked, monkeyp
     )
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         loss(pair(odd)[0], CALLS[0])
+
+
+@pytest.mark.parametrize(
+    "trained",
+    ["char_conv_0", "_layers.2.bias", "layer_0.input", "layer_1.state_lin", "_projection"],
+)
+def test_frozen_weights_cost_no_product(odd, monkeypatch, trained):
+    models, made = pair(odd), []
+    for model in models:
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad = trained in name
+    value, product = loss(models[0], CALLS[0]), gradients._weight_gradient
+    monkeypatch.setattr(gradients, "_weight_gradient", lambda *x: made.append(1) or product(*x))
+    (value + loss(models[1], CALLS[0])).backward()
+    assert_same_gradients(*models)
+    matrices = [p for p in models[0]._elmo_lstm._elmo_lstm.parameters() if p.dim() == 2]
+    assert len(made) == sum(p.requires_grad for p in matrices)

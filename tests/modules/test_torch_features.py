@@ -7,10 +7,12 @@ from importlib import import_module
 import pytest
 import torch
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.elmo import _ElmoBiLm, _ElmoCharacterEncoder
+from tests.command import python
 from tests.helpers import assert_close, assert_identical, assert_within, batches
 
 CALLS = [batch_to_ids(batch) for batch in batches([4, 2, 3])]
@@ -140,3 +142,21 @@ def test_map_location_brings_a_loaded_model_and_its_state(odd_folder, monkeypatc
     model = load(odd_folder, stateful=True)
     model.embed([["A", "cat"]])
     assert_identical(saved_on_a_gpu(model, monkeypatch).embed([["a"]]), model.embed([["a"]]))
+
+
+def test_fake_tensors_are_refused(odd):
+    model = Elmo(*odd, 1)
+    with FakeTensorMode() as mode, pytest.raises(RuntimeError, match="cannot be exported"):
+        model(mode.from_tensor(CALLS[0]))
+
+
+def test_the_import_needs_no_private_name_of_torch(odd):
+    code = """
+import sys, torch
+names = "_TorchDispatchModeKey", "_get_dispatch_mode", "_functorch"
+taken = {name: vars(torch._C).pop(name) for name in names}
+from flash_elmo import *
+vars(torch._C).update(taken)  # torch itself still needs them
+print(Elmo(*sys.argv[1:], 1)(batch_to_ids([["a"]]))["mask"].tolist())
+"""
+    assert python(code, *odd) == "[[True]]\n"

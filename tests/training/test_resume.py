@@ -76,7 +76,7 @@ def test_only_force_replaces_a_model(tmp_path, given, odd_folder, capsys):
 def test_adapting_into_the_first_model_is_refused(toy, tmp_path, given, capsys):
     out = shutil.copytree(toy, tmp_path / "out")
     assert train(out, given[0], "--from", out, "--force") == 2
-    assert "Give another --out" in capsys.readouterr().err
+    assert "is an input too" in capsys.readouterr().err
 
 
 def test_resuming_something_else_is_refused(tmp_path, given, capsys):
@@ -106,7 +106,7 @@ def test_a_state_that_cannot_be_read(tmp_path, given, capsys, damage, message):
 def test_two_runs_cannot_share_a_folder(tmp_path, given, capsys):
     with model_folder.claimed(tmp_path):
         assert train(tmp_path, *given) == 2
-    assert "Another run is training" in capsys.readouterr().err
+    assert "Another run is at work" in capsys.readouterr().err
 
 
 def test_a_folder_of_format_1_opens_and_resumes(tmp_path):

@@ -25,6 +25,10 @@ class Backend(ABC):
     caches_words: bool  # whether looking a word up is cheaper than computing it
     keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
 
+    def threads(self) -> int:
+        """Among how many CPU threads a kernel would divide its work now."""
+        return 0
+
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
 

@@ -4,11 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .folders import Unreadable
+from ..formats.destination import claimed
+from .weight_file import Mismatch
 
 CACHE_VARIABLE = "FLASH_ELMO_CACHE"
 
@@ -17,38 +18,61 @@ def is_url(given: object) -> bool:
     return isinstance(given, str) and re.match(r"[a-zA-Z][a-zA-Z0-9]+://", given) is not None
 
 
-@contextmanager
-def local(given: str | os.PathLike[str]) -> Iterator[Path]:
-    """Where `given` is on this machine. A download that proves unreadable is not kept."""
+def path_of(given: str | os.PathLike[str]) -> Path:
+    """Where `given` is on this machine, or would be once it was downloaded."""
     if not is_url(given):
-        yield Path(os.path.expanduser(given))
-        return
-    path = download(str(given))
-    try:
-        yield path
-    except Unreadable as error:
-        if not Path(error.file).is_relative_to(path):
-            raise
-        path.unlink(missing_ok=True)
-        raise ValueError(f"{error} It came from {given}, and has been discarded.") from None
-
-
-def download(url: str) -> Path:
-    """The cached copy, which appears only once it is whole."""
+        return Path(os.path.expanduser(given))
     import pooch
 
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https"):
-        raise ValueError(f"Cannot download {url}: only http and https are supported.")
-    ending = re.sub(r"[^A-Za-z0-9.-]", "_", parts.path.rpartition("/")[2][-80:])
-    name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}-{ending}"
-    folder = pooch.os_cache("flash-elmo")
-    cache = pooch.create(folder, "", env=CACHE_VARIABLE, registry={name: None}, urls={name: url})
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16)
+    ending = re.sub(r"[^A-Za-z0-9.-]", "_", urlsplit(str(given)).path.rpartition("/")[2][-80:])
+    cache = pooch.create(pooch.os_cache("flash-elmo"), "", env=CACHE_VARIABLE).abspath
+    return cache / f"{hashlib.sha256(str(given).encode()).hexdigest()[:16]}-{ending}"
+
+
+@contextmanager
+def local(given: str | os.PathLike[str], alone: bool = True) -> Iterator[Path]:
+    """Yield `given`'s path. If it proves unusable, a download is discarded and its URL is named.
+
+    One of a model's two files is not `alone`, and stays if the fault may be the other's.
+    """
+    path = path_of(given)
+    if not is_url(given):
+        yield path
+        return
+    if not path.exists():
+        _download(str(given), path)
     try:
-        return Path(cache.fetch(name, downloader=downloader))
+        yield path
+    except (ValueError, FileNotFoundError) as error:
+        if not alone and str(path) not in str(error):
+            raise
+        if not alone and isinstance(error, Mismatch):
+            raise Mismatch(f"{error} {path.name} came from {given}, and is still cached.") from None
+        with suppress(OSError):
+            path.unlink()
+        kind = ValueError if isinstance(error, ValueError) else FileNotFoundError
+        raise kind(f"{error} It came from {given}, and has been discarded.") from None
+
+
+def _download(url: str, path: Path) -> None:
+    import pooch
+
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise ValueError(f"Cannot download {url}: only http and https are supported.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with claimed(path, wait=True) as folder:
+            if path.exists():  # another process was downloading it
+                return
+            try:
+                pooch.HTTPDownloader(progressbar=True, chunk_size=1 << 16)(
+                    url, folder / "new", None
+                )
+                (folder / "new").replace(path)
+            finally:
+                (folder / "new").unlink(missing_ok=True)
     except OSError as error:
         raise OSError(
-            f"Could not download {url} into {cache.abspath}: {error}. "
+            f"Could not download {url} into {path.parent}: {error}. "
             "Try again, or get the file another way and give its path."
         ) from None

@@ -12,6 +12,8 @@ from typing import IO
 
 import h5py
 
+from ..errors import is_out_of_memory
+
 Entry = Path | zipfile.Path
 # Sets of patterns, best first. The first pattern is the name that messages use.
 Names = tuple[tuple[str, ...], ...]
@@ -19,20 +21,14 @@ Names = tuple[tuple[str, ...], ...]
 _MAX_DEPTH = 4
 
 
-class Unreadable(ValueError):
-    """A file that is not in its format at all, as opposed to one that holds the wrong model."""
-
-    def __init__(self, file: str, complaint: str) -> None:
-        super().__init__(file, complaint)
-        self.file = file
-
-    def __str__(self) -> str:
-        return " ".join(self.args)
-
-
-def damaged(file: Entry, kind: str, cause: object) -> Unreadable:
-    complaint = f"is incomplete, damaged or not {kind} ({cause}). Replace it with a fresh copy."
-    return Unreadable(str(file), complaint)
+def damaged(file: Entry, kind: str, cause: Exception | str, brief: bool = False) -> Exception:
+    """The error to raise for a file that could not be read. `brief` gives only the cause's type."""
+    if isinstance(cause, Exception) and is_out_of_memory(cause):
+        return MemoryError(f"Could not read {file}")
+    shown = type(cause).__name__ if brief else cause
+    return ValueError(
+        f"{file} is incomplete, damaged or not {kind} ({shown}). Replace it with a fresh copy."
+    )
 
 
 @contextmanager

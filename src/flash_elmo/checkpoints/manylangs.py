@@ -3,7 +3,7 @@
 import io
 import json
 from contextlib import suppress
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import torch
 
@@ -17,7 +17,7 @@ from ..weights import (
     StackWeights,
     Weights,
 )
-from .folders import Entry, damaged, only, seekable
+from .folders import Entry, damaged, matching, only, seekable
 from .options import Fields, ModelOptions, read_json
 from .weight_file import WeightFile
 
@@ -59,6 +59,11 @@ def read_manylangs(folder: Entry) -> Weights:
     return Weights(
         _encoder(folder, config, options), _stack(_state(folder, "encoder.pkl", config), options)
     )
+
+
+def files_of(folder: Entry) -> list[Entry]:
+    """Those that `read_manylangs` reads."""
+    return [*matching(folder, *FILES, "word.dic", "config.json"), Path(_config(folder).source)]
 
 
 def _config(folder: Entry) -> Fields:
@@ -150,11 +155,11 @@ def _state(folder: Entry, name: str, config: Fields) -> WeightFile:
         try:
             state = torch.load(source, map_location="cpu", weights_only=True)
             tensors = {key: value.detach().float() for key, value in state.items()}
-        except (PermissionError, MemoryError):
+        except PermissionError:
             raise
         except Exception as error:  # a broken pickle can raise any kind
             # Torch's own message would advise running the pickle's code.
-            raise damaged(file, "a pickle of tensors alone", type(error).__name__) from None
+            raise damaged(file, "a pickle of tensors alone", error, brief=True) from None
     return WeightFile(tensors, str(file), config.source)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..reference import ACTIVATIONS
-from .folders import Entry, Unreadable
+from .folders import Entry
 
 _REQUIRED = object()
 _MAX_JSON_BYTES = 1 << 20
@@ -42,8 +42,7 @@ def read_json(path: Entry) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
-        complaint = f"is not valid JSON: {error}. Is it the options file?"
-        raise Unreadable(str(path), complaint) from None
+        raise ValueError(f"{path} is not valid JSON: {error}. Is it the options file?") from None
 
 
 def parse_options(document: Any, source: str) -> ModelOptions:

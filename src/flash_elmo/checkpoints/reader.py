@@ -46,6 +46,8 @@ class Checkpoint:
             raise ValueError(
                 f"{weights_name} has no char_embed: word-level models are not supported."
             )
+        if "char_embed" not in datasets:
+            raise ValueError(f"{weights_name} has no char_embed. Is it an ELMo's weight file?")
         if "rnn" in datasets and "RNN_1" not in datasets:
             raise ValueError(
                 f"{weights_name} has no RNN_1: "
@@ -130,8 +132,8 @@ def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[C
     """Each of the two is a path or a URL."""
     with _file(options_file, "options_file") as options:
         parse_options(read_json(options), str(options))  # before any long download
-    with _file(weight_file, "weight_file") as weights, open_files(options, weights) as checkpoint:
-        yield checkpoint
+        with _file(weight_file, "weight_file") as weights, open_files(options, weights) as found:
+            yield found
 
 
 @contextmanager
@@ -145,7 +147,7 @@ def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
 def _file(given: PathLike, argument: str) -> Iterator[Path]:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
-    with local(given) as path:
+    with local(given, alone=False) as path:
         if not path.is_file():
             raise FileNotFoundError(f"{argument} {given} is not a file.")
         yield path

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..weights import Weights
 from . import folders, manylangs, published, seeded
-from .downloads import is_url, local
+from .downloads import is_url, local, path_of
 from .reader import PathLike, open_checkpoint, open_files
-from .softmax import Softmax, read_softmax
+from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
 
 Source = PathLike | tuple[PathLike, PathLike]
 
@@ -56,6 +56,26 @@ def absolute(model: str) -> str:
     return ",".join(os.path.abspath(part) if os.path.exists(part) else part for part in parts)
 
 
+def files_of(model: Source) -> list[Path]:
+    """The files on this machine that are the model. If it cannot be found, reading it says why."""
+    model = _resolved(model)
+    if isinstance(model, tuple):
+        return [path_of(file) for file in model]
+    if not (path := path_of(model)).is_dir():
+        return [path]
+    try:
+        folder = folders.descend(path, *_SIGNS)
+        if _is_manylangs(folder):
+            found = manylangs.files_of(folder)
+        else:
+            found = [folders.only(folder, names) for names in (_OPTIONS, _WEIGHTS)]
+            if softmax := folders.matching(folder, SOFTMAX):
+                found += [*softmax, *folders.matching(folder, VOCABULARY)]
+    except (OSError, ValueError):
+        return []
+    return [Path(str(file)) for file in found]
+
+
 def read_model(model: Source) -> Weights:
     with _opened(model) as (weights, _):
         return weights
@@ -69,8 +89,7 @@ def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
 
 @contextmanager
 def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
-    if isinstance(model, str):
-        model = _MINI if _is_mini(model) else _pair(model) or model
+    model = _resolved(model)
     if isinstance(model, tuple | list) and len(model) == 2:
         with open_checkpoint(*model) as checkpoint:
             yield checkpoint.weights(), None
@@ -93,6 +112,12 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
         with folders.open_folder(path) as top:
             folder = folders.descend(top, *_SIGNS)
             yield _read_folder(folder), folder
+
+
+def _resolved(model: Source) -> Source:
+    if isinstance(model, str):
+        return _MINI if _is_mini(model) else _pair(model) or model
+    return model
 
 
 def _is_mini(model: str) -> bool:
@@ -128,13 +153,20 @@ def _require_folder_or_zip(path: Path, model: PathLike) -> None:
         raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
 
 
+def _has(folder: folders.Entry, names: folders.Names) -> bool:
+    return bool(folders.matching(folder, *chain(*names)))
+
+
+def _is_manylangs(folder: folders.Entry) -> bool:
+    is_bilm = _has(folder, _OPTIONS) and _has(folder, _WEIGHTS)
+    return not is_bilm and _has(folder, (manylangs.FILES,))
+
+
 def _read_folder(folder: folders.Entry) -> Weights:
-    has_options, has_weights = (
-        folders.matching(folder, *chain(*names)) for names in (_OPTIONS, _WEIGHTS)
-    )
+    if _is_manylangs(folder):
+        return manylangs.read_manylangs(folder)
+    has_options, has_weights = _has(folder, _OPTIONS), _has(folder, _WEIGHTS)
     if not (has_options and has_weights):
-        if folders.matching(folder, *manylangs.FILES):
-            return manylangs.read_manylangs(folder)
         for what, patterns in _UNSUPPORTED.items():
             if not has_weights and folders.matching(folder, *patterns):
                 raise ValueError(f"{folder} has no weights.hdf5. It is {what}.")

@@ -10,6 +10,10 @@ from torch import Tensor
 from .. import threads
 
 
+class Mismatch(ValueError):
+    """Two files disagree, though each may be sound."""
+
+
 class WeightFile(NamedTuple):
     datasets: Mapping[str, Any]  # HDF5 datasets, NumPy arrays or tensors
     weights_name: str
@@ -37,8 +41,8 @@ class WeightFile(NamedTuple):
             if name in self.datasets:
                 raise self._mismatch(f"has {name}", "describes a model without it")
 
-    def _mismatch(self, weights_say: str, options_say: str) -> ValueError:
-        return ValueError(
+    def _mismatch(self, weights_say: str, options_say: str) -> Mismatch:
+        return Mismatch(
             f"{self.weights_name} {weights_say}, but {self.options_name} {options_say}. "
             "Are the two files from the same model?"
         )

@@ -64,9 +64,13 @@ def require_exportable(weights: Weights) -> None:
         raise ValueError("An ELMoForManyLangs model cannot be trained. Use it frozen, or another.")
 
 
+def options_file(weights: Weights) -> bytes:
+    return (json.dumps(options_of(weights), indent=2) + "\n").encode()
+
+
 def model_files(weights: Weights, dtype: torch.dtype) -> dict[str, bytes]:
     return {
-        "options.json": (json.dumps(options_of(weights), indent=2) + "\n").encode(),
+        "options.json": options_file(weights),
         "weights.hdf5": hdf5_bytes(datasets_of(weights), dtype, {}),
     }
 

@@ -1,59 +1,74 @@
-"""The `flash-elmo` command."""
+"""The `flash-elmo` command. Whatever ends it, it says why in one line and gives a status."""
 
-import argparse
 import io
 import os
-import signal
+import select
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
-from importlib.metadata import version
+from contextlib import suppress
 
-from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
-from .terminal import shown
+from ..errors import is_out_of_memory
+from .signals import Signals
+from .terminal import say
 
-_COMMANDS = {
-    "embed": embed,
-    "elmo": elmo,
-    "train": train,
-    "score": score,
-    "fill": fill,
-    "neighbors": neighbors,
-    "fit": fit,
-    "predict": predict,
-    "validate": validate,
-    "bench": bench,
-}
+_TRACEBACK = "--traceback"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="flash-elmo", description="ELMo on fused kernels.")
-    parser.add_argument("--version", action="version", version=version("flash-elmo"))
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in _COMMANDS.items():
-        about = command.__doc__
-        command.add_arguments(commands.add_parser(name, help=about, description=about))
-    args = parser.parse_args(arguments)
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    # It may stand before or after the command, and must work before anything is imported.
+    if trace := _TRACEBACK in given[: [*given, "--"].index("--")]:
+        given.remove(_TRACEBACK)
     if isinstance(sys.stdout, io.TextIOWrapper):  # text goes out as it came in, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    # Leaving by an exception lets a half-written output be removed.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
+    signals = Signals()
+
+    def work() -> int:
+        from . import commands
+
+        signals.unwind_from_now()
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
-            return _COMMANDS[args.command].run(args)
-    except BrokenPipeError:  # the reader, such as `head`, has had enough
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            status = commands.run(given)
+        print(end="", flush=True)
+        return status
+
+    try:
+        return signals.run(work)
+    except (Exception, KeyboardInterrupt) as error:
+        if trace:
+            traceback.print_exc()
+        # A library may have turned the interrupt into an error of its own.
+        stopped = signals.number or isinstance(error, KeyboardInterrupt)
+        return signals.report() if stopped else _report(error)
+
+
+def _report(error: BaseException) -> int:
+    unread = isinstance(error, BrokenPipeError) and _reader_has_left()
+    try:
+        print(end="", flush=True)
+    except OSError:  # or Python would try again as it exits, and complain
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if unread:  # such as `head`, which has had enough
         return 141
-    except (OSError, ValueError, RuntimeError) as error:
-        _say(f"error: {error}")
-        return 2
-    except KeyboardInterrupt:
-        _say("interrupted")
-        return 130
-    finally:
-        signal.signal(signal.SIGTERM, before)
+    if is_out_of_memory(error):
+        detail = f" ({str(error).splitlines()[0]})" if str(error) else ""
+        say(f"error: Out of memory{detail}. Free some, or use a smaller model, batch or input.")
+    elif isinstance(error, BrokenPipeError):
+        say(f"error: A connection or pipe was closed at its other end ({error}).")
+    elif isinstance(error, OSError | ValueError | RuntimeError):
+        say(f"error: {error}")
+    else:
+        say(f"error: {type(error).__name__}: {error}. Add {_TRACEBACK} to see where.")
+    return 2
 
 
-def _say(message: str) -> None:
-    print(f"flash-elmo: {shown(message)}", file=sys.stderr)
+def _reader_has_left() -> bool:
+    """Whether standard output is what broke, and not a socket. Windows cannot tell."""
+    with suppress(AttributeError):
+        watcher = select.poll()
+        watcher.register(1, select.POLLERR | select.POLLHUP)
+        return bool(watcher.poll(0))
+    return True

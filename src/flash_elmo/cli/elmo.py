@@ -8,11 +8,11 @@ from pathlib import Path
 
 from .. import embedder
 from ..backends import BACKENDS, PRECISIONS, Settings, usable_device
-from ..checkpoints.sources import label, read_model
+from ..checkpoints.sources import files_of, label, read_model
 from ..engine import open_engine
 from ..engine.batches import groups_of
 from ..formats import allennlp_hdf5
-from ..formats.atomic import whole_or_nothing
+from ..formats.destination import require_apart, whole_or_nothing
 from .arguments import positive
 
 
@@ -51,9 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    allennlp_hdf5.require_other(
-        args.output_file, args.input_file, args.options_file, args.weight_file
-    )
+    files = args.options_file, args.weight_file
+    require_apart([args.output_file], [args.input_file, *files_of(files)])
     lines = allennlp_hdf5.lines_at(args.input_file)
     contents = allennlp_hdf5.Contents(
         lines, args.layers, args.forget_sentences, args.use_sentence_keys
@@ -66,8 +65,8 @@ def run(args: argparse.Namespace) -> int:
     }
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
     device = usable_device(f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu")
-    settings, files = Settings(args.precision, args.backend), (args.options_file, args.weight_file)
-    with whole_or_nothing(args.output_file, force=True) as path:
+    settings = Settings(args.precision, args.backend)
+    with whole_or_nothing(args.output_file) as path:
         engine = open_engine(read_model(files), device, settings, not args.stateless)
         batches = map(engine.embed_batch, groups_of(contents.sentences, args.batch_size))
         contents.write(path, chain.from_iterable(batches), about, **progress)

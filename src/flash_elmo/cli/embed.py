@@ -1,7 +1,6 @@
 """Write the vectors of each sentence or protein in a file to HDF5, NPZ or Parquet."""
 
 import argparse
-import errno
 from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,8 +11,6 @@ from ..formats.layout import DTYPES, LAYERS
 from ..jobs.job import Job
 from ..jobs.runner import LocalRunner, ModelChoice, Runner
 from .arguments import add_model_arguments, add_tokenizer_arguments, layers, raw_language
-
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,17 +49,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.output.exists() and args.input.exists() and args.output.samefile(args.input):
-        raise ValueError(f"{args.output} is the input too. Give another name for the output.")
     model = ModelChoice(args.model, args.device, args.stateful, args.precision, args.backend)
     job = Job(_input(args), args.output, model, args.layers, args.pool, args.dtype)
-    try:
-        with _runner(job, args.scheduler) as runner:
-            job.run(runner, args.resume, args.force)
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise OSError(f"There is no room for {args.output}: {error.strerror}.") from None
-        raise
+    with _runner(job, args.scheduler) as runner:
+        job.run(runner, args.resume, args.force)
     return 0
 
 

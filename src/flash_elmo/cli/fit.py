@@ -1,11 +1,14 @@
 """Train a tagger or a text classifier on top of a model."""
 
 import argparse
+from itertools import chain
 from pathlib import Path
 
 from ..backends import Settings, usable_device
-from ..checkpoints.sources import read_model, read_with_softmax
+from ..checkpoints.sources import files_of, read_model, read_with_softmax
 from ..checkpoints.writer import require_exportable
+from ..formats.destination import require_apart, require_room
+from ..weights import tensors_of
 from .arguments import (
     above_zero,
     add_model_arguments,
@@ -75,21 +78,21 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
     if any(len(files) > 2 for files in args.also):
         raise ValueError("--also takes one training file, and perhaps its development file.")
-    if Path(args.model).expanduser().resolve() == args.out.resolve():
-        raise ValueError(f"{args.out} holds the biLM, which would be lost. Give another --out.")
-    task_folder.require_free(args.out, args.force)
     files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
-    tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
-    if "batch_size" not in args:
-        options = options.sized_for(sum(len(task.train) for task in tasks))
-    if fine_tunes or options.adapts:
-        weights, softmax = read_with_softmax(args.model)
-        require_exportable(weights)
-    else:
-        weights, softmax = read_model(args.model), None
-    place = usable_device(args.device), Settings(args.precision)
-    fitted = fitting.fit(tasks, weights, softmax, options, *place)
-    task_folder.save(args.out, fitted, args.model, weights, raw_language(args), args.force)
+    require_apart([args.out], [*filter(None, chain(*files)), *files_of(args.model)])
+    with task_folder.claimed(args.out, args.force) as folder:
+        tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
+        if "batch_size" not in args:
+            options = options.sized_for(sum(len(task.train) for task in tasks))
+        if changes := fine_tunes or options.adapts:
+            weights, softmax = read_with_softmax(args.model)
+            require_exportable(weights)
+        else:
+            weights, softmax = read_model(args.model), None
+        require_room(folder.parent, 1 + changes * sum(x.nbytes for x in tensors_of(weights)))
+        place = usable_device(args.device), Settings(args.precision)
+        fitted = fitting.fit(tasks, weights, softmax, options, *place)
+        task_folder.save(folder, fitted, args.model, weights, raw_language(args))
     for (train, _), task, score in zip(files, tasks, fitted.scores, strict=True):
         held = f"{len(task.dev):,} development examples"
         print(f"{shown(str(train))}: {task.metric} {100 * score:.2f} on {held}")

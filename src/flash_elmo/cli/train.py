@@ -10,9 +10,12 @@ import torch
 
 from ..checkpoints import seeded
 from ..checkpoints.options import ModelOptions, parse_options, read_json
-from ..checkpoints.sources import read_with_softmax
+from ..checkpoints.sources import files_of, read_with_softmax
+from ..checkpoints.writer import options_file
+from ..formats.destination import require_apart
 from ..formats.text import read_sentences
 from ..training.initial import fresh_weights
+from ..training.model_folder import files_in
 from ..training.recipe import Recipe
 from ..training.run import Run
 from ..training.team import join_team
@@ -85,13 +88,20 @@ def _train(args: argparse.Namespace) -> None:
         args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
     recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
     read = partial(read_sentences, tokenize=tokenizer(args))
+    inputs = [
+        *args.corpus,
+        *filter(None, [args.heldout]),
+        *(files_of(args.start) if adapting else []),
+    ]
+    require_apart(files_in(args.out), inputs)
     held_out = _held_out(args.heldout, args.corpus, read)
     if adapting:
-        if Path(args.start).expanduser().resolve() == args.out.resolve():
-            raise ValueError(f"A resumed run reads {args.start} again. Give another --out.")
         weights, softmax = read_with_softmax(args.start)
     else:
         weights, softmax = fresh_weights(_options(args.size or "mini"), recipe.seed), None
+        size = Path(args.size or "")
+        if size.is_file() and size.read_bytes() != options_file(weights):  # or nothing is lost
+            require_apart(files_in(args.out), [size])
     sentences = filter(None, chain.from_iterable(map(read, args.corpus)))
     with join_team(args.device) as team:
         saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force

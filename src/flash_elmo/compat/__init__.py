@@ -2,13 +2,24 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from .simple_elmo import ElmoModel
+if TYPE_CHECKING:
+    from .simple_elmo import ElmoModel
 
 __all__ = ["ElmoModel", "install"]
 
 # A folder on the path, unlike an import hook, is handed on to spawned workers.
 _PACKAGES = Path(__file__).with_name("packages")
+
+
+def __getattr__(name: str) -> Any:
+    """The launcher in __main__.py starts without importing torch."""
+    if name != "ElmoModel":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .simple_elmo import ElmoModel
+
+    return ElmoModel
 
 
 def install() -> None:

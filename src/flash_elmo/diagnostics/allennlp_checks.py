@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 import torch
 
+from ..checkpoints.folders import damaged
 from ..checkpoints.published import MODELS
 from ..engine import Engine
 from ..engine.batches import groups_of
@@ -79,7 +80,7 @@ class OldOutput:
                     if tokens <= 0 and len(self._batches) > 1:
                         break
         except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
-            raise ValueError(f"{path} is incomplete or not an HDF5 file. ({error})") from None
+            raise damaged(path, "an HDF5 file", error) from None
 
     def compare(self, engine: Engine, precision: str) -> Comparison:
         ours: list[np.ndarray] = []

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .. import ops, reference, threads
 from ..backends.base import Backend
-from ..weights import EncoderWeights, tensors_of
+from ..weights import EncoderWeights, need_derivatives, tensors_of
 from .cache import RowCache
 from .sentences import row_keys
 
@@ -25,7 +25,7 @@ class ReferenceEncoder:
 
     def __init__(self, weights: EncoderWeights) -> None:
         self._weights = weights
-        self.needs_grad = any(tensor.requires_grad for tensor in tensors_of(weights))
+        self.needs_grad = need_derivatives(tensors_of(weights))
 
     def __call__(self, words: np.ndarray) -> Tensor:
         ids = torch.from_numpy(words).to(self._weights.projection.bias.device)

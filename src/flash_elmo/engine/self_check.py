@@ -4,17 +4,22 @@ import torch
 from torch import Tensor
 
 from ..backends.base import Backend
+from ..characters import TokenLists
 from ..checkpoints import seeded
 from ..weights import Weights, map_tensors, tensors_of
 from .core import Engine, assemble
 from .tolerance import Error, compare, compare_gradients
 
 _TEXT = "A tiny batch goes through every kernel , with rows that finish at different steps ."
-_passed: set[tuple[str, bool]] = set()
+# The C++ kernels cut these cells into three groups, the last one short, and every product's
+# columns into several blocks. A GPU's tiles are narrower, and already cut the smaller shape.
+_DIVIDED = seeded.Shape(300, 70, 2, 5, ((1, 7), (4, 70)))
+_passed: set[tuple[str, int, bool]] = set()
 
 
 def verify(backend: Backend | None, needs_grad: bool = False) -> None:
-    if backend is None or (backend.name, needs_grad) in _passed:
+    """Raise unless the kernels are right. Each number of threads divides the work differently."""
+    if backend is None or (key := (backend.name, backend.threads(), needs_grad)) in _passed:
         return
     with torch.inference_mode(False), torch.autocast(backend.device.type, enabled=False):
         error = _gradient_error(backend) if needs_grad else _error(backend)
@@ -23,13 +28,14 @@ def verify(backend: Backend | None, needs_grad: bool = False) -> None:
             f"The {backend.name} kernels disagree with the reference on this machine ({error}). "
             'Please report this. Meanwhile backend="reference" gives the right vectors.'
         )
-    _passed.add((backend.name, needs_grad))
+    _passed.add(key)
 
 
 def _error(backend: Backend) -> Error:
     ours, exact = _weights(backend)
-    found = _layers(assemble(backend, ours)), _layers(assemble(None, exact))
-    return compare(*found, backend.precision)
+    engines = assemble(backend, ours, cache_mb=1), assemble(None, exact)
+    found = [_layers(engine, _batch(backend)) for engine in engines]
+    return compare(found[0], found[1], backend.precision)
 
 
 @torch.enable_grad()
@@ -39,19 +45,28 @@ def _gradient_error(backend: Backend) -> Error:
     # The caller may be inside a checkpoint, which counts the tensors that autograd saves.
     with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach):
         found = [
-            torch.autograd.grad(_layers(engine).square().sum(), tensors_of(weights))
+            torch.autograd.grad(
+                _layers(engine, _batch(backend)).square().sum(), tensors_of(weights)
+            )
             for weights, engine in zip((ours, exact), engines, strict=True)
         ]
     return compare_gradients(found[0], found[1], backend.precision)
 
 
 def _weights(backend: Backend) -> tuple[Weights, Weights]:
-    weights = seeded.checkpoint(seeded.ODD).weights()
+    weights = seeded.checkpoint(_DIVIDED if backend.threads() else seeded.ODD).weights()
     return map_tensors(lambda x: x.to(backend.device), weights), map_tensors(Tensor.double, weights)
 
 
-def _layers(engine: Engine) -> Tensor:
+def _batch(backend: Backend) -> TokenLists:
+    """On a GPU, 17 rows and 18 steps use every tile, and replay each graph more than once.
+
+    On a CPU, 30 rows are enough to be cut into slices.
+    """
     tokens = _TEXT.split()
-    # On a GPU, these 17 rows and 18 steps use every tile, and replay each graph more than once.
-    batch = [tokens[start:] for start in range(0, len(tokens), 4)] + [[x] for x in tokens[:13]]
+    long = [tokens[start:] for start in range(0, len(tokens), 4)]
+    return long + [[x] for x in tokens[:13]] * (2 if backend.threads() else 1)
+
+
+def _layers(engine: Engine, batch: TokenLists) -> Tensor:
     return engine.marked_layers(*engine.read(batch))

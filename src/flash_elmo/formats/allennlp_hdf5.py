@@ -64,6 +64,14 @@ def lines_in(file: Iterable[str]) -> list[str]:
     return _checked([line.removeprefix(BOM).strip() for line in file], Path("input_file"))
 
 
+def source_of(file: Any) -> list[Path | int]:
+    """The descriptor of a file that the caller opened, or else its name, or else nothing."""
+    try:
+        return [file.fileno()]
+    except (AttributeError, OSError, ValueError):
+        return [Path(name)] if isinstance(name := getattr(file, "name", None), str) else []
+
+
 def _checked(lines: list[str], path: Path) -> list[str]:
     for number, line in enumerate(lines, 1):
         if not line:
@@ -97,11 +105,3 @@ def _keys_of(lines: list[str], use_sentence_keys: bool) -> list[str]:
                     f"and this one is invalid or runs into an earlier line's. {way_out}"
                 )
     return lines
-
-
-def require_other(output: Path, *inputs: object) -> None:
-    """The output is replaced without asking, so it must not be one of the files that are read."""
-    for name in inputs:
-        known = isinstance(name, str | Path) and os.path.exists(name) and output.exists()
-        if known and output.samefile(str(name)):
-            raise ValueError(f"{output} is an input too. Give another name for the output.")

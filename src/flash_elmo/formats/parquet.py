@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .atomic import check_free, durable
+from .atomic import durable
+from .destination import check_free, contents
 from .writer import Arrays, Description, Part, Writer
 
 _FILE = "part-{:08}.parquet"
@@ -22,13 +23,15 @@ _GROUP_VALUES = 1 << 23  # bounds the memory for writing a row group, and for re
 class ParquetWriter(Writer):
     """Parts are independent, so any process may write any of them."""
 
+    FIRST_FILE = _FILE.format(0)
+
     @staticmethod
     def check_output(path: Path, force: bool) -> None:
         if not path.is_dir():
             check_free(path, force)
-        elif not force:
+        elif contents(path) and not force:
             raise FileExistsError(f"{path} already exists. Use --force to replace it.")
-        elif other := next((file for file in path.iterdir() if not _is_part(file)), None):
+        elif other := next((file for file in contents(path) if not _is_part(file)), None):
             raise FileExistsError(
                 f"{path} holds {other.name}, which flash-elmo did not write, so it is not "
                 "replaced. Give another name for the output."

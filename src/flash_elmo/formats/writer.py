@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .atomic import check_free
+from .destination import check_free
 from .layout import Layout
 from .lines import Record
 
@@ -34,6 +34,8 @@ class Writer(ABC):
     A writer keeps nothing in memory between calls, and `write` and `finish` may be cut short at
     any point and called again. That is what lets another process resume.
     """
+
+    FIRST_FILE: ClassVar[str] = ""  # of an output that is a folder: the one with the description
 
     folder: Path
     layout: Layout

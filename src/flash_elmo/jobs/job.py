@@ -5,14 +5,16 @@ import json
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
-from ..checkpoints.sources import label
+from ..checkpoints.sources import files_of, label
 from ..engine.batches import CARRIED_ROWS
+from ..formats.destination import publish, require_apart
 from ..formats.inputs import Input
 from ..formats.layout import Layout
 from ..formats.lines import Record, name_of
@@ -35,8 +37,9 @@ class Job:
 
     def run(self, runner: Runner, resume: bool, force: bool) -> None:
         kind = writer_for(self.output)
+        require_apart([self.output], [self.input.path, *files_of(self.model.source)])
         kind.check_output(self.output, force or resume)
-        with open_workspace(self.output.resolve(), resume, force) as workspace:
+        with open_workspace(self.output, resume, force) as workspace:
             plan = workspace.plan()
             # All of the input is read first, so that a bad line is found before any work is done.
             digest = hashlib.sha256()
@@ -61,9 +64,10 @@ class Job:
             if not plan:
                 writer.start(map(workspace.part, range(len(tokens))))
                 workspace.save_plan(Plan(description, tokens))
-            _complete(workspace, writer, runner, tokens)
-            kind.check_output(self.output, force)
-            workspace.publish(writer.path, self.output.resolve())
+            with _resumable(workspace):
+                _complete(workspace, writer, runner, tokens)
+                kind.check_output(self.output, force)
+                publish(writer.path, self.output, kind.FIRST_FILE)
 
     def _records(
         self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
@@ -116,10 +120,15 @@ def _changes(before: Description, now: Description) -> list[str]:
 def _complete(workspace: Workspace, writer: Writer, runner: Runner, tokens: list[int]) -> None:
     todo = {number: count for number, count in enumerate(tokens) if not workspace.is_done(number)}
     done = sum(tokens) - sum(todo.values())
+    with tqdm(total=sum(tokens), initial=done, unit=" tokens") as progress:
+        runner.run(workspace, writer, todo, progress.update)
+    writer.finish(len(tokens))
+
+
+@contextmanager
+def _resumable(workspace: Workspace) -> Iterator[None]:
     try:
-        with tqdm(total=sum(tokens), initial=done, unit=" tokens") as progress:
-            runner.run(workspace, writer, todo, progress.update)
-        writer.finish(len(tokens))
+        yield
     except BaseException:
         if workspace.plan():
             warnings.warn(

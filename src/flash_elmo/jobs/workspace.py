@@ -9,20 +9,19 @@ OUTPUT.flash-elmo-partial/
     output         and the writer's own notes
 """
 
-import io
 import json
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import torch
 
-from ..formats.atomic import durable, whole_or_nothing
+from ..formats.atomic import durable, replacing
+from ..formats.destination import claimed
 from ..formats.lines import Record
 from ..formats.writer import Description, Part
 from ..reference import State
@@ -63,29 +62,21 @@ class Workspace:
         return None
 
     def save_plan(self, plan: Plan) -> None:
-        with whole_or_nothing(self.folder / "plan.json", force=True) as path:
-            path.write_text(json.dumps(plan._asdict()))
+        with replacing(self.folder / "plan.json") as file:
+            file.write(json.dumps(plan._asdict()).encode())
 
     def is_done(self, number: int) -> bool:
         return self._done(number).exists()
 
     def mark_done(self, number: int, carried: State | None = None) -> None:
-        state = io.BytesIO()  # torch.save to a file would garble the error of a full disk
-        if carried:
-            torch.save(carried, state)
-        with whole_or_nothing(self._done(number), force=True) as path:
-            path.write_bytes(state.getvalue())
+        with replacing(self._done(number)) as file:
+            if carried:
+                torch.save(carried, file)
         if carried and number:
             self._done(number - 1).write_bytes(b"")
 
     def state_before(self, number: int) -> State | None:
         return torch.load(self._done(number - 1), "cpu", weights_only=True) if number else None
-
-    def publish(self, finished: Path, output: Path) -> None:
-        """Put the finished file or folder in the output's place."""
-        if finished.is_dir() and output.exists():  # only a file replaces another in one step
-            output.replace(self.folder / "replaced")
-        finished.replace(output)
 
     def discard(self) -> None:
         (self.folder / "plan.json").unlink(missing_ok=True)  # first, in case this is cut short
@@ -98,8 +89,7 @@ class Workspace:
 @contextmanager
 def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspace]:
     """The earlier job's workspace or a new one. It outlasts a failure only if it holds any work."""
-    root = output.with_name(output.name + ".flash-elmo-partial")
-    with _locked(root):
+    with claimed(output) as root:
         earlier = [Workspace(folder) for folder in root.glob("job-*")]
         workspace = next((old for old in earlier if old.plan()), None)
         if workspace and not (resume or force):
@@ -111,31 +101,13 @@ def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspac
             for old in earlier:
                 old.discard()
             workspace = Workspace(root / f"job-{secrets.token_hex(8)}")
-            workspace.folder.mkdir()
         try:
+            workspace.folder.mkdir(exist_ok=True)
             yield workspace
             workspace.discard()
         finally:
             if not workspace.plan():
                 workspace.discard()
-
-
-@contextmanager
-def _locked(root: Path) -> Iterator[None]:
-    root.mkdir(exist_ok=True)
-    lock = filelock.FileLock(root / "lock", timeout=0)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise FileExistsError(f"Another run is at work in {root}. Stop it, or wait.") from None
-    try:
-        yield
-    finally:
-        lock.release()
-        if not any(root.glob("job-*")):
-            (root / "lock").unlink(missing_ok=True)
-            with suppress(OSError):
-                root.rmdir()
 
 
 def _groups(records: Iterable[Record], multiple: int) -> Iterator[list[Record]]:

@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..characters import END, MARKS, START, token_lists, word_ids
+from ..characters import END, MARKS, MAX_CHARACTERS, START, token_lists, word_ids
 from ..checkpoints.reader import PathLike, open_checkpoint
 from ..engine import Engine
 from ..engine.sentences import Sentences, from_ids, lengths_of, require_ids
+from ..weights import need_derivatives
+from . import edits
 from .character_encoder import _ElmoCharacterEncoder
 from .elmo_lstm import ElmoLstm
+from .kernel_module import must_call_layers
 from .tracing import untraced
+
+_WORDS_AT_ONCE = 1024  # of a vocabulary to cache
 
 
 class _ElmoBiLm(nn.Module):
@@ -58,6 +63,8 @@ class _ElmoBiLm(nn.Module):
     @untraced
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """`activations`, each (sentences, tokens + 2, 2 * width) with the marks, and `mask`."""
+        if not _runs_on_engine(self):
+            return self._call_parts(inputs, word_inputs)
         layers, sentences, steps = unpadded_layers(self, inputs, word_inputs, marks=True)
         marked = sentences.marked()
         return {
@@ -70,16 +77,28 @@ class _ElmoBiLm(nn.Module):
         if isinstance(tokens, str):
             raise TypeError("The vocabulary to cache must be a list of tokens, not a str.")
         (vocabulary,) = token_lists([tokens], "[vocab_to_cache]")
-        encoder = self._token_embedder
+        ids = torch.from_numpy(word_ids([*MARKS, *vocabulary], max_characters_of(self)))
         with torch.no_grad():
-            vectors = encoder._encoder()(word_ids([*MARKS, *vocabulary], encoder._max_characters))
-        vectors = vectors.to(encoder._projection.weight.dtype)
+            parts = [self._token_embedder(part[None]) for part in ids.split(_WORDS_AT_ONCE)]
+        vectors = torch.cat([part["token_embedding"][0, 1:-1] for part in parts])
         self._bos_embedding, self._eos_embedding = vectors[START].clone(), vectors[END].clone()
         table = vectors[len(MARKS) :].clone()
         table[:1] = 0
         self._word_embedding = nn.Embedding.from_pretrained(
             table, freeze=not self._requires_grad, padding_idx=0
         )
+
+    def _call_parts(self, inputs: Tensor, word_inputs: Tensor | None) -> dict[str, Any]:
+        """As AllenNLP does, on padded tensors. A part with no obstacle still runs its kernels."""
+        if word_inputs is not None and (cached := self._cached_words(word_inputs)):
+            vectors, marked, steps = cached[0], cached[1].marked(), word_inputs.shape[1] + 2
+            x = marked.padded(vectors[torch.from_numpy(marked.tokens)], steps)
+            mask = marked.mask(steps, x.device)
+        else:
+            embedded = self._token_embedder(inputs)
+            x, mask = embedded["token_embedding"], embedded["mask"]
+        words = torch.cat([x, x], dim=2) * mask.unsqueeze(2)
+        return {"activations": [words, *self._elmo_lstm(x, mask)], "mask": mask}
 
     def _cached_words(self, word_inputs: Tensor) -> tuple[Tensor, Sentences] | None:
         """The distinct words' vectors and the sentences, if the cached vocabulary has them all."""
@@ -90,15 +109,35 @@ class _ElmoBiLm(nn.Module):
             raise ValueError(
                 f"word_inputs must be (sentences, tokens), not {tuple(word_inputs.shape)}."
             )
-        ids, table = word_inputs.numpy(force=True), self._word_embedding.weight
+        ids, embedding = word_inputs.numpy(force=True), self._word_embedding
+        size = len(embedding.weight) if hasattr(embedding, "weight") else np.inf
         # As in AllenNLP, a batch with a word outside the vocabulary uses its characters.
-        if ((ids < 0) | (ids >= len(table))).any():
+        if ((ids < 0) | (ids >= size)).any():
             return None
-        words, tokens = np.unique(ids[ids > 0], return_inverse=True)
+        lengths = lengths_of(ids > 0, "word_inputs")
+        given = word_inputs.to(edits.stored_tensors(embedding)[0].device, torch.int64)
+        # AllenNLP's pickled table comes back as a bare module with a weight.
+        rows = embedding.weight[given] if type(embedding) is nn.Module else embedding(given)
+        rows, tokens = rows[given > 0], np.arange(lengths.sum())
+        if not edits.obstacle(embedding, nn.Embedding):  # then equal words have equal rows
+            _, firsts, tokens = np.unique(ids[ids > 0], return_index=True, return_inverse=True)
+            rows = rows[torch.from_numpy(firsts)]
         assert self._bos_embedding is not None and self._eos_embedding is not None
-        marks = torch.stack([self._bos_embedding, self._eos_embedding]).to(table)
-        vectors = torch.cat([marks, table[torch.from_numpy(words).long()]])
-        return vectors, Sentences(tokens + len(MARKS), lengths_of(ids > 0, "word_inputs"))
+        marks = torch.stack([self._bos_embedding, self._eos_embedding]).to(rows)
+        return torch.cat([marks, rows]), Sentences(tokens + len(MARKS), lengths)
+
+
+def _runs_on_engine(bilm: _ElmoBiLm) -> bool:
+    """Whether the engine can take the whole call, since no code of the user's must see into it."""
+    encoder, lstm = bilm._token_embedder, bilm._elmo_lstm
+    parts = (encoder, _ElmoCharacterEncoder), (lstm, ElmoLstm)
+    ours = [part for part, kind in parts if isinstance(part, kind)]
+    return not must_call_layers(*ours) and not any(edits.obstacle(*pair) for pair in parts)
+
+
+def is_plain(module: nn.Module) -> bool:
+    """Whether a caller may go past this biLM's `forward`, straight to its engine."""
+    return not edits.obstacle(module, _ElmoBiLm) and _runs_on_engine(cast(_ElmoBiLm, module))
 
 
 def engine_of(bilm: _ElmoBiLm, input_needs_grad: bool = False) -> Engine:
@@ -110,7 +149,7 @@ def engine_of(bilm: _ElmoBiLm, input_needs_grad: bool = False) -> Engine:
 
 
 def max_characters_of(bilm: _ElmoBiLm) -> int:
-    return bilm._token_embedder._max_characters
+    return getattr(bilm._token_embedder, "_max_characters", MAX_CHARACTERS)
 
 
 def precision_of(bilm: _ElmoBiLm) -> str:
@@ -123,7 +162,7 @@ def unpadded_layers(
     """The engine's layers, their sentences without the marks, and the inputs' padded length."""
     if word_inputs is not None and (cached := bilm._cached_words(word_inputs)):
         (vectors, sentences), steps = cached, word_inputs.shape[1]
-        engine = engine_of(bilm, vectors.requires_grad)
+        engine = engine_of(bilm, need_derivatives([vectors]))
     else:
         words, sentences = from_ids(inputs, max_characters_of(bilm))
         engine, steps = engine_of(bilm), inputs.shape[1]

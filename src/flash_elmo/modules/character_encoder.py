@@ -1,5 +1,7 @@
 """AllenNLP's `_ElmoCharacterEncoder`: a vector for each word, out of context."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,13 +11,14 @@ from ..checkpoints.reader import PathLike, open_checkpoint
 from ..engine.core import make_encoder
 from ..engine.encoder import Encoder
 from ..engine.sentences import from_ids
+from ..reference import ACTIVATIONS
 from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights, parameter
-from .kernel_module import KernelModule, linear
+from .kernel_module import KernelModule, Layers, linear, must_call_layers
 from .tracing import untraced
 
 
 class Highway(nn.Module):
-    """Holds the parameters. Each layer's outputs are the transform, then the carry gate."""
+    """Each layer's outputs are the transform, then the carry gate."""
 
     def __init__(self, layers: tuple[HighwayWeights, ...], requires_grad: bool) -> None:
         super().__init__()
@@ -27,6 +30,12 @@ class Highway(nn.Module):
             )
             for layer in layers
         )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        for layer in self._layers:
+            transform, carry = layer(inputs).chunk(2, dim=-1)
+            inputs = carry.sigmoid() * inputs + (1 - carry.sigmoid()) * transform.relu()
+        return inputs
 
     def _weights(self) -> tuple[HighwayWeights, ...]:
         halves = (
@@ -72,27 +81,47 @@ class _ElmoCharacterEncoder(KernelModule):
         words, sentences = from_ids(inputs, self._max_characters)
         marked, steps = sentences.marked(), inputs.shape[1] + 2
         # As in AllenNLP, padding gets the vector of a word whose ids are all 0.
-        vectors = self._encoder()(np.concatenate([words, np.zeros_like(words[:1])]))
-        index = torch.full((len(inputs), steps), len(words))
+        words = np.concatenate([words, np.zeros_like(words[:1])])
+        index = torch.full((len(inputs), steps), len(words) - 1)
         index[marked.mask(steps, index.device)] = torch.from_numpy(marked.tokens)
-        return {
-            "mask": marked.mask(steps, vectors.device),
-            "token_embedding": vectors[index].to(self._projection.weight.dtype),
-        }
+        if must_call_layers(self):
+            vectors = self._call_layers(torch.from_numpy(words)[index.ravel()])
+            vectors = vectors.unflatten(0, index.shape)
+        else:
+            vectors = self._encoder()(words)[index].to(self._dtype)
+        return {"mask": marked.mask(steps, vectors.device), "token_embedding": vectors}
+
+    def _call_layers(self, ids: Tensor) -> Tensor:
+        table, activation = self._char_embedding_weights, ACTIVATIONS[self._activation]
+        characters = torch.embedding(table, ids.to(table.device)).transpose(1, 2)
+        responses = [activation(conv(characters).max(dim=2).values) for conv in self._convs()]
+        return self._projection(self._highways(torch.cat(responses, dim=1)))
+
+    def _inner_layers(self) -> Layers:
+        yield from ((conv, nn.Conv1d, True) for conv in self._convs())
+        yield self._highways, Highway, None
+        yield from ((layer, nn.Linear, True) for layer in self._highways._layers)
+        yield self._projection, nn.Linear, True
+
+    def _convs(self) -> list[Any]:
+        count = len(self._options["char_cnn"]["filters"])
+        return [getattr(self, f"char_conv_{i}") for i in range(count)]
+
+    @property
+    def _activation(self) -> str:
+        return self._options["char_cnn"]["activation"]
 
     @property
     def _max_characters(self) -> int:
         return self._options["char_cnn"]["max_characters_per_token"]
 
     def _encoder(self) -> Encoder:
-        return self._part(make_encoder, self._weights)
+        return self._part(make_encoder, self._weights, self._activation)
 
     def _weights(self) -> EncoderWeights:
-        options = self._options["char_cnn"]
-        convs = [getattr(self, f"char_conv_{i}") for i in range(len(options["filters"]))]
-        filters = tuple(LinearWeights(conv.weight.permute(2, 1, 0), conv.bias) for conv in convs)
+        filters = tuple(LinearWeights(x.weight.permute(2, 1, 0), x.bias) for x in self._convs())
         return EncoderWeights(
-            CharConvWeights(self._char_embedding_weights, filters, options["activation"]),
+            CharConvWeights(self._char_embedding_weights, filters, self._activation),
             self._highways._weights(),
             LinearWeights(self._projection.weight.T, self._projection.bias),
             self._max_characters,

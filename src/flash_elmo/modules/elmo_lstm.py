@@ -1,7 +1,7 @@
 """AllenNLP's `ElmoLstm`: the two stacks of LSTMs, and the state that they carry."""
 
-import math
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import torch
@@ -13,34 +13,10 @@ from ..engine.sentences import Sentences, lengths_of
 from ..engine.stack import Stack
 from ..engine.states import States
 from ..reference import State
-from ..weights import LstmWeights, StackWeights
-from .kernel_module import KernelModule, linear
+from ..weights import StackWeights, need_derivatives
+from .kernel_module import KernelModule, Layers, must_call_layers
+from .lstm_cell import CalledStack, LstmCell
 from .tracing import untraced
-
-
-class LstmCell(nn.Module):
-    """Holds the parameters of one layer in one direction."""
-
-    def __init__(self, cell: LstmWeights, requires_grad: bool) -> None:
-        super().__init__()
-        self.memory_cell_clip_value = cell.cell_clip
-        self.state_projection_clip_value = cell.proj_clip
-        self.input_linearity = linear(cell.input, None, requires_grad)
-        self.state_linearity = linear(cell.recurrent, cell.bias, requires_grad)
-        self.state_projection = linear(cell.projection, None, requires_grad)
-
-    def _clips(self) -> tuple[float, float]:
-        cell, projection = self.memory_cell_clip_value, self.state_projection_clip_value
-        return float(cell or math.inf), float(projection or math.inf)
-
-    def _weights(self) -> LstmWeights:
-        return LstmWeights(
-            self.input_linearity.weight.T,
-            self.state_linearity.weight.T,
-            self.state_linearity.bias,
-            self.state_projection.weight.T,
-            *self._clips(),
-        )
 
 
 class ElmoLstm(KernelModule, States):
@@ -60,8 +36,8 @@ class ElmoLstm(KernelModule, States):
         self.cell_size, self.hidden_size = weights.layers[0][0].projection.shape
         self.input_size = self.hidden_size
         for i, (forward, backward) in enumerate(weights.layers):
-            self.add_module(f"forward_layer_{i}", LstmCell(forward, requires_grad))
-            self.add_module(f"backward_layer_{i}", LstmCell(backward, requires_grad))
+            self.add_module(f"forward_layer_{i}", LstmCell(forward, True, requires_grad))
+            self.add_module(f"backward_layer_{i}", LstmCell(backward, False, requires_grad))
 
     @untraced
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
@@ -73,7 +49,13 @@ class ElmoLstm(KernelModule, States):
             )
         vectors = inputs[mask.bool()]
         sentences = Sentences.in_order(lengths_of(mask.bool().numpy(force=True), "mask"))
-        layers = self.run(self._stack(vectors.requires_grad), vectors, sentences)[1:]
+        if must_call_layers(self):
+            sizes = self.hidden_size, self.cell_size
+            h, c = (inputs.new_zeros(self.num_layers, 1, 2 * size) for size in sizes)
+            stack: Stack = CalledStack(self._cells(), self._skip_connections, (h, c))
+        else:
+            stack = self._stack(need_derivatives([vectors]))
+        layers = self.run(stack, vectors, sentences)[1:]
         return torch.stack([sentences.padded(x, mask.shape[1]) for x in layers.to(self._dtype)])
 
     @property
@@ -84,9 +66,12 @@ class ElmoLstm(KernelModule, States):
     def carried(self, state: State | None) -> None:
         self._states = state
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        return self._cells()[0][0].state_projection.weight.dtype
+    def _inner_layers(self) -> Layers:
+        for cell in chain(*self._cells()):
+            yield cell, LstmCell, None
+            yield cell.input_linearity, nn.Linear, False
+            yield cell.state_linearity, nn.Linear, True
+            yield cell.state_projection, nn.Linear, False
 
     def _cells(self) -> list[tuple[LstmCell, LstmCell]]:
         return [
@@ -96,13 +81,20 @@ class ElmoLstm(KernelModule, States):
 
     def _stack(self, input_needs_grad: bool) -> Stack:
         clips = [cell._clips() for pair in self._cells() for cell in pair]
-        return self._part(make_stack, self._weights, clips, input_needs_grad)
+        return self._part(
+            make_stack, self._weights, (clips, self._skip_connections), input_needs_grad
+        )
 
     def _weights(self) -> StackWeights:
         layers = tuple(
             (forward._weights(), backward._weights()) for forward, backward in self._cells()
         )
         return StackWeights(layers, self._skip_connections)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for forward, backward in self._cells():  # older pickles' cells do not know their direction
+            forward.go_forward, backward.go_forward = True, False
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> "ElmoLstm":
         """`.to()` takes the carried state along."""

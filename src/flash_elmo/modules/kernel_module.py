@@ -1,7 +1,8 @@
 """A torch module whose parameters also exist packed for the kernels."""
 
+import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import torch
@@ -10,46 +11,19 @@ from torch import Tensor, nn
 from ..backends import Settings, choose
 from ..backends.base import Backend
 from ..engine import self_check
-from ..weights import map_tensors, parameter
+from ..weights import map_tensors, need_derivatives, parameter
+from . import edits
+from .fingerprint import Fingerprint
 from .tracing import refuse_export
 
 T = TypeVar("T")
 W = TypeVar("W")
-_SAMPLES = 32
-
-
-class _Fingerprint:
-    """Notices changed parameters without reading them whole.
-
-    Edits through `.data` do not advance a tensor's version, so a few values are compared too.
-    """
-
-    def __init__(self, parameters: list[Tensor], context: object) -> None:
-        self._identity = _identity(parameters, context)
-        # These views also keep the memory alive, so that its address cannot be reused.
-        self._samples = [_sample(parameter.detach()) for parameter in parameters]
-        self._values = torch.cat(self._samples)
-
-    def matches(self, parameters: list[Tensor], context: object) -> bool:
-        same_tensors = self._identity == _identity(parameters, context)
-        return same_tensors and torch.equal(torch.cat(self._samples), self._values)
-
-
-def _identity(parameters: list[Tensor], context: object) -> object:
-    return context, [(p.data_ptr(), p.stride(), p.is_inference() or p._version) for p in parameters]
-
-
-def _sample(tensor: Tensor) -> Tensor:
-    span = 1 + sum(
-        (n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    stride = span // _SAMPLES | 1  # odd, so that the samples do not all fall in one column
-    return tensor.as_strided([-(-span // stride)], [stride])
-
+Layers = Iterator[tuple[nn.Module, type, bool | None]]  # the arguments of `edits.obstacle`
 
 # Held outside the modules, so that no state_dict, pickle or copy can include them.
-_packed: "weakref.WeakKeyDictionary[nn.Module, tuple[_Fingerprint, Any]]"
+_packed: "weakref.WeakKeyDictionary[nn.Module, tuple[Fingerprint, Any]]"
 _packed = weakref.WeakKeyDictionary()
+_warned: "weakref.WeakSet[nn.Module]" = weakref.WeakSet()
 
 
 class KernelModule(nn.Module):
@@ -70,34 +44,58 @@ class KernelModule(nn.Module):
         context: object = None,
         input_needs_grad: bool = False,
     ) -> T:
-        """`make`'s result, made again only if the parameters, the backend or `context` change."""
-        # DataParallel's replicas hold their copies as plain attributes.
-        parameters: list[Tensor] = [
-            parameter
-            for module in self.modules()
-            for parameter in getattr(module, "_former_parameters", module._parameters).values()
-            if parameter is not None
-        ]
-        trained = input_needs_grad or any(parameter.requires_grad for parameter in parameters)
-        device, dtype = parameters[0].device, parameters[0].dtype
+        """`make`'s result, made again only if the weights, the backend or `context` change."""
+        stored, computed = edits.stored_tensors(self), edits.computed_weights(self)
+        device, dtype = stored[0].device, stored[0].dtype
         if dtype != torch.float64 and torch.is_autocast_enabled("cuda"):
             dtype = torch.get_autocast_dtype("cuda")
-        needs_grad = trained and torch.is_grad_enabled()
+        needs_grad = input_needs_grad or need_derivatives(stored + computed)
         backend = choose(self._settings, device, dtype, needs_grad)
         self_check.verify(backend, needs_grad)
-        if backend is None or needs_grad:
-            _packed.pop(self, None)  # some optimisers step through `.data`
-            given = weights() if backend is None else map_tensors(_finite, weights())
-            return make(backend, map_tensors(_widened, given), self._settings.cache_mb, needs_grad)
-        context = backend.name, self._settings, context
-        known = _packed.get(self)
-        if known is None or not known[0].matches(parameters, context):
+        context = backend and backend.name, self._settings, context
+        if not needs_grad and (known := _packed.get(self)):
+            if known[0].matches(stored, computed, context):
+                return known[1]
             del known
-            _packed.pop(self, None)
-            given = map_tensors(lambda tensor: _finite(tensor).detach(), weights())
-            part = make(backend, given, self._settings.cache_mb, False)
-            known = _packed[self] = _Fingerprint(parameters, context), part
-        return known[1]
+        _packed.pop(self, None)  # with gradients too, since some optimisers step through `.data`
+        edits.run_weight_hooks(self)
+        given = weights() if backend is None else map_tensors(_finite, weights())
+        if backend is None or needs_grad:
+            return make(backend, map_tensors(_widened, given), 0, needs_grad)
+        part = make(backend, map_tensors(Tensor.detach, given), self._settings.cache_mb, False)
+        _packed[self] = Fingerprint(edits.stored_tensors(self), computed, context), part
+        return part
+
+    def _inner_layers(self) -> Layers:
+        """The layers that the kernels stand in for."""
+        return iter(())
+
+    def _obstacle(self) -> str | None:
+        """Why the kernels cannot stand in for them."""
+        for layer, kind, has_bias in self._inner_layers():
+            if reason := edits.obstacle(layer, kind, has_bias):
+                return f"{next(n for n, x in self.named_modules() if x is layer)} {reason}"
+        return None
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        """A quantised layer holds no such tensor, and gives float32."""
+        found = (x.dtype for module in self.modules() for x in edits.own_tensors(module))
+        return next(found, torch.float32)
+
+
+def must_call_layers(*modules: KernelModule) -> bool:
+    """Whether any of these has an obstacle. If so, they warn once between them."""
+    reason = next(filter(None, (module._obstacle() for module in modules)), None)
+    if reason and modules[0]._settings.backend != "reference" and not _warned.issuperset(modules):
+        _warned.update(modules)
+        warnings.warn(
+            f"The biLM's {reason}, which flash-elmo's kernels cannot follow. So its layers are "
+            'called in plain torch, which is slower. Pass backend="reference" to run without this '
+            "warning.",
+            stacklevel=2,
+        )
+    return reason is not None
 
 
 def _widened(tensor: Tensor) -> Tensor:

@@ -12,7 +12,6 @@ from typing import Any, NoReturn, TypeVar, cast
 import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
-_MODES = torch._C._TorchDispatchModeKey.FAKE, torch._C._TorchDispatchModeKey.PROXY
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
 
 
@@ -24,13 +23,20 @@ def refuse_export(*_: object) -> NoReturn:
     )
 
 
+def _is_recording() -> bool:
+    """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    mode = getattr(proxies, "get_proxy_mode", lambda: None)()
+    return mode is not None or type(torch.empty(0, device="cpu")) is not torch.Tensor
+
+
 def untraced(method: F) -> F:
     """`torch.compile` calls the method as it is, and the exporters get a refusal."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
         if (
             torch.jit.is_tracing()
-            or any(torch._C._get_dispatch_mode(mode) is not None for mode in _MODES)
+            or _is_recording()
             or any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
         ):
             refuse_export()

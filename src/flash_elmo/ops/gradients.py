@@ -17,6 +17,7 @@ from ..reference import State
 from ..weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
 
 Tensors = Sequence[Tensor]
+Gradients = Sequence[Tensor | None]  # None where none is wanted
 
 
 def char_conv(backend: TrainingBackend, ids: np.ndarray, conv: CharConvWeights) -> Tensor:
@@ -60,7 +61,7 @@ class _Apply(torch.autograd.Function):
         with torch.autocast(out.device.type, enabled=False):
             if torch.is_grad_enabled() or any(map(_is_batched, grads)):
                 return None, *_by_reference(ctx.operation, given, grads)
-            return None, *ctx.operation.backward(given, out, kept, grads)
+            return None, *ctx.operation.backward(given, out, kept, grads, ctx.needs_input_grad[1:])
 
 
 def _is_batched(grad: Tensor) -> bool:
@@ -72,7 +73,7 @@ def _is_batched(grad: Tensor) -> bool:
     return False
 
 
-def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Sequence[Tensor | None]:
+def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Gradients:
     warnings.warn(
         "flash-elmo has no kernels for create_graph=True or batched gradients, so the slower plain "
         'torch reference runs. Pass backend="reference" to choose it without this warning.',
@@ -94,7 +95,9 @@ class _CharConv(NamedTuple):
         out, kept = self.backend.char_conv_keeping(self.ids, self.conv)
         return (out,), kept
 
-    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+    def backward(
+        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+    ) -> Gradients:
         return self.backend.char_conv_backward(self.ids, self.conv, out, kept, *grads)
 
     def reference(self, given: Tensors) -> Tensors:
@@ -108,13 +111,17 @@ class _Highway(NamedTuple):
         out, kept = self.backend.highway_keeping(given[0], HighwayWeights(*given[1:]))
         return (out,), kept
 
-    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+    def backward(
+        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+    ) -> Gradients:
         x, transform, _, carry, _ = given
         sums, grad_x = self.backend.highway_backward(x, kept, *grads)
-        found = [grad_x]
-        for weight, part in zip((transform, carry), sums.chunk(2, dim=1), strict=True):
-            grad_x.addmm_(part, weight.T)
-            found += [_weight_gradient(weight, x, part), part.sum(0)]
+        found = [grad_x if wanted[0] else None]
+        for weight, part, at in zip((transform, carry), sums.chunk(2, dim=1), (1, 3), strict=True):
+            if wanted[0]:
+                grad_x.addmm_(part, weight.T)
+            found.append(_weight_gradient(weight, x, part) if wanted[at] else None)
+            found.append(part.sum(0) if wanted[at + 1] else None)
         return found
 
     def reference(self, given: Tensors) -> Tensors:
@@ -135,24 +142,29 @@ class _Lstm(NamedTuple):
         out, kept = self.backend.lstm_keeping(list(given[:2]), *steps, h, c, self.cells)
         return (out, h, c), kept
 
-    def backward(self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors) -> Tensors:
+    def backward(
+        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+    ) -> Gradients:
         h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
         found = self.backend.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
         index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
         # A step's memory peaks here, so each large temporary goes as soon as it has been used.
         kept.clear()
-        gates, grad_projections = found.gates, self._projection_gradients(found)
+        gates, grad_projections = found.gates, self._projection_gradients(found, wanted[7::4])
         del found
         grad_inputs, grad_weights = [], []
         for d, (x, cell) in enumerate(zip(given[:2], self.cells, strict=True)):
+            needs_input, needs_recurrent, needs_bias = wanted[4 + 4 * d : 7 + 4 * d]
             by_input = gates[d]
-            if self.rows is not None:
+            if self.rows is not None and (wanted[d] or needs_input):
                 by_input = x.new_zeros(len(x), gates.shape[2]).index_add_(0, index[d], gates[d])
-            grad_inputs.append(by_input @ cell.input.T)
-            grad_input, grad_bias = _weight_gradient(cell.input, x, by_input), by_input.sum(0)
+            grad_inputs.append(by_input @ cell.input.T if wanted[d] else None)
+            grad_input = _weight_gradient(cell.input, x, by_input) if needs_input else None
+            grad_bias, grad_recurrent = by_input.sum(0) if needs_bias else None, None
             del by_input
-            before = torch.cat([h[d], out[d]])[earlier]
-            grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
+            if needs_recurrent:
+                before = torch.cat([h[d], out[d]])[earlier]
+                grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
             grad_weights += [grad_input, grad_recurrent, grad_bias, grad_projections[d]]
         return *grad_inputs, *grad_state, *grad_weights
 
@@ -169,9 +181,9 @@ class _Lstm(NamedTuple):
             directions.append((torch.cat(outs), h, c))
         return [torch.stack(both) for both in zip(*directions, strict=True)]
 
-    def _projection_gradients(self, found: LstmGradients) -> list[Tensor]:
-        sides = zip(self.cells, found.unprojected, found.projected, strict=True)
-        return [_weight_gradient(cell.projection, x, grad) for cell, x, grad in sides]
+    def _projection_gradients(self, found: LstmGradients, wanted: Sequence[bool]) -> Gradients:
+        sides = zip(self.cells, found.unprojected, found.projected, wanted, strict=True)
+        return [_weight_gradient(c.projection, x, g) if want else None for c, x, g, want in sides]
 
     def _index(self) -> Tensor:
         if self.rows is None:

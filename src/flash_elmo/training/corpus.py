@@ -13,6 +13,7 @@ import numpy as np
 
 from ..characters import END, START
 from ..checkpoints.softmax import SPECIAL
+from ..errors import writing_to
 
 _CHUNK = 1 << 20  # tokens
 _HELD_OUT_EVERY, _HELD_OUT_MOST = 100, 1000  # sentences
@@ -44,7 +45,7 @@ def read_corpus(sentences: Iterable[list[str]], folder: Path) -> Corpus:
     """Only the distinct words stay in memory. The tokens go to a nameless file in `folder`."""
     rows = defaultdict(count(len(SPECIAL)).__next__, zip(SPECIAL, count()))
     counts, checksum = np.zeros(0, np.int64), 0
-    with tempfile.TemporaryFile(dir=folder) as file:
+    with writing_to(folder), tempfile.TemporaryFile(dir=folder) as file:
         for chunk in _chunks([rows[word] for word in sentence] for sentence in sentences):
             file.write(chunk)
             checksum = zlib.crc32(chunk, checksum)

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
 import torch
 
 from ..checkpoints.folders import damaged
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
 from ..checkpoints.writer import hdf5_bytes, model_files
-from ..formats.atomic import whole_or_nothing
+from ..formats import destination
+from ..formats.atomic import LEFTOVERS, replacing
 from ..weights import Weights, map_tensors
 
 FILES = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
@@ -23,14 +23,17 @@ FORMAT_VERSION = 1
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other runs out, and clear away what a killed one was writing."""
-    try:
-        lock = filelock.FileLock(folder / ".training.lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise RuntimeError(f"Another run is training into {folder}.") from None
-    with lock:
-        for leftover in folder.glob(".flash-elmo-*.partial"):
+    with destination.claimed(folder, inside=True):
+        for path in files_in(folder):
+            destination.check_free(path, force=True)
+        for leftover in folder.glob(LEFTOVERS):
             leftover.unlink()
         yield
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Those that a run replaces."""
+    return [folder / name for name in (STATE, *FILES)]
 
 
 def earlier_state(folder: Path, resume: bool, force: bool) -> dict[str, Any] | None:
@@ -46,7 +49,7 @@ def earlier_state(folder: Path, resume: bool, force: bool) -> dict[str, Any] | N
 
 
 def write_state(folder: Path, state: dict[str, Any]) -> None:
-    with whole_or_nothing(folder / STATE, force=True) as path, path.open("wb") as file:
+    with replacing(folder / STATE) as file:
         torch.save({"format_version": FORMAT_VERSION, **state}, file)
 
 
@@ -59,8 +62,8 @@ def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype)
         SOFTMAX: hdf5_bytes({"softmax/W": weight, "softmax/b": bias}, dtype, checks),
     }
     for name in FILES:
-        with whole_or_nothing(folder / name, force=True) as path:
-            path.write_bytes(contents[name])
+        with replacing(folder / name) as file:
+            file.write(contents[name])
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -68,7 +71,7 @@ def _read(file: Path) -> dict[str, Any]:
         state = torch.load(file, map_location="cpu", weights_only=True)
         version = state["format_version"]
     except (RuntimeError, pickle.UnpicklingError, EOFError, LookupError, OSError) as error:
-        raise damaged(file, "a training state", type(error).__name__) from None
+        raise damaged(file, "a training state", error, brief=True) from None
     if version > FORMAT_VERSION:
         raise ValueError(f"{file} was written by a newer flash-elmo. Upgrade to resume it.")
     return state

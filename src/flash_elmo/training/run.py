@@ -3,8 +3,8 @@
 import math
 import time
 import zlib
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from ..backends import Settings
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.writer import options_of, require_exportable
 from ..engine import open_engine
+from ..formats.destination import require_room
 from ..language.scoring import LanguageModel, Score
 from ..weights import Weights, map_tensors, tensors_of
 from . import model_folder
@@ -50,8 +51,7 @@ class Run:
     ) -> None:
         require_exportable(weights)
         self.team.own_rows(self.recipe.batch_size)
-        self.out.mkdir(parents=True, exist_ok=True)
-        with model_folder.claimed(self.out) if self.team.rank == 0 else nullcontext():
+        with self._folder():
             saved = model_folder.earlier_state(self.out, self.resume, self.force)
             if held_out is None:
                 held_out = []
@@ -73,6 +73,10 @@ class Run:
             if saved:
                 self._require_same(saved["identity"], identity)
                 trainer.load_state_dict(saved)
+            # The weights, a moment for each, and the model's own files.
+            size = sum(p.numel() for p in trainer.network.parameters()) * (8 + self.dtype.itemsize)
+            if self.team.rank == 0 and not saved:
+                require_room(self.out, size)
             del saved
             steps = math.ceil(self.epochs * len(corpus.tokens) / self.recipe.step_tokens)
             self._say(
@@ -80,6 +84,19 @@ class Run:
                 f"{sum(p.numel() for p in trainer.network.parameters()):,} parameters"
             )
             self._loop(trainer, steps, self.adapting and softmax is None, identity, held_out)
+
+    @contextmanager
+    def _folder(self) -> Iterator[None]:
+        """A new folder goes again if the run fails before it has saved anything."""
+        is_new = not self.out.exists()
+        try:
+            self.out.mkdir(parents=True, exist_ok=True)
+            with model_folder.claimed(self.out) if self.team.rank == 0 else nullcontext():
+                yield
+        finally:
+            if is_new and self.team.size == 1:
+                with suppress(OSError):
+                    self.out.rmdir()
 
     def _loop(
         self,

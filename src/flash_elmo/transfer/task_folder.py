@@ -1,8 +1,8 @@
 """A fitted model's folder: JSON and HDF5, and so no pickled code."""
 
 import json
-import os
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from ..checkpoints.sources import absolute, read_model
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..formats.atomic import durable
+from ..formats.destination import contents, require_parent, whole_or_nothing
 from ..weights import Weights, digest
 from .fitting import Fitted
 from .head import Head, HeadShape
@@ -28,20 +29,24 @@ class Saved(NamedTuple):
     language: str | None  # of --tokenize
 
 
-def require_free(out: Path, force: bool) -> None:
-    if not out.resolve().parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {out}: the folder {out.parent} does not exist.")
-    names = set(os.listdir(out)) if out.exists() else set()
+def claimed(out: Path, force: bool) -> AbstractContextManager[Path]:
+    """A new folder's path for `save`, which becomes `out` when the block ends."""
+    return whole_or_nothing(out, lambda: _require_free(out, force), last=DESCRIPTION)
+
+
+def _require_free(out: Path, force: bool) -> None:
+    require_parent(out)
+    if out.exists() and not out.is_dir():
+        raise FileExistsError(f"{out} is not a folder. Give another --out.")
+    names = {file.name for file in contents(out)} if out.exists() else set()
     if names and (names - _FILES or DESCRIPTION not in names):
         raise FileExistsError(f"{out} holds files that `fit` did not write. Give another --out.")
     if names and not force:
         raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")
 
 
-def save(
-    out: Path, fitted: Fitted, source: str, given: Weights, language: str | None, force: bool
-) -> None:
-    """A biLM that was left as it was is named, not copied. The folder appears whole."""
+def save(folder: Path, fitted: Fitted, source: str, given: Weights, language: str | None) -> None:
+    """A biLM that was left as it was is named, not copied."""
     files = model_files(fitted.changed, torch.float32) if fitted.changed else {}
     heads = torch.nn.ModuleList(fitted.heads)
     files[HEADS] = hdf5_bytes(heads.state_dict(), torch.float32, {})
@@ -54,16 +59,22 @@ def save(
         "tasks": [head.shape._asdict() for head in fitted.heads],
     }
     files[DESCRIPTION] = json.dumps(description).encode()
-    out = out.resolve()
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=".flash-elmo-") as scratch:
-        (new := Path(scratch, "new")).mkdir()
-        for name, content in files.items():
-            with durable(new / name) as file:
-                file.write(content)
-        require_free(out, force)
-        if out.exists():
-            out.rename(Path(scratch, "old"))
-        new.rename(out)
+    try:
+        _write(folder, files)
+    except OSError as error:
+        with tempfile.TemporaryDirectory(prefix="flash-elmo-") as scratch:
+            _write(Path(scratch, "model"), files)
+            kept = Path(scratch, "model").rename(f"{scratch}-model")
+        raise OSError(
+            f"Cannot write --out: {error.strerror}. The finished work is in {kept}."
+        ) from None
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    folder.mkdir()
+    for name, content in files.items():
+        with durable(folder / name) as file:
+            file.write(content)
 
 
 def read_saved(folder: Path, task: int, model: str | None) -> Saved:

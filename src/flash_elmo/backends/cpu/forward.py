@@ -26,6 +26,9 @@ class CpuForward(Backend):
         self.target, self.precision = target, precision
         self.name = f"cpu/{target}/{precision}"
 
+    def threads(self) -> int:
+        return threads.count()
+
     def launcher(self, precision: str | None = None) -> _native.Launcher:
         return _native.Launcher(self.target, precision or self.precision, threads.count())
 

@@ -1,0 +1,51 @@
+"""Failures whose cause torch or h5py buries under an error of its own."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_NO_MEMORY = re.compile(
+    "can(no|')t allocate memory|not enough memory|out of memory|memory allocation failed"
+    "|bad_alloc|failed to map segment",
+    re.IGNORECASE,
+)
+
+
+class NoRoom(OSError):
+    def __str__(self) -> str:
+        return f"There is no room for {self.filename}: {self.strerror}."
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that led to it, as a traceback would show them."""
+    while error is not None:
+        yield error
+        error = error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(
+        isinstance(cause, MemoryError)
+        or (
+            isinstance(cause, RuntimeError | OSError | ImportError)
+            and _NO_MEMORY.search(str(cause))
+        )
+        for cause in causes(error)
+    )
+
+
+@contextmanager
+def writing_to(place: os.PathLike[str]) -> Iterator[None]:
+    """Say that this place is full, however the block comes to fail for that."""
+    try:
+        yield
+    except NoRoom:
+        raise
+    except Exception as error:
+        for cause in causes(error):
+            if isinstance(cause, OSError) and (number := cause.errno) in _NO_ROOM:
+                raise NoRoom(number, os.strerror(number), os.fspath(place)) from error
+        raise

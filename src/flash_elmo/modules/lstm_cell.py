@@ -1,0 +1,82 @@
+"""AllenNLP's `LstmCellWithProjection`, and the stack that calls such cells in plain torch."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..engine.sentences import Sentences
+from ..engine.stack import Stack
+from ..reference import State
+from ..weights import LstmWeights
+from .kernel_module import linear
+
+
+class LstmCell(nn.Module):
+    """One layer in one direction."""
+
+    def __init__(self, cell: LstmWeights, go_forward: bool, requires_grad: bool) -> None:
+        super().__init__()
+        self.go_forward = go_forward
+        self.memory_cell_clip_value = cell.cell_clip
+        self.state_projection_clip_value = cell.proj_clip
+        self.input_linearity = linear(cell.input, None, requires_grad)
+        self.state_linearity = linear(cell.recurrent, cell.bias, requires_grad)
+        self.state_projection = linear(cell.projection, None, requires_grad)
+
+    def forward(
+        self, inputs: Tensor, batch_lengths: Tensor, initial_state: State
+    ) -> tuple[Tensor, State]:
+        """`inputs` is (sentences, steps, width), longest first. A state is (1, sentences, size)."""
+        (h,), (c,) = initial_state
+        cell_clip, proj_clip = self._clips()
+        outputs = h.new_zeros(*inputs.shape[:2], h.shape[1])
+        for t in range(inputs.shape[1])[:: 1 if self.go_forward else -1]:
+            rows = int((torch.as_tensor(batch_lengths) > t).sum())
+            sums = self.input_linearity(inputs[:rows, t]) + self.state_linearity(h[:rows])
+            i, f, g, o = sums.chunk(4, dim=1)
+            c_t = (f.sigmoid() * c[:rows] + i.sigmoid() * g.tanh()).clamp(-cell_clip, cell_clip)
+            h_t = self.state_projection(o.sigmoid() * c_t.tanh()).clamp(-proj_clip, proj_clip)
+            h, c = torch.cat([h_t, h[rows:]]), torch.cat([c_t, c[rows:]])
+            outputs[:rows, t] = h_t
+        return outputs, (h[None], c[None])
+
+    def _clips(self) -> tuple[float, float]:
+        cell, projection = self.memory_cell_clip_value, self.state_projection_clip_value
+        return float(cell or math.inf), float(projection or math.inf)
+
+    def _weights(self) -> LstmWeights:
+        return LstmWeights(
+            self.input_linearity.weight.T,
+            self.state_linearity.weight.T,
+            self.state_linearity.bias,
+            self.state_projection.weight.T,
+            *self._clips(),
+        )
+
+
+class CalledStack(Stack):
+    """Calls each cell as AllenNLP does, so that hooks and replaced layers meet the same tensors."""
+
+    def __init__(self, cells: list[tuple[LstmCell, LstmCell]], skips: bool, zero: State) -> None:
+        super().__init__(zero)
+        self._cells, self._skips = cells, skips
+
+    def run(
+        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Tensor, State]:
+        lengths, order = torch.from_numpy(sentences.lengths).sort(descending=True)
+        steps, back = max(lengths.tolist(), default=0), order.argsort()
+        x = sentences.padded(vectors[torch.from_numpy(sentences.tokens)], steps)[order]
+        start = [part.to(x).expand(-1, len(order), -1)[:, order].chunk(2, dim=2) for part in state]
+        below, layers, finals = [x, x], [torch.cat([x, x], dim=2)], []
+        for depth, cells in enumerate(self._cells):
+            ends = []
+            for d, cell in enumerate(cells):
+                y, end = cell(below[d], lengths, tuple(part[d][depth, None] for part in start))
+                below[d] = y + below[d] if depth and self._skips else y
+                ends.append(end)
+            layers.append(torch.cat(below, dim=2))
+            finals.append([torch.cat(both, dim=2) for both in zip(*ends, strict=True)])
+        h, c = (torch.cat(parts)[:, back] for parts in zip(*finals, strict=True))
+        return torch.stack(layers)[:, back][:, sentences.mask(steps, x.device)], (h, c)
