@@ -144,7 +144,7 @@ def mounted(folder):
         f"{TRAIN} --out locked",
         "embed in.txt locked/out.npz",
         f"elmo in.txt locked/out.h5 {ELMO}",
-        f"{FIT} --out small --fine-tune",
+        f"{FIT} --out small --fine-tune --model mini",
         f"{TRAIN} --out small",
     ):
         assert run(command) == 2
