@@ -52,7 +52,7 @@ class BuildTargets(build_ext):
 if sys.platform == "darwin":  # a universal2 Python would compile each target for both machines
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
-# Apple's compiler has no OpenMP, so csrc/runtime.cpp uses libdispatch there.
+# Apple's compiler has no OpenMP, so there the kernels always use their own threads.
 OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
 # A multiply and add fused in one loop and not in another would change the bits.
 FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", *OPENMP]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from flash_elmo.checkpoints import seeded
-from flash_elmo.checkpoints.sources import read_model
+from flash_elmo.checkpoints.sources import DEFAULT, files_of, read_model
 from flash_elmo.diagnostics import measure
 from flash_elmo.diagnostics.synthetic import synthetic_text
 from flash_elmo.formats.text import read_sentences
@@ -19,8 +19,22 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "shape" in metafunc.fixturenames:
-        shapes = ["small"] if metafunc.config.getoption("quick") else ["original", "small"]
+        shapes = ["small"] if metafunc.config.getoption("quick") else ["original", "small", "mini"]
         metafunc.parametrize("shape", shapes, scope="session")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "shapes: the only models for this, unless --quick is given")
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        marker = item.get_closest_marker("shapes")
+        return (
+            not marker or config.getoption("quick") or item.callspec.params["shape"] in marker.args
+        )
+
+    items[:] = filter(is_wanted, items)
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):
@@ -43,6 +57,9 @@ def text(pytestconfig, quick):
 
 @pytest.fixture(scope="session")
 def folder(shape, tmp_path_factory):
+    if shape == "mini":
+        yield files_of(DEFAULT)[0].parent
+        return
     options, weights = seeded.write(tmp_path_factory.mktemp(shape), seeded.PUBLISHED[shape])
     yield options.parent
     weights.unlink()

@@ -11,12 +11,12 @@ import torch
 Batch = list[list[str]]
 
 ALLENNLP = "AllenNLP"
-TORCH, COMPILED = "torch", "torch.compile"
+TORCH = "torch"
 ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime int8"
-DROP_IN, NO_CACHE = "flash-elmo `Elmo`, no cache", "flash-elmo, no cache"
+DROP_IN = "flash-elmo `Elmo`, no cache"
 OURS, OURS_BF16, OURS_INT8 = "flash-elmo", "flash-elmo bf16", "flash-elmo int8"
 FP32_PEERS = (TORCH, ONNX)
-NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, NO_CACHE, OURS, OURS_BF16, ONNX_INT8, OURS_INT8)
+NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, OURS, OURS_BF16, ONNX_INT8, OURS_INT8)
 
 
 def precision_of(name: str) -> str:
@@ -24,17 +24,17 @@ def precision_of(name: str) -> str:
 
 
 def backend_of(name: str) -> Any:
-    if name in (TORCH, COMPILED):
+    if name == TORCH:
         from .peers.plain_torch import TorchBackend
 
-        return TorchBackend(compiled=name == COMPILED)
+        return TorchBackend()
     if name in (ONNX, ONNX_INT8):
         from .peers.onnx_runtime import OnnxBackend
 
         return OnnxBackend(precision_of(name))
     from flash_elmo.backends import available
 
-    return available(torch.device("cpu"), precision_of(name))[0]
+    return available(torch.device("cpu"), precision_of(name))[0].without_torch()
 
 
 @contextmanager
@@ -84,7 +84,7 @@ class Loaded:
             mock.patch("flash_elmo.engine.choose", return_value=backend),
             mock.patch("flash_elmo.engine.self_check.verify"),
         ):
-            self._model = flash_elmo.load(folder, cache_mb=0 if name == NO_CACHE else 256)
+            self._model = flash_elmo.load(folder)
         self.embed: Callable[[Batch], list[Any]] = self._model.embed
 
     def reset(self) -> None:

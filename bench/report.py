@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 from matplotlib import pyplot
@@ -15,7 +15,6 @@ from .contenders import (
     DROP_IN,
     FP32_PEERS,
     NAMES,
-    NO_CACHE,
     ONNX_INT8,
     OURS,
     OURS_INT8,
@@ -27,20 +26,14 @@ from .workloads import NAMES as WORKLOADS
 Record = dict[str, Any]
 
 # The captions of the tables, broken into lines as they appear on the page.
-_LIMITS = """\
-The first table shows what the machine itself can do: its peak arithmetic rate at each precision,
-and its memory bandwidth. Each was measured many times during the run."""
-_SPEEDS = """\
-Each figure is a speed in tokens a second. The last column gives the mean and the worst cosine
-between a token's vector and that of the float64 reference."""
-_RATIOS = """\
-Each figure says how many times faster flash-elmo is than the contender that the row names. The
-brackets give the range over the parts of the workload."""
+_TABLES = """\
+Each model has three tables. The first gives speeds in tokens a second, with the mean and the worst
+cosine between a token's vector and that of the float64 reference. The second says how many times
+faster flash-elmo is than the contender that the row names, with the range over the parts of the
+workload. The third compares flash-elmo with the project's targets, in float32 unless a row says
+otherwise."""
 _KERNELS = """\
 Each figure is the time in milliseconds for one operation alone, so lower is better."""
-_OTHERS = """\
-The last table covers use of the hardware, start-up time and memory. A row that names no contender
-describes flash-elmo in float32."""
 _STEPS = """\
 Each figure is the median over the batches, with the range in brackets. For the last column,
 AllenNLP's figure is divided by flash-elmo's for each batch separately, and the median of those
@@ -99,8 +92,8 @@ def _ratio_rows(results: Results) -> Iterator[list[str]]:
         ("`Elmo` with no cache, against AllenNLP", DROP_IN, [ALLENNLP]),
         ("fp32 against AllenNLP", OURS, [ALLENNLP]),
         ("fp32 against the faster of torch and ONNX Runtime", OURS, FP32_PEERS),
-        ("fp32 against itself with no cache", OURS, [NO_CACHE]),
         ("int8 against AllenNLP", OURS_INT8, [ALLENNLP]),
+        ("int8 against our own fp32", OURS_INT8, [OURS]),
         ("int8 against ONNX Runtime int8", OURS_INT8, [ONNX_INT8]),
     ]:
         ran = [any(results.turns(peer, workload) for peer in peers) for workload in WORKLOADS]
@@ -116,29 +109,30 @@ def _kernel_rows(results: Results, names: list[str]) -> Iterator[list[str]]:
         yield [kernel, *(f"{1e3 * r['seconds'] / r['calls']:.3g}" for r in runs)]
 
 
-def _other_rows(results: Results) -> Iterator[list[str]]:
-    for label, workload, work, limit in [
-        ("fp32 peak reached on the whole corpus", CORPUS, "flops", "fp32"),
-        ("memory bandwidth reached on one sentence at a time", ALONE, "bytes", "bandwidth"),
+def _situation_rows(shape: str, results: Results) -> Iterator[list[str]]:
+    peak = {"original": "85%", "small": "75%", "mini": "65%"}[shape]
+    for label, workload, work, unit, target in [
+        ("fp32 peak reached on the whole corpus", CORPUS, "flops", "GFLOP/s", peak),
+        ("memory bandwidth reached one sentence at a time", ALONE, "bytes", "GB/s", "90%"),
     ]:
         turns = results.turns(OURS, workload)
-        best = max(limits[limit] for r in results.records for limits in r.get("limits", []))
-        yield [label, _middle([r[work] / r["seconds"] / best for r in turns], ".0%")]
-    pairs = zip(results.where(threads=1), results.where(threads=2), strict=True)
-    yield [
-        "speed-up from one thread to two",
-        _middle([a["seconds"] / b["seconds"] for a, b in pairs], ".2f"),
-    ]
-    for name in (ALLENNLP, DROP_IN, OURS):
-        seconds = [r["seconds"] for r in results.where(table="start", name=name)]
-        yield [f"seconds from process start to first vector: {name}", _middle(seconds, ".1f")]
+        shares = [r[work] / r["seconds"] / fmean(r["limits"]) for r in turns]
+        limit = median(x for r in turns for x in r["limits"]) / 1e9
+        if workload == CORPUS or shape == "original":  # smaller weights stay in the cache
+            yield [f"{label}, of about {limit:.0f} {unit}", _middle(shares, ".0%"), target]
+    for r in results.where(table="situations"):
+        for label, style, target, values in r["rows"]:
+            yield [label, _middle(values, style), target]
+    for r in results.where(table="start"):
+        yield [
+            f"seconds from process start to first vector: {r['name']}",
+            f"{r['seconds']:.1f}",
+            "",
+        ]
     for r in results.where(table="memory"):
-        yield [f"peak GB for one batch of 64: {r['name']}", f"{r['peak'] / 1e9:.2f}"]
+        yield [f"peak GB for one batch of 64: {r['name']}", f"{r['peak'] / 1e9:.2f}", ""]
     for r in results.where(table="command"):
-        yield ["peak GB for `flash-elmo embed` on the corpus", f"{r['peak'] / 1e9:.2f}"]
-        (embed,) = results.where(table="embed")
-        share = embed["seconds"] / r["seconds"]
-        yield ["that command's speed, relative to a script that calls `embed()`", f"{share:.0%}"]
+        yield ["peak GB for `flash-elmo embed` on the corpus", f"{r['peak'] / 1e9:.2f}", ""]
 
 
 def _measured_on(machine: Record) -> str:
@@ -152,6 +146,8 @@ def _measured_on(machine: Record) -> str:
 def _fine_tuning_rows(shapes: dict[str, Results]) -> Iterator[list[str]]:
     for shape, results in shapes.items():
         theirs, ours = (results.where(table=FINE_TUNING, name=n) for n in (ALLENNLP, DROP_IN))
+        if not ours:
+            continue
         for label, key, unit in ("seconds", "step_seconds", 1), ("peak GB", "peak", 1e9):
             figures = [_middle([r[key] / unit for r in runs], ".2f") for runs in (theirs, ours)]
             ratios = [a[key] / b[key] for a, b in zip(theirs, ours, strict=True)]
@@ -164,37 +160,22 @@ def fine_tuning(machine: Record, shapes: dict[str, Results]) -> str:
 
 
 def markdown(machine: Record, shapes: dict[str, Results]) -> str:
-    limits = [
-        x for results in shapes.values() for r in results.records for x in r.get("limits", [])
-    ]
-    rates = [[x[key] / 1e9 for x in limits] for key in limits[0]]
-    parts = [
-        _measured_on(machine),
-        _LIMITS,
-        table(
-            ["limit", "fp32 GFLOP/s", "bf16 GFLOP/s", "int8 GOP/s", "memory reads, GB/s"],
-            [[kind.__name__, *(f"{kind(r):.0f}" for r in rates)] for kind in (max, median, min)],
-        ),
-    ]
+    parts = [_measured_on(machine), _TABLES]
     for shape, results in shapes.items():
-        names = list(dict.fromkeys(r["name"] for r in results.where(table="kernels")))
         parts += [
-            f"### `{shape}` shape, untrained",
-            _SPEEDS,
+            f"### `{shape}`",
             table(["tokens a second", *WORKLOADS, "mean / worst cosine"], _speed_rows(results)),
-            _RATIOS,
             table(["times faster (range)", *WORKLOADS], _ratio_rows(results)),
-            _KERNELS,
-            table(["milliseconds", *names], _kernel_rows(results, names)),
-            _OTHERS,
-            table(["other figures", "median (range)"], _other_rows(results)),
+            table(["situation", "median (range)", "target"], _situation_rows(shape, results)),
         ]
+        if names := list(dict.fromkeys(r["name"] for r in results.where(table="kernels"))):
+            parts += [_KERNELS, table(["milliseconds", *names], _kernel_rows(results, names))]
     return "\n\n".join(parts) + "\n"
 
 
 def chart(path: Path, title: str, results: Results) -> None:
     shown = ALONE, BATCH_64, CORPUS, PROTEINS
-    names = [name for name in reversed(NAMES) if name not in (DROP_IN, NO_CACHE)]
+    names = [name for name in reversed(NAMES) if name != DROP_IN]
     colours = ["#d9480f" if name.startswith(OURS) else "#868e96" for name in names]
     figure, axes = pyplot.subplots(
         1, len(shown), figsize=(11, 3), sharey=True, layout="constrained"

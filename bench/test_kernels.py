@@ -6,11 +6,12 @@ import torch
 
 from bench import contenders
 from flash_elmo import ops
+from flash_elmo.backends.base import Steps
 from flash_elmo.characters import word_ids
 
-NO_KERNELS_OF_THEIR_OWN = contenders.ALLENNLP, contenders.DROP_IN, contenders.NO_CACHE
-NAMES = [contenders.COMPILED, *(x for x in contenders.NAMES if x not in NO_KERNELS_OF_THEIR_OWN)]
-pytestmark = pytest.mark.parametrize("name", NAMES)
+NO_KERNELS_OF_THEIR_OWN = contenders.ALLENNLP, contenders.DROP_IN
+NAMES = [x for x in contenders.NAMES if x not in NO_KERNELS_OF_THEIR_OWN]
+pytestmark = [pytest.mark.parametrize("name", NAMES), pytest.mark.shapes("original")]
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def time_kernel(timed, name):
     def time_kernel(kernel, work, calls=1):
         with contenders.best_settings(name):
             work()
-            timed(work, rounds=7, table="kernels", kernel=kernel, name=name, calls=calls)
+            timed(work, rounds=5, table="kernels", kernel=kernel, name=name, calls=calls)
 
     return time_kernel
 
@@ -41,7 +42,7 @@ def test_lstm(time_kernel, weights, name, rows, steps):
     lstm, (size, width) = ops.Lstm(backend, *cells), cells[0].projection.shape
     x = torch.randn(rows * steps, width)
     gates = [product(x, backend.empty(len(x), product.width)) for product in lstm.inputs]
-    index, sizes = np.tile(np.arange(len(x)), (2, 1)), np.full(steps, rows)
+    both = [Steps(np.arange(len(x)), np.full(steps, rows))] * 2
     h, c = torch.zeros(2, rows, width), torch.zeros(2, rows, size)
     kernel = f"lstm step, batch {rows}"
-    time_kernel(kernel, lambda: lstm(gates, index, sizes, None, h, c), calls=2 * steps)
+    time_kernel(kernel, lambda: lstm(gates, both, None, h, c), calls=2 * steps)

@@ -30,6 +30,7 @@ for batch in json.load(sys.stdin):
 print(time.perf_counter() - start, float(loss))
 """
 COMMAND = "import sys, flash_elmo.cli; assert flash_elmo.cli.main(sys.argv[1:]) == 0\n"
+pytestmark = pytest.mark.shapes("original")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
@@ -40,8 +41,7 @@ def python(code, *arguments, batches=()):
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("turn", range(2))
-def test_first_vector(timed, folder, text, turn, name):
+def test_first_vector(timed, folder, text, name):
     # Without the interpreter's slow exit, which no user waits for.
     code = EMBED + "import os; os._exit(0)"
     timed(lambda: python(code, name, folder, batches=[text[:1]]), table="start", name=name)
@@ -55,16 +55,11 @@ def test_memory_of_one_batch(timed, benchmark, folder, text, name):
 
 
 @on_linux
-@pytest.mark.parametrize("way", ["command", "embed"])
-def test_the_command(timed, benchmark, folder, text, tmp_path, way):
-    """Against a process that keeps the same text's vectors in memory."""
+def test_the_command(timed, benchmark, folder, text, tmp_path):
     source, output = tmp_path / "text.txt", tmp_path / "out.hdf5"
     source.write_text("".join(" ".join(sentence) + "\n" for sentence in text), encoding="utf-8")
-    if way == "command":
-        work = partial(python, COMMAND + PEAK, "embed", source, output, "--model", folder)
-    else:
-        work = partial(python, EMBED + PEAK, contenders.OURS, folder, batches=[text])
-    benchmark.extra_info["peak"] = 1024 * int(timed(work, table=way))
+    work = partial(python, COMMAND + PEAK, "embed", source, output, "--model", folder)
+    benchmark.extra_info["peak"] = 1024 * int(timed(work, table="command"))
     output.unlink(missing_ok=True)
 
 

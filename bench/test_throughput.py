@@ -57,29 +57,17 @@ def test_throughput(timed, benchmark, checked, weights, text, quick, workload, p
             contender.embed(call)
 
     limits = name == contenders.OURS and workload in (workloads.CORPUS, workloads.ALONE)
-    before = machine_limits() if limits else None
+    before = machine_limit(workload) if limits else None
     with contenders.best_settings(name):
         timed(work, table="throughput", workload=workload, part=part, name=name)
     benchmark.extra_info.update(error._asdict(), tokens=sum(map(len, sentences)))
     if limits:
         benchmark.extra_info.update(
-            limits=[before, machine_limits()],
+            limits=[before, machine_limit(workload)],
             flops=measure.needed_flops(weights, sentences),
             bytes=measure.needed_bytes(weights, sentences),
         )
 
 
-def machine_limits():
-    peaks = {precision: measure.peak_flops(precision) for precision in ("fp32", "bf16", "int8")}
-    return {**peaks, "bandwidth": measure.read_bandwidth()}
-
-
-@pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("turn", range(3))
-def test_second_thread(timed, checked, text, turn, threads):
-    contender, _ = checked(contenders.OURS)
-    contender.reset()
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    timed(lambda: contender.embed(text[turn::8]), table="threads", threads=threads, part=turn)
-    torch.set_num_threads(before)
+def machine_limit(workload):
+    return measure.read_bandwidth() if workload == workloads.ALONE else measure.peak_flops("fp32")

@@ -9,9 +9,9 @@ from .contenders import Batch
 ALONE, BATCH_32, BATCH_64 = "one at a time", "batch 32", "batch 64"
 CORPUS, PROTEINS = "whole corpus", "proteins"
 FINE_TUNING = "fine-tuning"
-NAMES = (ALONE, BATCH_32, BATCH_64, CORPUS, PROTEINS)
-PARTS = {ALONE: 4, BATCH_32: 3, BATCH_64: 4, CORPUS: 2, PROTEINS: 1}
-_PROTEIN_LENGTHS = (100, 130, 170, 210, 250, 300, 350, 420, 500, 650, 900, 2000)
+NAMES = (ALONE, BATCH_64, CORPUS, PROTEINS)
+PARTS = {ALONE: 4, BATCH_32: 3, BATCH_64: 3, CORPUS: 2, PROTEINS: 1}
+_PROTEIN_LENGTHS = (100, 130, 170, 210, 250, 300, 350, 420, 500, 650, 900)
 
 
 class Part(NamedTuple):
@@ -22,9 +22,9 @@ class Part(NamedTuple):
 def takes_part(name: str, workload: str, part: int) -> bool:
     """A module has no way to take a whole corpus but in batches, which are timed already."""
     if workload == CORPUS:
-        every_round = name in (contenders.OURS, contenders.ONNX)
-        return name not in (contenders.ALLENNLP, contenders.DROP_IN) and (every_round or part == 0)
-    return workload != PROTEINS or name not in (contenders.DROP_IN, contenders.NO_CACHE)
+        absent = contenders.ALLENNLP, contenders.DROP_IN, contenders.OURS_BF16
+        return name not in absent and (name != contenders.TORCH or part == 0)
+    return workload != PROTEINS or name not in (contenders.DROP_IN, contenders.OURS_BF16)
 
 
 def part_of(workload: str, part: int, text: Batch, quick: bool, name: str = "") -> Part:
@@ -36,6 +36,6 @@ def part_of(workload: str, part: int, text: Batch, quick: bool, name: str = "") 
         cut = 4 if name == contenders.ALLENNLP else 1
         lengths = [length // (8 if quick else cut) for length in _PROTEIN_LENGTHS]
         return Part([[rng.choices("ACDEFGHIKLMNPQRSTVWY", k=n) for n in lengths]], cold=True)
-    size, every = {ALONE: (1, 40), BATCH_32: (32, 21), BATCH_64: (64, 4)}[workload]
+    size, every = {ALONE: (1, 40), BATCH_32: (32, 21), BATCH_64: (64, 11)}[workload]
     calls = [text[start : start + size] for start in range(0, len(text), size * every)]
     return Part(calls[part :: PARTS[workload]], cold=part == 0)

@@ -3,8 +3,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include "copies.h"
 #include "dispatch.h"
 #include "launcher.h"
+#include "runtime.h"
 
 namespace py = pybind11;
 using namespace flash_elmo;
@@ -42,20 +44,33 @@ auto by_fields(void (Launcher::*kernel)(const Args&) const) {
   return [kernel](const Launcher& self, Fields... fields) { (self.*kernel)(Args{fields...}); };
 }
 
+template <class... Fields>
+auto twice_by_fields() {
+  return [](const Launcher& self, Fields... forward, Fields... backward) {
+    self.lstm({{forward...}, {backward...}});
+  };
+}
+
 }  // namespace
 
 PYBIND11_MODULE(_native, module) {
   module.def("targets", &targets);
+  module.def("copy_rows", &copy_rows, WithoutGil());
+  module.def("copy_parts", &copy_parts, WithoutGil());
+  module.def("take_tally", [] {
+    const Tally tally = take_tally();
+    return std::make_pair(tally.most_jobs, tally.seconds);
+  });
   py::class_<Launcher>(module, "Launcher")
-      .def(py::init<std::string, std::string, int>())
+      .def(py::init<std::string, std::string, int, bool>())
       .def("char_conv",
            by_fields<Ids, In, Matrix, Index, Index, Index, bool, Out, Out>(&Launcher::char_conv),
            WithoutGil())
       .def("highway", by_fields<In, Matrix, Out, Out>(&Launcher::highway), WithoutGil())
       .def("linear", by_fields<In, Matrix, Indices, Out>(&Launcher::linear), WithoutGil())
       .def("lstm",
-           by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double, Out, Out, Out,
-                     Out3>(&Launcher::lstm),
+           twice_by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double,
+                           Array<const Index, 2>, Out, Out, Out, Out3>(),
            WithoutGil())
       .def("char_conv_backward",
            by_fields<Ids, In, In3, Index, bool, In, In, In, Out3, Array<float, 1>, Out3>(

@@ -34,7 +34,7 @@ inline void char_conv(const CharConv& a, int threads) {
   const Index characters = a.ids.shape[1], size = a.embedding.shape[1];
   const Index per_worker = round_up(characters * (kBlockColumns + size), kColumns);
   Scratch<float> scratch(threads * per_worker);
-  parallel_for(a.ids.shape[0], threads, [&](Index begin, Index end, int worker) {
+  const auto convolve = [&](Index begin, Index end, int worker) {
     float* sums = scratch.at(worker * per_worker);
     float* embedded = sums + characters * kBlockColumns;
     // A window is a run of the embedded word, so the rows of the product simply overlap.
@@ -57,7 +57,8 @@ inline void char_conv(const CharConv& a, int threads) {
         }
       }
     }
-  });
+  };
+  parallel_ranges(a.ids.shape[0], a.count * a.span * size / 4, threads, convolve);
 }
 
 }  // namespace

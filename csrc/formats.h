@@ -1,7 +1,7 @@
 // The three precisions. Each tells the product in gemm.h how to do its arithmetic:
 //
 //   Input      the type in which a row of activations is stored
-//   convert    stores one row so, and returns the scale that undoes it
+//   convert    stores one row so, given the matrix's factors, and returns the scale that undoes it
 //   kParts     how many multiplies one word of weights takes
 //   weights    loads a vector of words for one part; `input` broadcasts what goes with it
 //   dot        adds their product to a Sum
@@ -17,7 +17,7 @@ template <class Dot, Precision P>
 struct FloatFormat : Dot {
   using Sum = Vec;
   static constexpr Precision kPrecision = P;
-  static float convert(const float* from, Index size, typename Dot::Input* to) {
+  static float convert(const float* from, Index size, const Word*, typename Dot::Input* to) {
     for (Index i = 0; i < size; i += kLanes) Dot::put(to + i, load_up_to(from + i, size - i));
     return 1;
   }
@@ -48,25 +48,76 @@ struct Bf16Dot : Fp32Dot {
 using Fp32 = FloatFormat<Fp32Dot, Precision::kFp32>;
 using Bf16 = FloatFormat<Bf16Dot, Precision::kBf16>;
 
-// Each row has its own scale, so its result does not depend on the other rows.
+// Rounding to a row's largest value would ruin the rest of a row that has outliers. So each input
+// is first multiplied by the size of its weights, and a random sign. Then a Hadamard matrix spreads
+// each value over its run of 64. The packed weights have had the inverse of both. Each row has its
+// own scale, so its result does not depend on the other rows.
 struct Int8 : Int8Dot {
   using Sum = Ints;
   static constexpr Precision kPrecision = Precision::kInt8;
-  static float convert(const float* from, Index size, Input* to) {
-    Vec peaks = splat(1e-20f), poison = splat(0);
-    for (Index i = 0; i < size; i += kLanes) {
-      const Vec x = load_up_to(from + i, size - i);
-      peaks = max(peaks, max(x, sub(splat(0), x)));
-      poison = add(poison, sub(x, x));  // NaN if x is not finite, which rounding would hide
+  static constexpr int kRun = kRotated / kLanes;
+
+  static float convert(const float* from, Index size, const Word* factors, Input* to) {
+    constexpr Index kHeld = 2048;  // the rest of a longer row is rotated twice
+    float held[kHeld];
+    Vec run[kRun], peaks = splat(1e-20f), poison = splat(0);
+    for (Index i = 0; i < size; i += kRotated) {
+      rotate(from + i, size - i, factors + i, run);
+      poison =
+          add(poison, sub(run[0], run[0]));  // NaN if any is not finite: rounding would hide it
+      FLASH_ELMO_UNROLL
+      for (int v = 0; v < kRun; ++v) {
+        peaks = max(peaks, max(run[v], sub(splat(0), run[v])));
+        if (i < kHeld) store(held + i + v * kLanes, run[v]);
+      }
     }
     float lanes[kLanes], peak = 0;
     store(lanes, add(peaks, poison));
     for (float lane : lanes) peak = lane > peak || lane != lane ? lane : peak;
     const Vec factor = splat(127 / peak);
-    for (Index i = 0; i < size; i += kLanes)
-      put(to + i, as_ints(add(mul(load_up_to(from + i, size - i), factor), splat(kRounder))));
+    for (Index i = 0; i < size; i += kRotated) {
+      if (i >= kHeld) rotate(from + i, size - i, factors + i, run);
+      FLASH_ELMO_UNROLL
+      for (int v = 0; v < kRun; ++v) {
+        const Vec x = i < kHeld ? load(held + i + v * kLanes) : run[v];
+        put(to + i + v * kLanes, as_ints(add(mul(x, factor), splat(kRounder))));
+      }
+    }
     return peak / 127;
   }
+
+  // Every target makes the same sums and differences in the same order.
+  static FLASH_ELMO_INLINE void rotate(const float* from, Index size, const Word* factors,
+                                       Vec* run) {
+    FLASH_ELMO_UNROLL
+    for (int v = 0; v < kRun; ++v) {
+      const int at = v * kLanes;
+      run[v] = mix_lanes<1>(mul(load_up_to(from + at, size - at), as_floats(load(factors + at))));
+    }
+    FLASH_ELMO_UNROLL
+    for (int gap = 1; gap < kRun; gap *= 2) {
+      FLASH_ELMO_UNROLL
+      for (int v = 0; v < kRun; ++v) {
+        if (v & gap) continue;
+        const Vec a = run[v], b = run[v + gap];
+        run[v] = add(a, b);
+        run[v + gap] = sub(a, b);
+      }
+    }
+  }
+
+  template <int Gap>
+  static FLASH_ELMO_INLINE Vec mix_lanes(Vec x) {
+    if constexpr (Gap == kLanes) {
+      return x;
+    } else {
+      float signs[kLanes];
+      FLASH_ELMO_UNROLL
+      for (int i = 0; i < kLanes; ++i) signs[i] = i & Gap ? -1.0f : 1.0f;
+      return mix_lanes<2 * Gap>(fma(x, load(signs), swap_lanes<Gap>(x)));
+    }
+  }
+
   static Vec finish(Sum sum, const Word* header, float row_scale) {
     const Vec scale = mul(as_floats(load(header + kColumns)), splat(row_scale));
     return fma(to_floats(corrected(sum, header + 2 * kColumns)), scale, as_floats(load(header)));

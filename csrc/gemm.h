@@ -34,11 +34,11 @@ class RowBuffer {
   // The extra cache line keeps the rows of a tile out of each other's cache sets.
   RowBuffer(Index rows, Index size)
       : size_(size),
-        stride_(round_up(size, kColumns) + 64 / sizeof(typename F::Input)),
+        stride_(round_up(size, kRotated) + 64 / sizeof(typename F::Input)),
         data_(rows * stride_),
         scales_(rows) {}
-  void set(Index row, const float* values) {
-    *scales_.at(row) = F::convert(values, size_, data_.at(row * stride_));
+  void set(Index row, const float* values, const Word* factors = nullptr) {
+    *scales_.at(row) = F::convert(values, size_, factors, data_.at(row * stride_));
   }
   Rows<F> from(Index row) const { return {data_.at(row * stride_), stride_, scales_.at(row)}; }
 
@@ -57,39 +57,70 @@ inline Block block_of(const Matrix& matrix, Index block) {
   return {matrix.data + block * matrix.shape[2] * kBlockColumns, matrix.shape[2]};
 }
 
+// How many blocks hold weights, and the factors that follow those in int8.
+template <class F>
+Index blocks_of(const Matrix& matrix) {
+  return matrix.shape[0] - extra_blocks(F::kPrecision);
+}
+template <class F>
+const Word* factors_of(const Matrix& matrix) {
+  return block_of(matrix, blocks_of<F>(matrix)).words;
+}
+
 // Weights to fetch while a tile computes. `pace` is in bytes for each line multiplied.
 struct Ahead {
   const char* at;
   Index pace;
 };
 
-template <class F, int R, int P>
+// An AVX2 tile has few multiplies for each line, so the loop's own instructions count, above all
+// when another thread shares the core. With more than two lines a turn, GCC runs out of registers.
+constexpr int kLinesAtOnce = kLanes == 8 ? 2 : 1;
+
+constexpr Index offset_of(int vector, Index panel) {
+  return vector / kVectors * panel + vector % kVectors * kLanes;
+}
+
+template <class F, int R, int V>
+FLASH_ELMO_INLINE void add_line(typename F::Sum (&sums)[R][V], const typename F::Input* input,
+                                Index stride, const Word* line, Index panel) {
+  FLASH_ELMO_UNROLL
+  for (int part = 0; part < F::kParts; ++part) {
+    FLASH_ELMO_UNROLL
+    for (int i = 0; i < R * V; ++i) {
+      // The shorter side varies fastest, so that it is the one kept in registers.
+      const int r = R < V ? i % R : i / V, v = R < V ? i / R : i % V;
+      auto sum = F::dot(sums[r][v], F::input(input + r * stride, part),
+                        F::weights(line + offset_of(v, panel), part));
+      // Left alone, the compiler interleaves the chains and runs out of registers.
+      if constexpr (F::kParts > 1 || (F::kPrecision == Precision::kInt8 && kLanes == 8))
+        FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
+      sums[r][v] = sum;
+    }
+    if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE("r", line);
+  }
+}
+
+template <class F, int R, int P, int Lines>
 void multiply_tile(const Rows<F>& x, Block w, Ahead ahead, float* out, Index out_stride) {
   constexpr int V = P * kVectors, kHeader = header_lines(F::kPrecision);
-  const Index panel = w.lines * kColumns;
-  const auto offset = [&](int v) { return v / kVectors * panel + v % kVectors * kLanes; };
+  constexpr int kStep = weights_per_word(F::kPrecision);
+  const Index panel = w.lines * kColumns, stride = x.stride;
+  const auto offset = [&](int v) { return offset_of(v, panel); };
   typename F::Sum sums[R][V] = {};
   const typename F::Input* input = x.data;
-  const Index stride = x.stride;
-  for (const Word* line = w.words + kHeader * kColumns; line != w.words + panel; line += kColumns) {
+  const Word* line = w.words + kHeader * kColumns;
+  if ((w.lines - kHeader) % Lines) {
+    add_line<F>(sums, input, stride, line, panel);
+    input += kStep, line += kColumns;
+  }
+  for (; line != w.words + panel; input += Lines * kStep, line += Lines * kColumns) {
     FLASH_ELMO_UNROLL
     for (int p = 0; p < P; ++p) prefetch(ahead.at + p * panel * sizeof(Word));
-    ahead.at += ahead.pace;
+    ahead.at += Lines * ahead.pace;
     FLASH_ELMO_UNROLL
-    for (int part = 0; part < F::kParts; ++part) {
-      FLASH_ELMO_UNROLL
-      for (int i = 0; i < R * V; ++i) {
-        // The shorter side varies fastest, so that it is the one kept in registers.
-        const int r = R < V ? i % R : i / V, v = R < V ? i / R : i % V;
-        auto sum = F::dot(sums[r][v], F::input(input + r * stride, part),
-                          F::weights(line + offset(v), part));
-        // Left alone, the compiler interleaves the parts and runs out of registers.
-        if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
-        sums[r][v] = sum;
-      }
-      if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE("r", line);
-    }
-    input += weights_per_word(F::kPrecision);
+    for (int i = 0; i < Lines; ++i)
+      add_line<F>(sums, input + i * kStep, stride, line + i * kColumns, panel);
   }
   FLASH_ELMO_UNROLL
   for (int i = 0; i < R * V; ++i) {
@@ -104,7 +135,8 @@ template <class F, bool Lone, int R = kTileRows>
 FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, Ahead ahead, float* out,
                                      Index out_stride) {
   if (rows == R)
-    multiply_tile<F, R, panels_for(Lone ? R : kTileRows)>(x, w, ahead, out, out_stride);
+    multiply_tile<F, R, panels_for(Lone ? R : kTileRows),
+                  (Lone || F::kParts > 1 ? 1 : kLinesAtOnce)>(x, w, ahead, out, out_stride);
   else if constexpr (R > 1)
     multiply_rows<F, Lone, R - 1>(rows, x, w, ahead, out, out_stride);
 }

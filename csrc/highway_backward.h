@@ -10,7 +10,7 @@ namespace {
 
 inline void highway_backward(const HighwayBackward& a, int threads) {
   const Index channels = a.x.shape[1];
-  parallel_for(a.x.shape[0], threads, [&](Index begin, Index end, int) {
+  parallel_ranges(a.x.shape[0], channels, threads, [&](Index begin, Index end, int) {
     for (Index row = begin; row < end; ++row)
       for (Index i = 0; i < channels; i += kLanes) {
         const Index at = row * channels + i, wide = at + row * channels, left = channels - i;

@@ -62,9 +62,15 @@ struct Lstm {
   Matrix projection;               // one matrix for each group of cells, end to end
   Index group_cells;
   double cell_clip, proj_clip;
-  Array<float, 2> h, c;  // (rows, width) and (rows, cells), updated in place
+  Array<const Index, 2> rows;  // (2, sizes[0]): where each row's state is read, and where written
+  Array<float, 2> h, c;  // (any, width) and (any, cells). Every row is read before any is written
   Array<float, 2> out;   // (tokens, width)
   Array<float, 3> kept;  // (blocks, tokens, kKeptColumns)
+};
+
+// The two have the same sizes of weights, but need not take the same steps, or any.
+struct BothLstms {
+  Lstm forward, backward;
 };
 
 // For each block of 16 cells: the exponentials of its four gates, then c before the step.
@@ -89,7 +95,7 @@ struct Kernels {
   void (*char_conv)(const CharConv&, int threads);
   void (*highway)(const Highway&, int threads);
   void (*linear)(const Linear&, int threads);
-  void (*lstm)(const Lstm&, int threads);
+  void (*lstm)(const BothLstms&, int threads);
   // The backward kernels are float32 at every precision.
   void (*char_conv_backward)(const CharConvBackward&, int threads);
   void (*highway_backward)(const HighwayBackward&, int threads);

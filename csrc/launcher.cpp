@@ -1,16 +1,11 @@
 #include "launcher.h"
 
-#include <algorithm>
-#include <stdexcept>
-
+#include "checks.h"
 #include "dispatch.h"
+#include "runtime.h"
 
 namespace flash_elmo {
 namespace {
-
-void require(bool holds, const char* otherwise) {
-  if (!holds) throw std::invalid_argument(otherwise);
-}
 
 Precision parse(const std::string& precision) {
   if (precision == "bf16") return Precision::kBf16;
@@ -19,28 +14,15 @@ Precision parse(const std::string& precision) {
   return Precision::kFp32;
 }
 
-void require_packed(const Matrix& w, Precision precision, Index depth, Index blocks) {
+void require_packed(const Matrix& w, Precision precision, Index depth, Index blocks,
+                    Index groups = 1) {
+  if (precision == Precision::kInt8) depth = round_up(depth, kRotated);
   const Index lines = header_lines(precision) + ceil_div(depth, weights_per_word(precision));
-  require(depth > 0 && blocks > 0 && w.shape[0] == blocks && w.shape[1] == kPanels &&
-              w.shape[2] == lines && w.shape[3] == kColumns,
+  require(depth > 0 && blocks > 0 && w.shape[0] == groups * (blocks + extra_blocks(precision)) &&
+              w.shape[1] == kPanels && w.shape[2] == lines && w.shape[3] == kColumns,
           "the packed weights do not fit the input and the output");
   // The sum of 255 * 127 this many times still fits in 32 bits.
   require(precision != Precision::kInt8 || depth <= 65536, "int8 takes at most 65536 channels");
-}
-
-template <class T>
-bool all_below(const T* values, Index count, Index limit) {
-  return std::all_of(values, values + count, [&](T value) { return value >= 0 && value < limit; });
-}
-
-template <class T>
-bool shaped(const Array<T, 2>& array, Index rows, Index columns) {
-  return array.shape[0] == rows && array.shape[1] == columns;
-}
-
-template <class T>
-bool shaped(const Array<T, 3>& array, Index count, Index rows, Index columns) {
-  return array.shape[0] == count && array.shape[1] == rows && array.shape[2] == columns;
 }
 
 void require_steps(Array<const Index, 1> sizes, Index rows, Index tokens) {
@@ -53,13 +35,43 @@ void require_steps(Array<const Index, 1> sizes, Index rows, Index tokens) {
   require(total == tokens, "lstm: the steps do not add up to the tokens");
 }
 
+void require_direction(const Lstm& a, Precision precision) {
+  const Index width = a.h.shape[1], cells = a.c.shape[1], tokens = a.index.shape[0];
+  const Index blocks = ceil_div(cells, kColumns);
+  require(a.group_cells > 0 && a.group_cells % kColumns == 0, "lstm: a group must be whole blocks");
+  require_packed(a.recurrent, precision, width, blocks);
+  require_packed(a.projection, precision, a.group_cells, ceil_div(width, kBlockColumns),
+                 ceil_div(cells, a.group_cells));
+  require(a.gates.shape[1] >= blocks * kBlockColumns, "lstm: the input products are too narrow");
+  require(all_below(a.index.data, tokens, a.gates.shape[0]), "lstm: an index is out of range");
+  require(shaped(a.out, tokens, width), "lstm: the output has the wrong shape");
+  require(!a.residual.shape[0] || shaped(a.residual, tokens, width),
+          "lstm: the residual has the wrong shape");
+  require(!a.kept.shape[0] || shaped(a.kept, blocks, tokens, kKeptColumns),
+          "lstm: what is kept has the wrong shape");
+  const Index rows = a.sizes.shape[0] ? a.sizes.data[0] : 0;
+  require(shaped(a.rows, 2, rows) &&
+              all_below(a.rows.data, 2 * rows, lesser(a.h.shape[0], a.c.shape[0])),
+          "lstm: each row needs two rows of the state");
+  require_steps(a.sizes, rows, tokens);
+}
+
 }  // namespace
 
-Launcher::Launcher(const std::string& target, const std::string& precision, int threads)
+Launcher::Launcher(const std::string& target, const std::string& precision, int threads,
+                   bool beside_torch)
     : precision_(parse(precision)),
       kernels_(find_target(target).by_precision[static_cast<int>(precision_)]),
-      threads_(threads) {
+      threads_(threads),
+      beside_torch_(beside_torch) {
   require(threads > 0, "there must be at least one thread");
+}
+
+template <class Args>
+void Launcher::launch(void (*kernel)(const Args&, int), const Args& args) const {
+  auto body = [&] { kernel(args, threads_); };
+  if (!beside_torch_ || threads_ == 1) return body();
+  on_torch_threads(threads_, [](void* own) { (*static_cast<decltype(body)*>(own))(); }, &body);
 }
 
 void Launcher::char_conv(const CharConv& a) const {
@@ -73,7 +85,7 @@ void Launcher::char_conv(const CharConv& a) const {
           "char_conv: a character id is out of range");
   require(!a.kept.shape[0] || shaped(a.kept, words, a.out.shape[1]),
           "char_conv: what is kept has the wrong shape");
-  kernels_.char_conv(a, threads_);
+  launch(kernels_.char_conv, a);
 }
 
 void Launcher::highway(const Highway& a) const {
@@ -82,33 +94,26 @@ void Launcher::highway(const Highway& a) const {
   require(shaped(a.out, a.x.shape[0], channels), "highway: the output has the wrong shape");
   require(!a.kept.shape[0] || shaped(a.kept, a.x.shape[0], 2 * channels),
           "highway: what is kept has the wrong shape");
-  kernels_.highway(a, threads_);
+  launch(kernels_.highway, a);
 }
 
 void Launcher::linear(const Linear& a) const {
-  require_packed(a.weights, precision_, a.x.shape[1], a.weights.shape[0]);
+  require_packed(a.weights, precision_, a.x.shape[1],
+                 a.weights.shape[0] - extra_blocks(precision_));
   require(
       a.rows.shape[0] == a.x.shape[0] && all_below(a.rows.data, a.rows.shape[0], a.out.shape[0]),
       "linear: each input row needs a row of the output");
-  kernels_.linear(a, threads_);
+  launch(kernels_.linear, a);
 }
 
-void Launcher::lstm(const Lstm& a) const {
-  const Index width = a.h.shape[1], cells = a.c.shape[1], tokens = a.index.shape[0];
-  const Index blocks = ceil_div(cells, kColumns);
-  require(a.group_cells > 0 && a.group_cells % kColumns == 0, "lstm: a group must be whole blocks");
-  require_packed(a.recurrent, precision_, width, blocks);
-  require_packed(a.projection, precision_, a.group_cells,
-                 ceil_div(cells, a.group_cells) * ceil_div(width, kBlockColumns));
-  require(a.gates.shape[1] >= blocks * kBlockColumns, "lstm: the input products are too narrow");
-  require(all_below(a.index.data, tokens, a.gates.shape[0]), "lstm: an index is out of range");
-  require(shaped(a.out, tokens, width), "lstm: the output has the wrong shape");
-  require(!a.residual.shape[0] || shaped(a.residual, tokens, width),
-          "lstm: the residual has the wrong shape");
-  require(!a.kept.shape[0] || shaped(a.kept, blocks, tokens, kKeptColumns),
-          "lstm: what is kept has the wrong shape");
-  require_steps(a.sizes, lesser(a.h.shape[0], a.c.shape[0]), tokens);
-  kernels_.lstm(a, threads_);
+void Launcher::lstm(const BothLstms& args) const {
+  const Lstm &a = args.forward, &b = args.backward;
+  require(a.h.shape[1] == b.h.shape[1] && a.c.shape[1] == b.c.shape[1] &&
+              a.group_cells == b.group_cells,
+          "lstm: the directions have different sizes");
+  require_direction(a, precision_);
+  require_direction(b, precision_);
+  launch(kernels_.lstm, args);
 }
 
 void Launcher::char_conv_backward(const CharConvBackward& a) const {
@@ -127,7 +132,7 @@ void Launcher::char_conv_backward(const CharConvBackward& a) const {
   for (Index word = 0; word < words; ++word)
     require(all_below(a.kept.data + word * channels + a.first, count, characters - span + 1),
             "char_conv_backward: a window is out of range");
-  kernels_.char_conv_backward(a, threads_);
+  launch(kernels_.char_conv_backward, a);
 }
 
 void Launcher::highway_backward(const HighwayBackward& a) const {
@@ -135,7 +140,7 @@ void Launcher::highway_backward(const HighwayBackward& a) const {
   require(shaped(a.kept, words, 2 * channels) && shaped(a.grad, words, channels) &&
               shaped(a.grad_sums, words, 2 * channels) && shaped(a.grad_x, words, channels),
           "highway_backward: an array has the wrong shape");
-  kernels_.highway_backward(a, threads_);
+  launch(kernels_.highway_backward, a);
 }
 
 void Launcher::lstm_backward(const LstmBackward& a) const {
@@ -151,7 +156,7 @@ void Launcher::lstm_backward(const LstmBackward& a) const {
               shaped(a.unprojected, tokens, cells),
           "lstm_backward: an array has the wrong shape");
   require_steps(a.sizes, lesser(a.grad_h.shape[0], a.grad_c.shape[0]), tokens);
-  kernels_.lstm_backward(a, threads_);
+  launch(kernels_.lstm_backward, a);
 }
 
 double Launcher::multiply_adds(Index rounds) const {

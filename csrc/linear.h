@@ -18,10 +18,11 @@ void multiply(Array<const float, 2> x, const Matrix& w, int threads, Place place
   Scratch<float> all_sums(threads * most * kBlockColumns);
   for (Index chunks = ceil_div(total, kChunkRows), chunk = 0; chunk < chunks; ++chunk) {
     const Index start = total * chunk / chunks, rows = total * (chunk + 1) / chunks - start;
-    parallel_for(rows, threads, [&](Index begin, Index end, int) {
-      for (Index row = begin; row < end; ++row) inputs.set(row, x.data + (start + row) * depth);
+    parallel_ranges(rows, depth, threads, [&](Index begin, Index end, int) {
+      for (Index row = begin; row < end; ++row)
+        inputs.set(row, x.data + (start + row) * depth, factors_of<F>(w));
     });
-    const Split split(w.shape[0], rows, threads);
+    const Split split(blocks_of<F>(w), rows, threads);
     parallel_for(split.jobs(), threads, chunk % 2, [&](Index job, Index next, int worker) {
       const Index block = split.part(job), first = split.first_row(job),
                   count = split.row_count(job);

@@ -34,17 +34,17 @@ class Shares {
   Scratch<float> data_;
 };
 
+// One direction's part in a call.
 template <class F>
 class LstmRun {
  public:
   LstmRun(const Lstm& args, int threads)
       : a_(args),
-        threads_(threads),
-        rows_(args.sizes.data[0]),
+        rows_(args.rows.shape[1]),
         width_(args.h.shape[1]),
-        blocks_(args.recurrent.shape[0]),
+        blocks_(blocks_of<F>(args.recurrent)),
         width_blocks_(ceil_div(width_, kBlockColumns)),
-        groups_(args.projection.shape[0] / width_blocks_),
+        groups_(ceil_div(args.c.shape[1], args.group_cells)),
         output_stride_(args.group_cells + kColumns),
         h_(rows_, width_),
         converted_(threads * rows_, args.group_cells),
@@ -53,32 +53,30 @@ class LstmRun {
         outputs_(threads * rows_ * output_stride_),
         shares_(groups_, rows_, width_blocks_) {}
 
-  void run() {
-    for (Index row = 0; row < rows_; ++row) h_.set(row, a_.h.data + row * width_);
-    each_cell_vector(
-        [](float* ours, float* theirs, Index n) { store(ours, load_up_to(theirs, n)); });
-    for (Index t = 0, token = 0; t < a_.sizes.shape[0]; token += a_.sizes.data[t++])
-      step(token, a_.sizes.data[t], t % 2);
-    each_cell_vector(
-        [](float* ours, float* theirs, Index n) { store_up_to(theirs, load(ours), n); });
+  Index groups() const { return groups_; }
+  Index rows_at(Index t) const { return t < a_.sizes.shape[0] ? a_.sizes.data[t] : 0; }
+  Index share_floats() const { return groups_ * width_; }
+
+  // The cell state goes to and from the caller's table a group at a time, by the thread that will
+  // probably run that group.
+  void load_state(Index group) {
+    for (Index row = rows_ * group / groups_; row < rows_ * (group + 1) / groups_; ++row)
+      h_.set(row, a_.h.data + a_.rows.data[row] * width_, factors_of<F>(a_.recurrent));
+    each_cell_vector(group, a_.rows.data, [](float* ours, float* theirs, Index n) {
+      store(ours, load_up_to(theirs, n));
+    });
   }
 
- private:
-  // Every other step sweeps the weights backwards, starting with those still in the cache.
-  void step(Index token, Index rows, bool backwards) {
-    const Split split(groups_, rows, threads_);
-    parallel_for(split.jobs(), threads_, backwards, [&](Index job, Index next, int worker) {
-      run_group(split.part(job), split.part(next), token, split.first_row(job),
-                split.row_count(job), worker);
-    });
-    parallel_for(rows, threads_, [&](Index begin, Index end, int) {
-      for (Index row = begin; row < end; ++row) finish_row(token + row, row);
+  void store_state(Index group) {
+    each_cell_vector(group, a_.rows.data + rows_, [](float* ours, float* theirs, Index n) {
+      store_up_to(theirs, load(ours), n);
     });
   }
 
   void run_group(Index group, Index next_group, Index token, Index first, Index rows, int worker) {
     const Index group_blocks = a_.group_cells / kColumns, begin = group * group_blocks;
-    const Index end = lesser(begin + group_blocks, blocks_), share = group * width_blocks_;
+    const Index end = lesser(begin + group_blocks, blocks_);
+    const Index share = group * (width_blocks_ + extra_blocks(F::kPrecision));
     const Index* index = a_.index.data + token + first;
     float* sums = sums_.at(worker * rows_ * kBlockColumns);
     float* outputs = outputs_.at(worker * rows_ * output_stride_);
@@ -97,7 +95,8 @@ class LstmRun {
     for (Index row = 0; row < rows; ++row) {
       float* output = outputs + row * output_stride_;
       for (Index i = (end - begin) * kColumns; i < a_.group_cells; ++i) output[i] = 0;
-      converted_.set(worker * rows_ + row, output);
+      converted_.set(worker * rows_ + row, output,
+                     block_of(a_.projection, share + width_blocks_).words);
     }
     for (Index i = 0; i < width_blocks_; ++i) {
       const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1)
@@ -107,6 +106,19 @@ class LstmRun {
     }
   }
 
+  void finish_row(Index token, Index row) {
+    float* h = a_.h.data + a_.rows.data[rows_ + row] * width_;
+    for (Index i = 0; i < width_; i += kLanes) {
+      const Index at = token * width_ + i, left = width_ - i;
+      Vec sum = clip(shares_.total(row, i), static_cast<float>(a_.proj_clip));
+      store_up_to(h + i, sum, left);
+      if (a_.residual.shape[0]) sum = add(sum, load_up_to(a_.residual.data + at, left));
+      store_up_to(a_.out.data + at, sum, left);
+    }
+    h_.set(row, h, factors_of<F>(a_.recurrent));
+  }
+
+ private:
   // The cell update is three short loops, since one long chain of dependent operations would
   // leave the processor mostly waiting. This one turns the gates' sums into exp(-sum), or for
   // the tanh into exp(-2 sum).
@@ -144,42 +156,78 @@ class LstmRun {
               sigmoid_times_tanh(gate(row, i, kO), exp_of<-2>(load(c + row * kColumns + i))));
   }
 
-  void finish_row(Index token, Index row) {
-    float* h = a_.h.data + row * width_;
-    for (Index i = 0; i < width_; i += kLanes) {
-      const Index at = token * width_ + i, left = width_ - i;
-      Vec sum = clip(shares_.total(row, i), static_cast<float>(a_.proj_clip));
-      store_up_to(h + i, sum, left);
-      if (a_.residual.shape[0]) sum = add(sum, load_up_to(a_.residual.data + at, left));
-      store_up_to(a_.out.data + at, sum, left);
-    }
-    h_.set(row, h);
-  }
-
   // The cell state is held block by block, so that each thread has its own run of memory.
   float* cells(Index block, Index row) const { return c_.at((block * rows_ + row) * kColumns); }
 
   template <class Copy>
-  void each_cell_vector(Copy copy) {
-    const Index count = a_.c.shape[1];
-    parallel_for(blocks_, threads_, [&](Index begin, Index end, int) {
-      for (Index row = 0; row < rows_; ++row)
-        for (Index i = begin * kColumns; i < end * kColumns; i += kLanes)
-          copy(cells(i / kColumns, row) + i % kColumns, a_.c.data + row * count + i, count - i);
-    });
+  void each_cell_vector(Index group, const Index* table_rows, Copy copy) {
+    const Index count = a_.c.shape[1], begin = group * a_.group_cells;
+    const Index end = lesser(begin + a_.group_cells, blocks_ * kColumns);
+    for (Index row = 0; row < rows_; ++row)
+      for (Index i = begin; i < end; i += kLanes)
+        copy(cells(i / kColumns, row) + i % kColumns, a_.c.data + table_rows[row] * count + i,
+             count - i);
   }
 
   const Lstm& a_;
-  const int threads_;
   const Index rows_, width_, blocks_, width_blocks_, groups_, output_stride_;
   RowBuffer<F> h_, converted_;
   Scratch<float> c_, sums_, outputs_;
   Shares shares_;
 };
 
+// Step the two directions side by side. With few rows a step is one round of jobs, after which the
+// caller adds the shares itself.
 template <class F>
-void lstm(const Lstm& args, int threads) {
-  if (args.sizes.shape[0]) LstmRun<F>(args, threads).run();
+void step_together(const Lstm& forward, const Lstm& backward, int threads) {
+  LstmRun<F> runs[] = {{forward, threads}, {backward, threads}};
+  const Index groups = runs[0].groups();
+  const auto each_group = [&](void (LstmRun<F>::*copy)(Index)) {
+    const Index floats = (runs[0].rows_at(0) + runs[1].rows_at(0)) * forward.group_cells / 2;
+    parallel_ranges(2 * groups, floats, threads, [&](Index begin, Index end, int) {
+      for (Index i = begin; i < end; ++i) (runs[i / groups].*copy)(i % groups);
+    });
+  };
+  each_group(&LstmRun<F>::load_state);
+  Index tokens[] = {0, 0};
+  for (Index t = 0; runs[0].rows_at(t) || runs[1].rows_at(t); ++t) {
+    const Index rows[] = {runs[0].rows_at(t), runs[1].rows_at(t)};
+    const Index first = rows[0] ? 0 : 1, sides = rows[0] && rows[1] ? 2 : 1;
+    const Split split(sides * groups, rows[rows[0] < rows[1]], threads);
+    // Every other step sweeps the weights backwards, starting with those still in the cache.
+    parallel_for(split.jobs(), threads, t % 2, [&](Index job, Index next, int worker) {
+      const Index d = first + split.part(job) / groups, slice = job % split.slices;
+      const Index begin = rows[d] * slice / split.slices,
+                  end = rows[d] * (slice + 1) / split.slices;
+      if (begin < end)
+        runs[d].run_group(split.part(job) % groups, split.part(next) % groups, tokens[d], begin,
+                          end - begin, worker);
+    });
+    const Index floats = runs[0].share_floats() / 4;
+    parallel_ranges(rows[0] + rows[1], floats, threads, [&](Index begin, Index end, int) {
+      for (Index i = begin; i < end; ++i) {
+        const Index d = i >= rows[0], row = i - d * rows[0];
+        runs[d].finish_row(tokens[d] + row, row);
+      }
+    });
+    for (int d = 0; d < 2; ++d) tokens[d] += rows[d];
+  }
+  each_group(&LstmRun<F>::store_state);
+}
+
+// A large layer's weights stay in the cache better if one direction finishes first. That is only
+// worth it while one direction has jobs enough for all the threads.
+template <class F>
+void lstm(const BothLstms& args, int threads) {
+  constexpr Index kCacheWords = 1 << 20;
+  const Matrix& weights = args.forward.recurrent;
+  const bool is_large = weights.shape[0] * weights.shape[2] * kBlockColumns > kCacheWords;
+  if (!is_large || args.forward.c.shape[1] < 2 * threads * args.forward.group_cells)
+    return step_together<F>(args.forward, args.backward, threads);
+  Lstm idle = args.forward;
+  idle.sizes.shape[0] = idle.rows.shape[1] = 0;
+  step_together<F>(args.forward, idle, threads);
+  step_together<F>(args.backward, idle, threads);
 }
 
 }  // namespace

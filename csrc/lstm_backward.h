@@ -46,7 +46,7 @@ class LstmBackwardRun {
  private:
   template <class Body>
   void each_row(Index rows, Body body) {
-    parallel_for(rows, threads_, [&](Index begin, Index end, int) {
+    parallel_ranges(rows, groups_ * width_, threads_, [&](Index begin, Index end, int) {
       for (Index row = begin; row < end; ++row) body(row);
     });
   }

@@ -21,7 +21,7 @@ double multiply_adds(Index rounds, int threads) {
   constexpr int kChains = kRegisters * 3 / 4;
   // The compiler sees neither the operands nor the starts, so it cannot merge two chains.
   static volatile Word unknown = 0;
-  parallel_for(threads, threads, [&](Index, Index, int) {
+  parallel_for(threads, threads, false, [&](Index, Index, int) {
     Word words[kBlockColumns];
     typename F::Input inputs[4];
     for (Word& word : words) word = unknown;
@@ -47,7 +47,7 @@ double multiply_adds(Index rounds, int threads) {
 // Each thread reads its part of `memory` at `streams` places at once.
 inline double read_bytes(Array<const float, 1> memory, int streams, int threads) {
   const Index length = memory.shape[0] / threads / streams / kBlockColumns * kBlockColumns;
-  parallel_for(threads, threads, [&](Index part, Index, int) {
+  parallel_for(threads, threads, false, [&](Index part, Index, int) {
     constexpr int kSums = kBlockColumns / kLanes;
     Vec sums[kSums] = {};
     for (Index at = 0; at < length; at += kBlockColumns)

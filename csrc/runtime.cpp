@@ -1,14 +1,22 @@
 #include "runtime.h"
 
-#include <atomic>
+#include <algorithm>
+#include <chrono>
 #include <cstddef>
+#include <memory>
 #include <new>
-#include <vector>
+#include <stdexcept>
+#include <system_error>
+#include <thread>
+#include <utility>
 
-#if defined(__APPLE__) && !defined(_OPENMP)
-#include <dispatch/dispatch.h>
-#elif !defined(_OPENMP)
-#error "Build with OpenMP: without it the kernels would run on one thread."
+#include "team.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+#ifndef _WIN32
+#include <pthread.h>
 #endif
 
 namespace flash_elmo {
@@ -21,41 +29,90 @@ void release(void* memory) { ::operator delete(memory, kCacheLine); }
 
 namespace {
 
-template <class Work>
-void run_workers(int workers, [[maybe_unused]] int threads, Work work) {
-  if (workers == 1) work(0);
-  if (workers <= 1) return;
-#ifdef _OPENMP
-  // Always the whole team: GNU OpenMP ends and restarts threads whenever its size changes.
-  // And a loop, because it may grant fewer threads than were asked for.
-#pragma omp parallel for num_threads(threads) schedule(static, 1)
-  for (int worker = 0; worker < workers; ++worker) work(worker);
-#else
-  dispatch_apply_f(workers, DISPATCH_APPLY_AUTO, &work, [](void* context, std::size_t worker) {
-    (*static_cast<Work*>(context))(static_cast<int>(worker));
-  });
-#endif
-}
+using Clock = std::chrono::steady_clock;
 
-struct alignas(64) Run {
-  std::atomic<Index> taken{0};  // from either end
+// The process's own threads. They are never joined, so that nothing waits for them at exit.
+struct Pool {
+  std::mutex in_use;
+  std::shared_ptr<Team> team;
+
+  Team& with_at_least(int threads) {
+    if (team && team->size() >= threads) return *team;
+    if (team) team->dismiss();
+    team = std::make_shared<Team>(threads);
+    try {
+      for (int worker = 1; worker < threads; ++worker)
+        std::thread([own = team, worker] { own->help(worker); }).detach();
+    } catch (const std::system_error&) {  // those that did start will take the others' jobs
+    }
+    return *team;
+  }
 };
+
+Pool* pool = new Pool;
+#ifndef _WIN32
+// A forked child has none of the threads, and must not touch the locks that they held.
+[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+#endif
+
+thread_local Team* borrowed = nullptr;
+thread_local Tally counted{};
 
 }  // namespace
 
 void run_jobs(Index count, int threads, bool backwards, Task task, void* context) {
+  if (count > Team::kMostJobs) throw std::length_error("the work is too large for one launch");
+  const auto start = Clock::now();
+  threads = std::min(threads, Team::kMostThreads);
   const int workers = static_cast<int>(lesser(count, threads));
-  std::vector<Run> runs(workers);
-  run_workers(workers, threads, [&](int worker) {
-    const auto work_on = [&](int owner, bool from_the_end) {
-      const Index begin = count * owner / workers, size = count * (owner + 1) / workers - begin;
-      const auto job = [&](Index i) { return begin + (from_the_end ? size - 1 - i : i); };
-      for (Index i = 0; runs[owner].taken++ < size; ++i)
-        task(context, job(i), job(lesser(i + 1, size - 1)), worker);
-    };
-    work_on(worker, backwards);
-    work_on((worker + 1) % workers, !backwards);
-  });
+  if (workers > 1 && borrowed) {
+    borrowed->run(count, workers, backwards, task, context);
+  } else if (std::unique_lock<std::mutex> lock(pool->in_use, std::defer_lock);
+             workers > 1 && lock.try_lock()) {
+    pool->with_at_least(threads).run(count, workers, backwards, task, context);
+  } else {  // one thread is enough, or the others are working for another model
+    const auto job = [&](Index i) { return backwards ? count - 1 - i : i; };
+    for (Index i = 0; i < count; ++i) task(context, job(i), job(lesser(i + 1, count - 1)), 0);
+  }
+  counted.most_jobs = std::max(counted.most_jobs, count);
+  if (count > 1) counted.seconds += std::chrono::duration<double>(Clock::now() - start).count();
 }
+
+void on_torch_threads([[maybe_unused]] int threads, void (*body)(void*), void* context) {
+#ifdef _OPENMP
+  static std::atomic<Clock::time_point> not_before{Clock::time_point{}};
+  if (const auto start = Clock::now(); start >= not_before.load()) {
+    Team team(threads);
+    std::exception_ptr error;
+    Clock::duration worked{};
+#pragma omp parallel num_threads(threads)
+    if (const int worker = omp_get_thread_num()) {
+      team.help(worker);
+    } else {
+      const auto begun = Clock::now();
+      borrowed = &team;
+      try {
+        body(context);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      borrowed = nullptr;
+      team.dismiss();
+      worked = Clock::now() - begun;
+    }
+    // OpenMP waits for every thread to arrive. A long wait means that the cores are shared, so
+    // keep to the pool for long enough to make such waits a small part of the time.
+    const auto end = Clock::now();
+    const auto waited =
+        std::min<Clock::duration>(end - start - worked, std::chrono::milliseconds(20));
+    if (waited > std::chrono::milliseconds(1)) not_before = end + 30 * waited;
+    if (error) std::rethrow_exception(error);
+    return;
+  }
+#endif
+  body(context);
+}
+
+Tally take_tally() { return std::exchange(counted, Tally{}); }
 
 }  // namespace flash_elmo

@@ -7,9 +7,20 @@ namespace flash_elmo {
 
 // Call task(context, job, next, worker) once for each job in [0, count), and wait for all.
 // Each worker goes through its own run of jobs, so that it meets the same weights every time, and
-// then helps its neighbour from the far end. `next` is the job that it will probably take next.
+// then helps the others from the far end. `next` is the job that it will probably take next.
 using Task = void (*)(void* context, Index job, Index next, int worker);
 void run_jobs(Index count, int threads, bool backwards, Task task, void* context);
+
+// Call body(context), with its jobs on torch's OpenMP threads and not on this library's own. Those
+// spin for milliseconds after each of torch's operations, and would compete for the cores.
+void on_torch_threads(int threads, void (*body)(void*), void* context);
+
+// For benchmarks: what this thread's calls of run_jobs have come to since it last asked.
+struct Tally {
+  Index most_jobs;  // in one call
+  double seconds;   // in the calls that had several jobs
+};
+Tally take_tally();
 
 // Uninitialised memory that starts on a cache line.
 void* allocate(Index bytes);
@@ -26,10 +37,12 @@ void parallel_for(Index count, int threads, bool backwards, Body body) {
   run_jobs(count, threads, backwards, task, &body);
 }
 
-// body(begin, end, worker) over [0, count), in one piece for each thread.
+// body(begin, end, worker) over [0, count), where each item handles about `floats` values. There
+// are several pieces for each thread, unless they would be too small to be worth handing over.
 template <class Body>
-void parallel_for(Index count, int threads, Body body) {
-  const Index pieces = lesser(count, threads);
+void parallel_ranges(Index count, Index floats, int threads, Body body) {
+  constexpr Index kPieceFloats = 1 << 13;
+  const Index pieces = lesser(lesser(count, 4 * threads), count * floats / kPieceFloats + 1);
   parallel_for(pieces, threads, false, [&](Index piece, Index, int worker) {
     body(count * piece / pieces, count * (piece + 1) / pieces, worker);
   });

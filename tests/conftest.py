@@ -92,7 +92,9 @@ def trainable(request):
 
 
 @pytest.fixture
-def set_threads():
+def set_threads(monkeypatch):
+    """These threads are really started, however few the cores."""
+    monkeypatch.setattr("flash_elmo.threads.cores", lambda: 1000)
     before = torch.get_num_threads()
     yield torch.set_num_threads
     torch.set_num_threads(before)

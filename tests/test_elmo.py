@@ -162,10 +162,12 @@ def test_padding_and_repeats_cost_nothing(odd, monkeypatch):
     monkeypatch.setattr(
         CpuBackend, "char_conv", lambda *a: words.append(len(a[1])) or char_conv(*a)
     )
-    monkeypatch.setattr(CpuBackend, "lstm", lambda *a: steps.append(int(a[3].sum())) or lstm(*a))
+    monkeypatch.setattr(
+        CpuBackend, "lstm", lambda *a: steps.append([len(x.index) for x in a[2]]) or lstm(*a)
+    )
     vectors(model, batch_to_ids([["a", "b"] * 20, ["b"], []]))
     assert words == [4]  # with the two marks
-    assert steps == [41 + 6] * 2
+    assert steps == [[41 + 6] * 2] * 2
 
 
 def with_id(value):

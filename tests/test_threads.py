@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from flash_elmo import Elmo, batch_to_ids, load
+from flash_elmo import Elmo, batch_to_ids, load, threads
 from flash_elmo.checkpoints import seeded
 from tests.command import on_linux, python
 from tests.helpers import TEXT, assert_identical, batches
@@ -139,3 +139,18 @@ def test_the_kernels_share_torch_s_openmp(odd_folder):
         line.split()[-1] for line in python(code, odd_folder).splitlines() if "libgomp" in line
     }
     assert len(mapped) == 1, mapped
+
+
+def test_no_more_threads_start_than_there_are_cores(set_threads, monkeypatch):
+    set_threads(64)
+    monkeypatch.setattr(threads, "cores", lambda: 3)
+    assert (threads.count(), torch.get_num_threads()) == (3, 64)
+
+
+@pytest.mark.parametrize("count", [5, 33])
+def test_models_that_want_the_same_crowded_threads(odd, odd_folder, set_threads, count):
+    wanted = both_vectors(load(odd_folder), Elmo(*odd, 1, stateful=False).eval())
+    set_threads(count)
+    pairs = [(load(odd_folder), Elmo(*odd, 1, stateful=False).eval()) for _ in range(3)] * 4
+    with ThreadPoolExecutor(3) as pool:
+        assert_identical(list(pool.map(lambda pair: both_vectors(*pair), pairs)), [wanted] * 12)

@@ -1,7 +1,7 @@
 """Another library's kernels under our engine, so that a peer has every saving that we have.
 
 That is each distinct word once, the word cache, no padding, batches sorted by length, the hoisted
-input product and the constant first step. What is left to differ is the kernels.
+input product, shared steps and the constant first step. What is left to differ is the kernels.
 """
 
 from abc import abstractmethod
@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from flash_elmo.backends.base import Backend, Packed
+from flash_elmo.backends.base import Backend, Packed, Steps
 from flash_elmo.weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
 Kernel = Callable[..., Tensor]
@@ -21,7 +21,7 @@ class LibraryBackend(Backend):
     device = torch.device("cpu")
     max_words = 1024
     max_rows = 256
-    max_tokens = 512
+    max_tokens = 1056
     caches_words = True
 
     def __init__(self, name: str, precision: str) -> None:
@@ -77,7 +77,7 @@ class LibraryBackend(Backend):
             self._kernels[packed[0]](x, product)
             out.index_copy_(0, rows, product)
 
-    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
+    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
         return self.pack_linear(LinearWeights(cell.input, cell.bias)), len(cell.bias)
 
     def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
@@ -86,24 +86,30 @@ class LibraryBackend(Backend):
     def lstm(
         self,
         gates: list[Tensor],
-        index: Tensor,
-        sizes: Tensor,
+        steps: list[Steps],
         residual: Tensor | None,
         h: Tensor,
         c: Tensor,
         packed: Packed,
         clips: list[float],
     ) -> Tensor:
-        counts, outputs = sizes.tolist(), []
-        for d in range(2):  # one direction at a time, so that its weights stay in the cache
-            step, h_t, c_t = self._kernels[packed[d]], h[d, : counts[0]], c[d, : counts[0]]
-            in_order = index[d].equal(torch.arange(index.shape[1]))
-            inputs = gates[d][: index.shape[1]] if in_order else index[d]
+        out = self.empty(2, max(len(own.index) for own in steps), h.shape[2])
+        for d, (index, sizes, slots) in enumerate(steps):  # in turn, to keep weights in the cache
+            if not (counts := sizes.tolist()):
+                continue
+            sources, targets = (
+                [torch.arange(counts[0])] * 2 if slots is None else torch.tensor(slots)
+            )
+            step, h_t, c_t = self._kernels[packed[d]], h[d, sources], c[d, sources]
+            rows, outputs = torch.from_numpy(index), []
+            in_order = rows.equal(torch.arange(len(rows)))
+            inputs = gates[d][: len(rows)] if in_order else rows
             for given, later in zip(inputs.split(counts), [*counts[1:], 0], strict=True):
                 h_t, c_t = step(given if in_order else gates[d].index_select(0, given), h_t, c_t)
                 outputs.append(h_t)
                 if later < len(h_t):
-                    h[d, later : len(h_t)], c[d, later : len(h_t)] = h_t[later:], c_t[later:]
+                    ended = targets[later : len(h_t)]
+                    h[d].index_copy_(0, ended, h_t[later:]), c[d].index_copy_(0, ended, c_t[later:])
                     h_t, c_t = h_t[:later], c_t[:later]
-        out = torch.cat(outputs).unflatten(0, (2, -1))
+            torch.cat(outputs, out=out[d, : len(rows)])
         return out if residual is None else out.add_(residual)

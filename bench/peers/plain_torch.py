@@ -1,4 +1,4 @@
-"""Tuned plain torch, as it is or with the elementwise work fused by `torch.compile`."""
+"""Tuned plain torch, on weights packed for oneDNN."""
 
 from collections.abc import Callable
 
@@ -31,12 +31,8 @@ def _product(weight: Tensor, bias: Tensor | None = None) -> Kernel:
 
 
 class TorchBackend(LibraryBackend):
-    def __init__(self, compiled: bool) -> None:
+    def __init__(self) -> None:
         super().__init__("torch", "fp32")
-        self._blend, self._update = (
-            torch.compile(function, dynamic=True) if compiled else function
-            for function in (_blend, _update)
-        )
 
     def make_char_conv(self, conv: CharConvWeights) -> Kernel:
         def char_conv(ids: Tensor) -> Tensor:
@@ -55,7 +51,7 @@ class TorchBackend(LibraryBackend):
     def make_highway(self, layer: HighwayWeights) -> Kernel:
         bias = torch.cat([layer.transform_bias, layer.carry_bias])
         both = _product(torch.cat([layer.transform, layer.carry], dim=1), bias)
-        return lambda x: self._blend(both(x), x)
+        return lambda x: _blend(both(x), x)
 
     def make_linear(self, layer: LinearWeights) -> Callable[[Tensor, Tensor], object]:
         product = _product(*layer)
@@ -65,7 +61,7 @@ class TorchBackend(LibraryBackend):
         recurrent, projection = _product(cell.recurrent), _product(cell.projection)
 
         def step(from_x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
-            output, c = self._update(from_x, recurrent(h), c, cell.cell_clip)
+            output, c = _update(from_x, recurrent(h), c, cell.cell_clip)
             return projection(output).clamp_(-cell.proj_clip, cell.proj_clip), c
 
         return step

@@ -43,28 +43,36 @@ inline Ints shift_left(Ints a) {
   return _mm256_slli_epi32(a, Bits);
 }
 
-// The byte multiply of AVX2 saturates, so this widens to 16 bits: first the even bytes of each
-// word, then the odd ones. Inputs are stored in that order, 0 2 1 3.
+template <int Gap>
+inline Vec swap_lanes(Vec a) {
+  if constexpr (Gap == 4) return _mm256_permute2f128_ps(a, a, 1);
+  return _mm256_permute_ps(a, Gap == 1 ? 0xb1 : 0x4e);
+}
+
+// The byte multiply wants one side unsigned, so inputs are stored plus 128, which `corrected` takes
+// out again. It adds neighbouring products in 16 bits, and those cannot saturate, because the
+// packing keeps the sum of two neighbouring weights within 128.
 struct Int8Dot {
-  using Input = std::int16_t;
-  static constexpr int kParts = 2;
-  static void put(Input* to, Ints low_halves) {
-    const Ints pick = _mm256_set1_epi64x(0x0d0c050409080100);
-    const Ints both = _mm256_permute4x64_epi64(_mm256_shuffle_epi8(low_halves, pick), 0x08);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_castsi256_si128(both));
+  using Input = std::uint8_t;
+  static constexpr int kParts = 1;
+  static void put(Input* to, Ints low_bytes) {
+    const Ints picked = _mm256_shuffle_epi8(low_bytes, _mm256_set1_epi32(0x0c080400));
+    const __m128i both =
+        _mm_unpacklo_epi32(_mm256_castsi256_si128(picked), _mm256_extracti128_si256(picked, 1));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_xor_si128(both, _mm_set1_epi8(-128)));
   }
-  static Ints weights(const Word* from, int part) {
-    return _mm256_srai_epi16(part ? load(from) : _mm256_slli_epi16(load(from), 8), 8);
-  }
-  static Ints input(const Input* from, int part) {
-    Word pair;
-    std::memcpy(&pair, from + 2 * part, sizeof pair);
-    return _mm256_set1_epi32(pair);
+  static Ints weights(const Word* from, int) { return load(from); }
+  static Ints input(const Input* from, int) {
+    Word four;
+    std::memcpy(&four, from, sizeof four);
+    return _mm256_set1_epi32(four);
   }
   static Ints dot(Ints sum, Ints x, Ints w) {
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
   }
-  static Ints corrected(Ints sum, const Word*) { return sum; }
+  static Ints corrected(Ints sum, const Word* weight_sums) {
+    return _mm256_sub_epi32(sum, shift_left<7>(load(weight_sums)));
+  }
 };
 
 inline void prefetch(const void* at) { _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1); }

@@ -49,8 +49,13 @@ inline Ints splat_word(const void* from) {
   return _mm512_set1_epi32(word);
 }
 
-#ifdef FLASH_ELMO_VNNI
-// VNNI wants one side unsigned, so inputs are stored plus 128, which `corrected` takes out again.
+template <int Gap>
+inline Vec swap_lanes(Vec a) {
+  const Ints lanes = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+  return _mm512_permutexvar_ps(_mm512_xor_si512(lanes, _mm512_set1_epi32(Gap)), a);
+}
+
+// As in avx2.h. VNNI does the same in one instruction.
 struct Int8Dot {
   using Input = std::uint8_t;
   static constexpr int kParts = 1;
@@ -61,7 +66,9 @@ struct Int8Dot {
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const Input* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
-#if defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+#ifndef FLASH_ELMO_VNNI
+    return _mm512_add_epi32(sum, _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1)));
+#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
     // GCC copies each sum in and out of another register around the intrinsic.
     asm("vpdpbusd %[signed_bytes], %[unsigned_bytes], %[sum]"
         : [sum] "+v"(sum)
@@ -75,26 +82,6 @@ struct Int8Dot {
     return _mm512_sub_epi32(sum, shift_left<7>(load(weight_sums)));
   }
 };
-#else
-// As in avx2.h.
-struct Int8Dot {
-  using Input = std::int16_t;
-  static constexpr int kParts = 2;
-  static void put(Input* to, Ints low_halves) {
-    const __m256i in_order = _mm512_cvtepi32_epi16(low_halves);
-    const __m256i paired = _mm256_shufflehi_epi16(_mm256_shufflelo_epi16(in_order, 0xd8), 0xd8);
-    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), paired);
-  }
-  static Ints weights(const Word* from, int part) {
-    return _mm512_srai_epi16(part ? load(from) : _mm512_slli_epi16(load(from), 8), 8);
-  }
-  static Ints input(const Input* from, int part) { return splat_word(from + 2 * part); }
-  static Ints dot(Ints sum, Ints x, Ints w) {
-    return _mm512_add_epi32(sum, _mm512_madd_epi16(x, w));
-  }
-  static Ints corrected(Ints sum, const Word*) { return sum; }
-};
-#endif
 
 #ifdef FLASH_ELMO_BF16
 struct Bf16Dot {

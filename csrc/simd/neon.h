@@ -39,6 +39,11 @@ inline Ints shift_left(Ints a) {
   return vshlq_n_s32(a, Bits);
 }
 
+template <int Gap>
+inline Vec swap_lanes(Vec a) {
+  return Gap == 1 ? vrev64q_f32(a) : vextq_f32(a, a, 2);
+}
+
 struct Int8Dot {
   using Input = std::int8_t;
   static constexpr int kParts = 1;

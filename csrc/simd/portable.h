@@ -71,6 +71,12 @@ inline Ints shift_left(Ints a) {
       [&](int i) { return static_cast<Word>(static_cast<std::uint32_t>(a.at[i]) << Bits); });
 }
 
+// Exchanges each lane with the one Gap away, where Gap is a power of two.
+template <int Gap>
+inline Vec swap_lanes(Vec a) {
+  return each([&](int i) { return a.at[i ^ Gap]; });
+}
+
 // How this target multiplies int8 weights. formats.h explains the members.
 struct Int8Dot {
   using Input = std::int8_t;

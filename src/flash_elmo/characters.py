@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
@@ -38,6 +39,8 @@ def token_lists(batch: Iterable[Iterable[str]], name: str) -> list[list[str]]:
                 f'Split each sentence first, as in [["A", "sentence", "."]].'
             )
         sentences.append(list(sentence))
+        if set(map(type, sentences[-1])) == {str}:
+            continue
         for j, token in enumerate(sentences[-1]):
             if not isinstance(token, str):
                 raise TypeError(f"{name}[{i}][{j}] must be a str, not {type(token).__name__}.")
@@ -46,12 +49,18 @@ def token_lists(batch: Iterable[Iterable[str]], name: str) -> list[list[str]]:
 
 def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
     """(words, max_characters) int32. A long word is cut by bytes, even inside a character."""
-    ids = np.full((len(words), max_characters), _PADDING - 1, np.int32)
-    for row, word in zip(ids, words, strict=True):
-        body = [MARKS[word] - 1] if word in MARKS else word.encode("utf-8", "ignore")
-        spelled = [_WORD_START - 1, *body[: max_characters - 2], _WORD_END - 1]
-        row[: len(spelled)] = spelled
-    return ids + 1
+    bodies = [word.encode("utf-8", "ignore")[: max_characters - 2] for word in words]
+    marks = [i for i, word in enumerate(words) if word in MARKS]
+    for i in marks:
+        bodies[i] = b"?"
+    sizes = np.fromiter(map(len, bodies), np.int64, len(bodies))
+    ids = np.full((len(words), max_characters), _PADDING, np.int32)
+    inside = np.arange(max_characters - 1) < sizes[:, None]
+    ids[:, 1:][inside] = np.frombuffer(b"".join(bodies), np.uint8).astype(np.int32) + 1
+    ids[:, 0], ids[np.arange(len(words)), sizes + 1] = _WORD_START, _WORD_END
+    for i in marks:
+        ids[i, 1] = MARKS[words[i]]
+    return ids
 
 
 def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> np.ndarray:
@@ -84,6 +93,6 @@ def batch_to_ids(
     sentences = token_lists(batch, "batch")
     longest = max(map(len, sentences), default=0)
     ids = np.zeros((len(sentences), longest, max_characters), np.int64)
-    for row, sentence in zip(ids, sentences, strict=True):
-        row[: len(sentence)] = word_ids(sentence, max_characters)
+    present = np.arange(longest) < np.array([len(sentence) for sentence in sentences])[:, None]
+    ids[present] = word_ids(list(chain(*sentences)), max_characters)
     return torch.from_numpy(ids)

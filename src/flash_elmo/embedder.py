@@ -85,7 +85,7 @@ class ElmoEmbedder:
         if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move
             return [np.zeros((bilm.num_layers, 0, bilm.get_output_dim()), "f4") for _ in batch]
         if is_plain(bilm):
-            return list(map(np.ascontiguousarray, engine_of(bilm).embed_batch(batch)))
+            return engine_of(bilm).embed_batch(batch)
         padded = self.batch_to_embeddings(batch)[0].float().numpy(force=True)
         return [row[:, : len(tokens)].copy() for row, tokens in zip(padded, batch, strict=True)]
 

@@ -1,14 +1,26 @@
 """How many threads the kernels use, and what a fork does to them."""
 
+import functools
 import os
 import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
 
 import torch
 
+
+class Renewable(Protocol):
+    def renew(self) -> None:
+        """Forget the other threads, which a forked child does not have."""
+
+
 _used = False
 _forked = False
-_locks: "weakref.WeakSet[Lock]" = weakref.WeakSet()
+_renewables: "weakref.WeakSet[Renewable]" = weakref.WeakSet()
+_chosen: ContextVar[int] = ContextVar("threads", default=0)
 
 
 def note_use() -> None:
@@ -18,29 +30,53 @@ def note_use() -> None:
 
 
 def count() -> int:
-    """The kernels run on torch's own OpenMP threads, so they follow `torch.set_num_threads`."""
+    """As many as torch uses, but no more than the cores that can run them."""
     note_use()
-    return 1 if _forked else torch.get_num_threads()
+    wanted = 1 if _forked else _chosen.get() or torch.get_num_threads()
+    return min(wanted, cores()) if wanted > 1 else 1
+
+
+@functools.cache
+def cores() -> int:
+    """Those of this process, within its affinity and its container's CPU quota."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
+@contextmanager
+def using(threads: int) -> Iterator[None]:
+    """Give this thread's kernels their own number of threads, and leave torch's alone."""
+    token = _chosen.set(threads)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def renew_after_fork(holder: Renewable) -> None:
+    _renewables.add(holder)
 
 
 class Lock:
     """A lock that a forked child finds free, since the thread that held it is not there."""
 
     def __init__(self) -> None:
-        self.inner = threading.Lock()
-        _locks.add(self)
+        self.renew()
+        renew_after_fork(self)
 
-    def __enter__(self) -> None:
-        self.inner.acquire()
+    def renew(self) -> None:
+        self._inner = threading.Lock()
 
-    def __exit__(self, *_: object) -> None:
-        self.inner.release()
+    # `with` then calls the C methods directly, so that no interrupt can leave the lock held.
+    __enter__ = property(lambda self: self._inner.__enter__)
+    __exit__ = property(lambda self: self._inner.__exit__)
 
 
 def _after_fork() -> None:
     global _forked
-    for lock in _locks:
-        lock.inner = threading.Lock()
+    for holder in _renewables:
+        holder.renew()
     if _used:  # GNU OpenMP hangs if a child waits for the threads that its parent started
         _forked = True
         torch.set_num_threads(1)

@@ -72,6 +72,11 @@ class Weights(NamedTuple):
     encoder: EncoderWeights
     stack: StackWeights
 
+    def for_layers(self, wanted: str) -> "Weights":
+        """Without the LSTMs above the highest layer that this value of `--layers` needs."""
+        top = int(wanted) if wanted.isdecimal() else None
+        return self._replace(stack=self.stack._replace(layers=self.stack.layers[:top]))
+
     def output_shape(self) -> tuple[int, int]:
         """How many layers the model gives, and how wide each is."""
         return 1 + len(self.stack.layers), 2 * len(self.encoder.projection.bias)

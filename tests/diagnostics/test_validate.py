@@ -47,7 +47,7 @@ def test_a_corrupted_kernel_is_caught_and_named(odd_folder, capsys, monkeypatch,
 
 
 def test_a_corrupted_state_is_caught(odd_folder, capsys, monkeypatch):
-    corrupt(monkeypatch, "lstm", lambda out, arguments: arguments[6].mul_(0.9))
+    corrupt(monkeypatch, "lstm", lambda out, arguments: arguments[5].mul_(0.9))
     assert main(["validate", "--model", str(odd_folder)]) == 1
     lines = capsys.readouterr().out.splitlines()
     assert any("carried" in line and line.endswith("MISMATCH") for line in lines)

@@ -55,7 +55,7 @@ def compiled(compiler, flags, targets):
         isa = ["-march=armv8.2-a+dotprod"] if target == "neon_dot" else []
         source = CSRC / "targets" / f"{target}.cpp"
         subprocess.run([*command, *isa, "-c", source], cwd=folder, check=True)
-    shared = [CSRC / f"{name}.cpp" for name in ("dispatch", "launcher", "runtime")]
+    shared = [CSRC / f"{name}.cpp" for name in ("dispatch", "launcher", "runtime", "team")]
     link = [*command, HERE / "driver.cpp", *shared, *folder.glob("*.o"), "-o", "driver"]
     subprocess.run(link, cwd=folder, check=True)
     return folder / "driver"
@@ -91,7 +91,9 @@ class RemoteLauncher:
         def call(*arguments):
             self.driver.stdin.write(b"".join(map(encoded, (kernel, *self.settings, *arguments))))
             self.driver.stdin.flush()
-            for out in arguments[-OUTPUTS[kernel] :]:
+            half = len(arguments) // 2  # the LSTM takes its arguments once for each direction
+            sides = (arguments[:half], arguments[half:]) if kernel == "lstm" else [arguments]
+            for out in (out for side in sides for out in side[-OUTPUTS[kernel] :]):
                 out.flat = np.frombuffer(self.driver.stdout.read(out.nbytes), out.dtype)
             assert self.driver.stdout.read(1) == b".", "the driver died"
 

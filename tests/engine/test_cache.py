@@ -41,7 +41,7 @@ def test_rows_are_right_after_any_evictions_and_interruptions(calls):
 
 def test_the_least_recently_used_row_gives_way():
     cache = four_rows()
-    for keys in ([1, 2, 3, 4], [1], [5]):
+    for keys in ([1], [2], [3, 4], [1], [5]):
         fetch(cache, keys)
     assert fetch(cache, [1, 2, 3, 5])[1] == [2]
 

@@ -1,20 +1,68 @@
+"""Shared steps change no bit, and each is taken once."""
+
 import numpy as np
-from hypothesis import given
+import pytest
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flash_elmo.engine import schedule
+from flash_elmo import load
+from flash_elmo.backends import cpu
+from flash_elmo.checkpoints import seeded
+from flash_elmo.engine.core import assemble
+from tests.command import embedded, every_format, write_text
+from tests.helpers import TEXT, TINY, assert_identical
+
+WEIGHTS = seeded.checkpoint(TINY).weights()
 
 
-@given(st.lists(st.integers(0, 30)), st.integers(1, 9), st.integers(9, 40))
-def test_each_sentence_is_read_once_in_each_direction(lengths, max_rows, max_tokens):
-    lengths = np.array(lengths, np.int64)
-    ends, read = lengths.cumsum(), [[] for _ in lengths]
-    for group in schedule.groups(lengths, max_rows):
-        assert len(group) <= max_rows
-        for sizes, places in schedule.windows(ends[group], lengths[group], max_tokens):
-            assert sizes.sum() == places.shape[1] <= max_tokens
-            rows = np.concatenate([group[:size] for size in sizes])
-            for row, both in zip(rows, places.T.tolist(), strict=True):
-                read[row].append(both)
-    for end, length, visits in zip(ends, lengths, read, strict=True):
-        assert visits == [[end - length + t, end - 1 - t] for t in range(length)]
+@pytest.fixture
+def steps(monkeypatch):
+    """Each call of the LSTM kernel, as the tokens of each direction."""
+    found, lstm = [], cpu.CpuBackend.lstm
+    monkeypatch.setattr(
+        cpu.CpuBackend, "lstm", lambda *a: found.append([len(x.index) for x in a[2]]) or lstm(*a)
+    )
+    return found
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(st.lists(st.sampled_from("abc"), max_size=7), min_size=1, max_size=25),
+    st.integers(1, 9),
+    st.integers(9, 60),
+)
+def test_each_beginning_and_each_ending_is_read_once(steps, sentences, max_rows, max_tokens):
+    backend = cpu.CpuBackend(cpu.targets()[0], "fp32")
+    backend.max_rows, backend.max_tokens = max_rows, max_tokens
+    engine = assemble(backend, WEIGHTS)
+    alone = [engine.embed_batch([sentence])[0] for sentence in sentences]
+    steps.clear()
+    assert_identical(engine.embed_batch(sentences), alone)
+    ends = [{tuple(s[::way][: n + 1]) for s in sentences for n in range(len(s))} for way in (1, -1)]
+    assert np.sum([[0, 0], *steps], axis=0).tolist() == [2 * len(each) for each in ends]
+    assert np.max([[0], *steps][bool(steps) :]) <= max_tokens
+
+
+def test_copies_in_different_batches_run_once_and_share_no_memory(odd_folder, steps):
+    model, protein = load(odd_folder), list("MKTAYIAKQR" * 30)
+    model.embed([["warm"]])
+    steps.clear()
+    found = model.embed([protein] * 300)
+    assert np.sum(steps) == 300 * 2 * 2
+    assert_identical(found[::99], model.embed([protein]) * 4)
+    assert not np.shares_memory(found[0], found[1])
+
+
+@every_format
+@pytest.mark.parametrize("flags", [[], ["--stateful"]])
+@pytest.mark.parametrize("layer", [0, 1])
+def test_layers_above_the_one_asked_for_do_not_run(tmp_path, steps, ending, flags, layer):
+    source = write_text(tmp_path / "in.txt", [[f"{i}", *x] for i, x in enumerate(TEXT * 3)])
+    whole = embedded(source, tmp_path / f"all.{ending}", *flags)
+    steps.clear()
+    embedded(source, tmp_path / f"two.{ending}", *flags, "--layers", 2)
+    both = np.sum(steps)
+    steps.clear()
+    found = embedded(source, tmp_path / f"one.{ending}", *flags, "--layers", layer)
+    assert_identical(found, {key: layers[layer] for key, layers in whole.items()})
+    assert np.sum(steps) == both * layer / 2

@@ -8,7 +8,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import torch
 
+from flash_elmo import threads
 from flash_elmo.checkpoints import seeded
 from flash_elmo.jobs import runner, workspace
 from tests.command import MODEL, embed, names_in, python, unshare, write_text
@@ -17,6 +19,7 @@ from tests.helpers import TINY, batches
 
 def watch_worker(folder):
     """Log each model that this worker loads, and die part-way through writing part 9, once."""
+    threads.cores = lambda: 8
     load, write = runner.read_model, runner.LocalRunner.write
 
     def logged_load(*args):
@@ -29,6 +32,7 @@ def watch_worker(folder):
         os.kill(os.getpid(), signal.SIGKILL)
 
     def doomed_write(self, part, writer):
+        assert (threads.count(), torch.get_num_threads()) == (4, 1)  # eight cores for two workers
         doomed = part.number == 9 and not (folder / "killed").exists()
         return write(self, part, writer, die) if doomed else write(self, part, writer)
 

@@ -12,6 +12,7 @@ import pytest
 from flash_elmo.checkpoints import seeded
 from flash_elmo.formats.layout import Layout
 from flash_elmo.jobs import workspace
+from flash_elmo.jobs.job import Job
 from tests.command import (
     MODEL,
     embed,
@@ -179,6 +180,17 @@ def test_changed_settings_are_refused(tmp_path, source, capsys, flags, change):
     kill_part_way(source, tmp_path / "out.hdf5")
     assert embed(source, tmp_path / "out.hdf5", "--resume", *flags) == 2
     assert change in capsys.readouterr().err
+
+
+def test_int8_of_another_release_is_not_resumed_but_counts_as_finished(tmp_path, source, capsys):
+    flags, describe = ["--precision", "int8", "--resume"], Job._description
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Job, "_description", lambda *x: dict(list(describe(*x).items())[:-1]))
+        kill_part_way(source, tmp_path / "out.hdf5", *flags)
+        assert embed(source, tmp_path / "whole.hdf5", *flags) == 0
+    assert embed(source, tmp_path / "out.hdf5", *flags) == 2
+    assert "began: flash-elmo's int8 arithmetic." in capsys.readouterr().err
+    assert embed(source, tmp_path / "whole.hdf5", *flags) == 0
 
 
 def test_a_changed_input_or_model_is_refused_but_a_moved_one_is_not(tmp_path, source, capsys):

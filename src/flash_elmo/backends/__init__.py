@@ -12,6 +12,7 @@ from .base import Backend
 BACKENDS = ("auto", "cpu", "triton", "reference")
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8")
 GPU_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
+INT8_VERSION = 2  # raise this when int8's numbers change, so that no output mixes two kinds
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 _warned: set[str] = set()

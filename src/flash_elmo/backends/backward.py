@@ -6,7 +6,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from ..weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
-from .base import Backend
+from .base import Backend, Steps
 
 Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
 
@@ -62,7 +62,8 @@ class TrainingBackend(Backend):
             gates.append(self.empty(len(x), width))
             self.linear(x, weights, gates[-1], None)
         packed, kept = self.pack_lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
-        return self.lstm(gates, index, sizes, None, h, c, packed, clips_of(cells), kept), [kept]
+        steps = [Steps(own, sizes.numpy()) for own in index.numpy()]
+        return self.lstm(gates, steps, None, h, c, packed, clips_of(cells), kept), [kept]
 
     @abstractmethod
     def lstm_backward(

@@ -1,19 +1,37 @@
 """What a backend provides: weight packing and kernel launch, nothing else."""
 
+import math
 from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
-Packed = list[Tensor]  # weights in the backend's own layout
+Packed = list[Any]  # weights in the backend's own layout
+
+
+class Steps(NamedTuple):
+    """One direction's work, in int64 arrays. Its tokens are in step order."""
+
+    index: np.ndarray  # type: ignore[assignment]  # each token's row of the input products
+    sizes: np.ndarray  # step t runs the first sizes[t] rows, and the sizes never grow
+    # (2, sizes[0]): the row of the state that each row starts from, and the one where it ends.
+    # All are read before any is written. With None, the first rows are updated in place.
+    slots: np.ndarray | None = None
+
+
+def copy_parts(layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """Each run of tokens of (layers, tokens, width), in an array of its own."""
+    return [layers[:, at : at + n].copy() for at, n in zip(firsts, lengths, strict=True)]
 
 
 class Backend(ABC):
     """One set of kernels, at one precision, on one device.
 
-    Activations and state are float32 at every precision. Indices are int64 tensors on the host.
+    Activations and state are float32 at every precision. Indices are int64, on the host.
     """
 
     name: str  # unique among backends, such as "cpu/avx2/fp32"
@@ -21,13 +39,29 @@ class Backend(ABC):
     device: torch.device
     max_words: int  # encoded at once
     max_rows: int  # sentences stepped together
-    max_tokens: int  # whose input products are held at once; at least max_rows
+    max_tokens: int  # whose input products are held at once
+    max_work = math.inf  # multiply-adds in a window, which a new caller must wait for
+    shares_steps = True  # whether short windows are cheap, so that rows may join between them
     caches_words: bool  # whether looking a word up is cheaper than computing it
     keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
 
     def threads(self) -> int:
         """Among how many CPU threads a kernel would divide its work now."""
         return 0
+
+    def without_torch(self) -> "Backend":
+        """The same kernels, for a caller that runs no large operation of torch's between them."""
+        return self
+
+    def copy_rows(self, to: Tensor, to_rows: np.ndarray, source: Tensor, rows: np.ndarray) -> None:
+        """`to[to_rows] = source[rows]`, for two matrices."""
+        places = torch.from_numpy(np.stack([to_rows, rows])).to(self.device, non_blocking=True)
+        to.index_copy_(0, places[0], source.index_select(0, places[1]))
+
+    def copy_parts(
+        self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        return copy_parts(layers, firsts, lengths)
 
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
@@ -55,8 +89,11 @@ class Backend(ABC):
         """Write the product to `out[rows]`, or to the first rows of `out`."""
 
     @abstractmethod
-    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
-        """The input product as `linear` takes it, and the width of the `out` that `lstm` reads."""
+    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
+        """The input product as `linear` takes it, and the width of the `out` that `lstm` reads.
+
+        `of_words` says that its inputs are word vectors, so that its results will be reused.
+        """
 
     @abstractmethod
     def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed: ...
@@ -65,8 +102,7 @@ class Backend(ABC):
     def lstm(
         self,
         gates: list[Tensor],
-        index: Tensor,
-        sizes: Tensor,
+        steps: list[Steps],
         residual: Tensor | None,
         h: Tensor,
         c: Tensor,
@@ -76,8 +112,8 @@ class Backend(ABC):
     ) -> Tensor:
         """Step both directions of a layer, and return their outputs, (2, tokens, width).
 
-        Tokens are in step order. Step t covers the first `sizes[t]` rows of the state, and the
-        sizes never grow. Token i of direction d has the input product `gates[d][index[d, i]]`.
-        `residual` is added to the outputs. h, (2, rows, width), and c, (2, rows, cells), are
-        updated in place. `clips` is each direction's cell clip and projection clip in turn.
+        Token i of direction d has the input product `gates[d][steps[d].index[i]]`. If a direction
+        has fewer tokens than the other, the rest of its outputs are undefined. `residual` is added
+        to the outputs. The state is in h, (2, rows, width), and c, (2, rows, cells). `clips` is
+        each direction's cell clip and projection clip in turn.
         """

@@ -49,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    model = ModelChoice(args.model, args.device, args.stateful, args.precision, args.backend)
+    model = ModelChoice(
+        args.model, args.device, args.stateful, args.precision, args.backend, args.layers
+    )
     job = Job(_input(args), args.output, model, args.layers, args.pool, args.dtype)
     with _runner(job, args.scheduler) as runner:
         job.run(runner, args.resume, args.force)

@@ -39,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
             f"{args.word!r} is not a token of --in. Put spaces around it, or add --tokenize."
         )
     device = usable_device(args.device)
-    engine = open_engine(read_model(args.model), device, Settings(args.precision))
+    weights = read_model(args.model).for_layers(args.layers)
+    engine = open_engine(weights, device, Settings(args.precision))
     found = nearest(engine, query, read_sentences(args.corpus, tokenize), args.top)
     if not found:
         missing = "tokens" if args.word is None else f"token {args.word!r}"

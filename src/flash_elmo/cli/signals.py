@@ -65,6 +65,7 @@ class Signals:
             self._react()
 
     def _exit(self) -> None:
+        self._react = None  # a repeat must not report it again
         os._exit(self.report())
 
     def _unwind(self) -> None:

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import torch
 
+from .. import threads
 from ..backends import cpu
 from ..characters import TokenLists
 from ..weights import Weights
@@ -21,7 +21,7 @@ def hardware() -> str:
     name = fields.get("model name") or platform.processor() or platform.machine()
     if "cpu family" in fields:  # virtual machines often hide the rest of the name
         name += f" (family {fields['cpu family']}, model {fields['model']})"
-    return f"{name}, {cpu.targets()[0]} kernels, {torch.get_num_threads()} threads"
+    return f"{name}, {cpu.targets()[0]} kernels, {threads.count()} threads"
 
 
 def peak_flops(precision: str) -> float:
@@ -52,12 +52,23 @@ def _weights_per_word_and_token(weights: Weights) -> tuple[int, int, int]:
 
 
 def needed_flops(weights: Weights, sentences: TokenLists) -> int:
-    """Each distinct word's work once, and none for padding or sentence marks."""
+    """Each distinct word and each shared step once, and none for padding or sentence marks."""
     word, inputs, steps = _weights_per_word_and_token(weights)
     window = sum(weight.numel() for weight, _ in weights.encoder.conv.filters)
     tokens, longest = list(chain(*sentences)), weights.encoder.max_characters
     words = sum(word + window * min(len(w.encode()) + 2, longest) for w in set(tokens))
-    return 2 * (words + len(tokens) * (inputs + steps))
+    both = _distinct_steps(sentences) + _distinct_steps([sentence[::-1] for sentence in sentences])
+    return 2 * words + both * (inputs + steps)
+
+
+def _distinct_steps(sentences: TokenLists) -> int:
+    """How many different beginnings the sentences have."""
+    seen: dict[tuple[int, str], int] = {}
+    for sentence in sentences:
+        before = -1
+        for token in sentence:
+            before = seen.setdefault((before, token), len(seen))
+    return len(seen)
 
 
 def needed_bytes(weights: Weights, sentences: TokenLists) -> int:

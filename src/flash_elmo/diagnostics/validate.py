@@ -64,7 +64,7 @@ class Validator:
         out = backend.empty(*exact[-1].shape)
         yield "linear", ops.Linear(backend, encoder.projection)(given[-2], out), exact[-1]
         for depth, cells in enumerate(weights.stack.layers):
-            alone = KernelStack(backend, StackWeights((cells,), False))
+            alone = KernelStack(backend, StackWeights((cells,), False), of_words=not depth)
             x, sentences = self._lstm_input(depth)
             layers, _ = alone.run(x.to(backend.device), sentences, alone.zero)
             yield f"lstm {depth + 1}", layers[1], self._lstms[depth]

@@ -15,6 +15,8 @@ def open_engine(
 ) -> Engine:
     """An engine for weights that will not change, on the kernels that the settings choose."""
     backend = choose(settings, device, weights.encoder.projection.bias.dtype, needs_grad=False)
+    if backend and not stateful:
+        backend = backend.without_torch()
     self_check.verify(backend)
     moved = map_tensors(lambda tensor: tensor.to(device), weights)
     return assemble(backend, moved, stateful, settings.cache_mb)

@@ -13,7 +13,9 @@ CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
 SENTENCES_AT_ONCE = 16 * CARRIED_ROWS  # of a stream, to be sorted into batches
 # This is 400 MB of vectors at the published width, and enough rows of long proteins to keep the
 # arithmetic busy.
-_BATCH_TOKENS = 32_768
+BATCH_TOKENS = 32_768
+STREAMED_TOKENS = 8192  # enough, where a batch has many rows and its vectors need not all be held
+_MOST_SENTENCES = 4096  # each branch in their steps may hold a state
 
 
 def check_size(size: int, name: str) -> int:
@@ -28,9 +30,19 @@ def groups_of(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield group
 
 
-def by_length(sentences: TokenLists, max_rows: int) -> Iterator[list[int]]:
-    """The sentences' numbers, longest first, in batches of a bounded number of tokens."""
-    order = iter(sorted(range(len(sentences)), key=lambda i: -len(sentences[i])))
-    for longest in order:
-        rows = min(_BATCH_TOKENS // max(len(sentences[longest]), 1), max_rows)
-        yield [longest, *islice(order, max(rows - 1, 0))]
+def by_length(sentences: TokenLists, rows: int, tokens: int) -> Iterator[list[int]]:
+    """The sentences' numbers, longest first, in batches of a bounded number of tokens.
+
+    A batch also ends once it has this many rows and this many tokens.
+    """
+    batch: list[int] = []
+    total = 0
+    for i in sorted(range(len(sentences)), key=lambda i: -len(sentences[i])):
+        is_enough = (len(batch) >= rows and total >= tokens) or len(batch) == _MOST_SENTENCES
+        if batch and (is_enough or total + len(sentences[i]) > BATCH_TOKENS):
+            yield batch
+            batch, total = [], 0
+        batch.append(i)
+        total += len(sentences[i])
+    if batch:
+        yield batch

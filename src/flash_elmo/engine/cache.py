@@ -1,7 +1,7 @@
 """Rows that depend on a word alone, kept from call to call."""
 
-from collections import OrderedDict
 from collections.abc import Callable
+from itertools import repeat
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..backends.base import Backend
 
 _BOOKKEEPING_BYTES = 320  # of Python objects for each row
 _MAX_ROWS = 1 << 16
+_FREED_AT_ONCE = 1 / 32  # of the rows, so that the search for the oldest is rare
 
 
 class RowCache:
@@ -18,35 +19,46 @@ class RowCache:
         fitting = int(budget // (4 * width + key_bytes + _BOOKKEEPING_BYTES))
         self.capacity = min(fitting, _MAX_ROWS) if backend.caches_words else 0
         self.table = backend.empty(self.capacity, width)
+        self.clear()
+
+    def clear(self) -> None:
         self._rows: dict[bytes, int] = {}
-        self._keys: OrderedDict[int, bytes] = OrderedDict.fromkeys(range(self.capacity), b"")
+        self._keys = [b""] * self.capacity
+        self._free = list(range(self.capacity))[::-1]
+        self._last_used, self._time = np.zeros(self.capacity, np.int64), 0
 
     def fetch(
         self, keys: list[bytes], fill: Callable[[list[int], np.ndarray], object]
     ) -> np.ndarray:
-        """The table's row for each of at most `capacity` keys.
+        """The table's row for each key, of which at most `capacity` may differ.
 
         `fill(which, rows)` must write the values of the keys at `which` into those rows. A key is
         recorded only after that, so an interrupted call leaves no wrong row behind.
         """
-        missing = {}
-        for i, key in enumerate(keys):
-            if key in self._rows:
-                self._keys.move_to_end(self._rows[key])
-            else:
-                missing[key] = i
-        if missing:
-            freed = [row for _, row in zip(missing, self._keys, strict=False)]
+        self._time += 1
+        rows = np.fromiter(map(self._rows.get, keys, repeat(-1)), np.int64, len(keys))
+        if absent := (rows < 0).nonzero()[0].tolist():
+            self._last_used[rows[rows >= 0]] = self._time
+            missing = {keys[i]: i for i in absent}
+            taken = self._take(len(missing))
+            fill(list(missing.values()), np.array(taken, np.int64))
+            for key, row in zip(missing, taken, strict=True):
+                self._keys[row] = key
+                self._rows[key] = row
+            rows[absent] = [self._rows[keys[i]] for i in absent]
+        self._last_used[rows] = self._time
+        return rows
+
+    def _take(self, count: int) -> list[int]:
+        if len(self._free) < count:
+            self._last_used[self._free] = 0
+            oldest = self._last_used.argsort(kind="stable")
+            oldest = oldest[: count + int(self.capacity * _FREED_AT_ONCE)]
+            freed = oldest[self._last_used[oldest] < self._time].tolist()
             for row in freed:
                 self._rows.pop(self._keys[row], None)
                 self._keys[row] = b""
-            fill(list(missing.values()), np.array(freed, np.int64))
-            for key, row in zip(missing, freed, strict=True):
-                self._keys[row] = key
-                self._keys.move_to_end(row)
-                self._rows[key] = row
-        return np.array([self._rows[key] for key in keys], np.int64)
-
-    def clear(self) -> None:
-        self._rows.clear()
-        self._keys = OrderedDict.fromkeys(range(self.capacity), b"")
+            self._free = freed
+        taken = self._free[-count:]
+        del self._free[-count:]
+        return taken

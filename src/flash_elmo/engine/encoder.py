@@ -48,16 +48,18 @@ class KernelEncoder:
         )
 
     def __call__(self, words: np.ndarray) -> Tensor:
+        out = self._backend.empty(len(words), self._projection.width)
+        places = np.arange(len(words), dtype=np.int64)
         if len(words) > self.cache.capacity:
-            out = self._backend.empty(len(words), self._projection.width)
-            self._encode(words, out, np.arange(len(words), dtype=np.int64))
+            self._encode(words, out, places)
             return out
         table = self.cache.table
         with self._lock:
             rows = self.cache.fetch(
                 row_keys(words), lambda which, rows: self._encode(words[which], table, rows)
             )
-            return table[torch.from_numpy(rows)]
+            self._backend.copy_rows(out, places, table, rows)
+        return out
 
     def _encode(self, words: np.ndarray, out: Tensor, rows: np.ndarray) -> None:
         for start in range(0, len(words), self._backend.max_words):

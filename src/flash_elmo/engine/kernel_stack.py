@@ -5,90 +5,103 @@ import torch
 from torch import Tensor
 
 from .. import ops, threads
-from ..backends.base import Backend
+from ..backends.base import Backend, Steps
 from ..reference import State
-from ..weights import StackWeights
-from . import schedule
+from ..weights import StackWeights, tensors_of
 from .cache import RowCache
-from .sentences import Sentences, row_keys
+from .running import RunningBatch, Words
+from .schedule import Lane
+from .sentences import Sentences
 from .stack import Stack, zero_state
 
 
 class KernelStack(Stack):
     backend: Backend
 
-    def __init__(self, backend: Backend, weights: StackWeights, cache_bytes: float = 0) -> None:
+    def __init__(
+        self, backend: Backend, weights: StackWeights, cache_bytes: float = 0, of_words: bool = True
+    ) -> None:
         super().__init__(zero_state(weights, torch.float32), backend)
-        self._layers = [ops.Lstm(backend, *cells) for cells in weights.layers]
+        self._layers = [
+            ops.Lstm(backend, *cells, of_words and not depth)
+            for depth, cells in enumerate(weights.layers)
+        ]
         self._skip_connections = weights.skip_connections
-        self._lock = threads.Lock()
+        self._token_work = sum(tensor.numel() for tensor in tensors_of(weights))
+        self._lock = threads.Lock()  # for one window
         gate_width, width = self._layers[0].inputs[0].width, len(weights.layers[0][0].input)
-        # Kept from call to call, because touching fresh pages costs as much as a small product.
-        self._gates = backend.empty(2, 0, gate_width)
+        # Reused from call to call, because touching fresh pages costs as much as a small product.
+        self._gates = list(backend.empty(2, 0, gate_width))
         # The first layer's input products. The key is the word's vector, so no row can go stale.
         self.caches = [RowCache(backend, cache_bytes / 2, gate_width, 4 * width) for _ in range(2)]
+
+    @property
+    def max_tokens(self) -> int:
+        """In a window."""
+        return int(min(self.backend.max_tokens, self.backend.max_work / self._token_work))
+
+    def new_batch(self) -> RunningBatch:
+        return RunningBatch(self.backend, self.zero, self.max_tokens, self._run_window)
 
     def run(
         self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
     ) -> tuple[Tensor, State]:
-        tokens, lengths = sentences
-        vectors, ends = vectors.detach().float(), lengths.cumsum()
-        out = self.backend.empty(1 + len(self._layers), len(tokens), 2, vectors.shape[1])
-        out[0] = vectors.index_select(0, self._on_device(tokens)).unsqueeze(1)
-        start = [part.to(out).expand(-1, len(lengths), -1).unflatten(2, (2, -1)) for part in state]
-        final = [part.clone(memory_format=torch.contiguous_format) for part in start if keep_state]
-        with self._lock:
-            for group in schedule.groups(lengths, self.backend.max_rows):
-                rows = self._on_device(group)
-                h, c = (part.index_select(1, rows).transpose(1, 2).contiguous() for part in start)
-                for window in schedule.windows(
-                    ends[group], lengths[group], self.backend.max_tokens
-                ):
-                    self._run_window(vectors, tokens, window, h, c, out)
-                for whole, part in zip(final, (h, c), strict=False):
-                    whole.index_copy_(1, rows, part.transpose(1, 2))
-            if not self.backend.keeps_scratch:  # the next call may be on another stream
-                self._gates = self.backend.empty(2, 0, self._gates.shape[2])
-        return out.flatten(2), (final[0].flatten(2), final[1].flatten(2)) if keep_state else state
+        batch = self.new_batch()
+        call = batch.add(vectors.detach().float(), sentences, state, keep_state)
+        while not call.done:
+            batch.advance()
+        return call.out.flatten(2), batch.state(len(sentences.lengths)) if keep_state else state
 
     def _run_window(
-        self,
-        vectors: Tensor,
-        tokens: np.ndarray,
-        window: schedule.Window,
-        h: Tensor,
-        c: Tensor,
-        out: Tensor,
-    ) -> None:
-        count = window.places.shape[1]
-        if count > self._gates.shape[1]:
-            room = max(count, min(2 * count, self.backend.max_tokens))
+        self, lanes: list[Lane], words: list[Words], h: Tensor, c: Tensor
+    ) -> list[Tensor]:
+        """Each layer's outputs."""
+        counts = [len(lane.order) for lane in lanes]
+        outputs: list[Tensor] = []
+        with self._lock:
+            scratch = self._scratch(max(counts))
+            found = [self._word_gates(d, words[d], scratch[d]) for d in range(2)]
+            gates = [table for table, _ in found]
+            index = [rows[lane.order] for (_, rows), lane in zip(found, lanes, strict=True)]
+            for depth, layer in enumerate(self._layers):
+                x = outputs[-1] if depth else None
+                if x is not None:
+                    gates = [layer.inputs[d](x[d, : counts[d]], scratch[d]) for d in range(2)]
+                    index = [np.arange(count, dtype=np.int64) for count in counts]
+                steps = [Steps(index[d], lanes[d].sizes, lanes[d].slots) for d in range(2)]
+                residual = x if self._skip_connections else None
+                outputs.append(layer(gates, steps, residual, h[depth], c[depth]))
+        return outputs
+
+    def _scratch(self, rows: int) -> list[Tensor]:
+        held, width = self._gates[0].shape
+        if not self.backend.keeps_scratch:  # the next call may be on another stream
+            return list(self.backend.empty(2, rows, width))
+        if rows > held:
             with torch.inference_mode(False):
-                self._gates = self.backend.empty(2, room, self._gates.shape[2])
-        places = self._on_device((2 * window.places + [[0], [1]]).ravel())
-        x = None
-        for depth, layer in enumerate(self._layers):
-            if x is None:
-                found = [self._word_gates(d, vectors, tokens[window.places[d]]) for d in range(2)]
-                gates, index = [table for table, _ in found], np.stack([rows for _, rows in found])
-            else:
-                gates = [layer.inputs[d](x[d], self._gates[d]) for d in range(2)]
-                index = np.tile(np.arange(count, dtype=np.int64), (2, 1))
-            residual = x if self._skip_connections else None
-            x = layer(gates, index, window.sizes, residual, h[depth], c[depth])
-            out[1 + depth].flatten(0, 1).index_copy_(0, places, x.flatten(0, 1))
+                room = max(rows, min(2 * rows, self.max_tokens))
+                self._gates = list(self.backend.empty(2, room, width))
+        return self._gates
 
-    def _word_gates(self, d: int, vectors: Tensor, tokens: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    def _word_gates(self, d: int, words: Words, scratch: Tensor) -> tuple[Tensor, np.ndarray]:
         """The first layer's input product, once for each distinct word: a table and its rows."""
-        words, index = np.unique(tokens, return_inverse=True)
-        x = vectors.index_select(0, self._on_device(words))
         product, cache = self._layers[0].inputs[d], self.caches[d]
-        if len(words) > cache.capacity:
-            return product(x, self._gates[d]), index.astype(np.int64)
-        rows = cache.fetch(
-            row_keys(x.numpy()), lambda which, rows: product(x[which], cache.table, rows)
-        )
-        return cache.table, rows[index]
+        if cache.capacity:
+            keys = [call.keys[word] for call, own in words for word in own.tolist()]
+            if len(keys) <= cache.capacity or len(set(keys)) <= cache.capacity:
+                return cache.table, cache.fetch(
+                    keys, lambda which, rows: product(_vectors(keys, which), cache.table, rows)
+                )
+        done, index = 0, []
+        x = self.backend.empty(sum(len(own) for _, own in words), words[0][0].vectors.shape[1])
+        for call, own in words:
+            distinct, places = np.unique(own, return_inverse=True)
+            index.append(places.astype(np.int64) + done)
+            rows = np.arange(done, done := done + len(distinct), dtype=np.int64)
+            self.backend.copy_rows(x, rows, call.vectors, distinct)
+        return product(x[:done], scratch), np.concatenate(index)
 
-    def _on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self.backend.device, non_blocking=True)
+
+def _vectors(keys: list[bytes], which: list[int]) -> Tensor:
+    joined = bytearray().join([keys[i] for i in which])
+    return torch.from_numpy(np.frombuffer(joined, np.float32).reshape(len(which), -1))

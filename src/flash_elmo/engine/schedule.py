@@ -1,39 +1,47 @@
 """The order in which the LSTM visits tokens, so that padding costs nothing."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 
 class Window(NamedTuple):
-    """Some successive steps of a group of sentences."""
+    """All the steps of some sentences."""
 
     sizes: np.ndarray  # how many sentences are still running at each step
     places: np.ndarray  # (2, tokens): the token that each direction reads, in step order
 
 
-def groups(lengths: np.ndarray, max_rows: int) -> list[np.ndarray]:
-    """The sentences that are not empty, longest first, in groups of nearly equal size."""
-    order = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    return np.array_split(order, -(-len(order) // max_rows)) if len(order) else []
+class Lane(NamedTuple):
+    """One direction's part of a window, whose rows may come from several calls."""
+
+    places: np.ndarray  # of its tokens, listed row by row
+    order: np.ndarray  # for each token in step order, its place in that list
+    sizes: np.ndarray
+    slots: np.ndarray  # (2, rows): where each row's state is read and written, longest row first
 
 
 def whole(ends: np.ndarray, lengths: np.ndarray) -> Window:
-    """All the steps of these sentences, which come longest first."""
-    sizes = np.searchsorted(-lengths, -np.arange(lengths.max(initial=0))).astype(np.int64)
-    step = np.repeat(np.arange(len(sizes)), sizes)
-    row = np.arange(len(step)) - (sizes.cumsum() - sizes)[step]
+    """The sentences come longest first."""
+    sizes, step, row = _steps(lengths)
     return Window(sizes, np.stack([(ends - lengths)[row] + step, ends[row] - 1 - step]))
 
 
-def windows(ends: np.ndarray, lengths: np.ndarray, max_tokens: int) -> Iterator[Window]:
-    """Cut one group's steps into windows of at most `max_tokens` tokens, or else of one step."""
-    sizes, places = whole(ends, lengths)
-    before = np.concatenate([[0], sizes.cumsum()])
-    first = 0
-    while first < len(sizes):
-        fitting = int(np.searchsorted(before, before[first] + max_tokens, side="right")) - 1
-        last = max(fitting, first + 1)
-        yield Window(sizes[first:last], places[:, before[first] : before[last]])
-        first = last
+def lane(pieces: list[tuple[int, int, int, int]]) -> Lane:
+    """From what `Walk.advance` returns."""
+    table = np.array(pieces, np.int64).reshape(-1, 4).T
+    if len(pieces) == 1:  # as below, but a lone sentence should not wait for all that
+        order = np.arange(pieces[0][1], dtype=np.int64)
+        return Lane(order + pieces[0][0], order, np.ones_like(order), table[2:].copy())
+    firsts, lengths = table[:2]
+    longest_first, starts = (-lengths).argsort(kind="stable"), lengths.cumsum() - lengths
+    sizes, step, row = _steps(lengths[longest_first])
+    places = (firsts - starts).repeat(lengths) + np.arange(len(step))
+    return Lane(places, starts[longest_first][row] + step, sizes, table[2:].take(longest_first, 1))
+
+
+def _steps(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each step's number of rows, and each token's step and row, in step order."""
+    sizes = (-lengths).searchsorted(-np.arange(lengths.max(initial=0))).astype(np.int64)
+    step = np.arange(len(sizes)).repeat(sizes)
+    return sizes, step, np.arange(len(step)) - (sizes.cumsum() - sizes)[step]

@@ -1,7 +1,8 @@
 """A batch with no padding and no repeats."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,8 @@ class Sentences(NamedTuple):
 
 def from_tokens(batch: TokenLists, spell: Speller) -> tuple[np.ndarray, Sentences]:
     """The distinct words' character ids, and the sentences in terms of them."""
-    rows: dict[str, int] = {}
-    tokens = [rows.setdefault(token, len(rows)) for token in chain.from_iterable(batch)]
+    rows: dict[str, int] = defaultdict(count().__next__)
+    tokens = list(map(rows.__getitem__, chain.from_iterable(batch)))
     lengths = np.array([len(sentence) for sentence in batch], np.int64)
     return spell([*MARKS, *rows]), Sentences(np.array(tokens, np.int64) + len(MARKS), lengths)
 

@@ -35,9 +35,9 @@ class Stack(ABC):
 
         The step for the opening mark is then a constant, and the closing one is not needed.
         """
-        return self.run(vectors, sentences, self._open(vectors, start), keep_state=False)[0]
+        return self.run(vectors, sentences, self.opened(vectors, start), keep_state=False)[0]
 
-    def _open(self, vectors: Tensor, start: State) -> State:
+    def opened(self, vectors: Tensor, start: State) -> State:
         """The state after <S> going forward, and after </S> going backward."""
         marks, known = vectors[: END + 1], self._opened
         if known and known[1] is start and torch.equal(known[0], marks):
@@ -82,3 +82,17 @@ def by_direction(part: Tensor) -> Tensor:
 def by_row(part: Tensor) -> Tensor:
     """The inverse of `by_direction`."""
     return part.transpose(1, 2).flatten(2)
+
+
+class NoLayers(Stack):
+    """For a caller that wants only the word vectors."""
+
+    def __init__(self) -> None:
+        super().__init__((torch.empty(0, 1, 0), torch.empty(0, 1, 0)))
+
+    def run(
+        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Tensor, State]:
+        h, c = (part.expand(-1, len(sentences.lengths), -1) for part in state)
+        words = vectors[torch.from_numpy(sentences.tokens)]
+        return torch.cat([words, words], dim=1)[None], (h, c)

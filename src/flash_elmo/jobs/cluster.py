@@ -1,15 +1,20 @@
 """Embeds a job's parts on the workers of a Dask cluster, which share the output's file system."""
 
+import os
 import secrets
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import lru_cache
 
-from distributed import Client, KilledWorker, as_completed
+from distributed import Client, KilledWorker, as_completed, get_worker
+from distributed.comm import get_address_host
 
+from .. import threads
+from ..backends import INT8_VERSION
 from ..checkpoints.sources import absolute
 from ..formats.writer import Writer
 from .runner import LocalRunner, ModelChoice, ModelFacts, Report
@@ -33,7 +38,9 @@ class ClusterRunner:
     def run(
         self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
     ) -> None:
-        tasks = (self._client.submit(_write, *self._model, workspace, writer, n) for n in todo)
+        hosts = Counter(map(get_address_host, self._client.nthreads()))
+        given = *self._model, workspace, writer, hosts
+        tasks = (self._client.submit(_write, *given, number) for number in todo)
         for task in as_completed(tasks, loop=self._client.loop):
             number = task.result()
             workspace.mark_done(number)
@@ -55,6 +62,14 @@ def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
             raise RuntimeError(f"The cluster at {address} dropped the job: {error}") from None
 
 
+def _threads(hosts: Counter[str]) -> int:
+    """Dask sets OMP_NUM_THREADS to 1 unless the user has set it, and MKL_NUM_THREADS likewise."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    if given.isdecimal() and int(given) > 1:
+        return int(given)
+    return max(1, threads.cores() // max(1, hosts[get_address_host(get_worker().address)]))
+
+
 @lru_cache(maxsize=1)
 def _runner(choice: ModelChoice, run: str) -> LocalRunner:
     """This worker's one model. It is read again for a new run, as its files may have changed."""
@@ -67,14 +82,23 @@ def _facts(choice: ModelChoice, run: str) -> tuple[ModelFacts, list[str]]:
         return _runner(choice, run).facts(), [str(caution.message) for caution in cautions]
 
 
-def _write(choice: ModelChoice, run: str, workspace: Workspace, writer: Writer, number: int) -> int:
+def _write(
+    choice: ModelChoice,
+    run: str,
+    workspace: Workspace,
+    writer: Writer,
+    hosts: Counter[str],
+    number: int,
+) -> int:
     if not workspace.folder.is_dir():
         raise FileNotFoundError(
             f"A worker cannot see {workspace.folder}. Put the output on a shared file system."
         )
-    with _turn:
+    with _turn, threads.using(_threads(hosts)):
         runner = _runner(choice, run)
         if runner.facts().digest != writer.description["model_sha256"]:
             raise ValueError(f"{choice.source} is not the same model on every worker.")
+        if writer.description.get("int8_version", INT8_VERSION) != INT8_VERSION:
+            raise ValueError("The workers have different releases of flash-elmo.")
         runner.write(workspace.part(number), writer)
     return number

@@ -23,7 +23,12 @@ from ..formats.writer import FORMAT_VERSION, Description, Writer
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 
-_NAMES = {"input_sha256": "the input", "model_sha256": "the model's weights"}
+_INT8 = "int8_version"
+_NAMES = {
+    "input_sha256": "the input",
+    "model_sha256": "the model's weights",
+    _INT8: "flash-elmo's int8 arithmetic",
+}
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ class Job:
             "precision": self.model.precision,
             "backend": self.model.backend,
             "device": torch.device(self.model.device).type,
-        }
+        } | ({_INT8: facts.int8_version} if self.model.precision == "int8" else {})
 
     def _check_unchanged(self, before: Description, now: Description) -> None:
         if changes := _changes(before, now):
@@ -103,7 +108,8 @@ class Job:
 
     def _is_finished(self, kind: type[Writer], description: Description) -> bool:
         try:
-            return not _changes(kind.read_description(self.output), description)
+            found = kind.read_description(self.output) | {_INT8: description.get(_INT8)}
+            return not _changes(found, description)  # a whole output mixes nothing
         except (OSError, ValueError):
             return False
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from ..backends import Settings, usable_device
+from ..backends import INT8_VERSION, Settings, usable_device
 from ..checkpoints.sources import read_model
 from ..engine import Engine, open_engine
 from ..formats.writer import Arrays, Part, Writer
@@ -15,19 +15,21 @@ Report = Callable[[int], object]  # told of each further number of tokens embedd
 
 
 class ModelChoice(NamedTuple):
-    """The arguments of `load`."""
+    """The arguments of `load`, and the layers that are wanted."""
 
     source: str
     device: str
     stateful: bool
     precision: str
     backend: str
+    layers: str = "all"
 
 
 class ModelFacts(NamedTuple):
     digest: str
     depth: int
     width: int
+    int8_version: int = INT8_VERSION
 
 
 class Runner(Protocol):
@@ -50,8 +52,9 @@ class LocalRunner:
         self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
     ) -> None:
         states = self._loaded[0].states
-        if self._choice.stateful and todo:
-            states.carried = workspace.state_before(min(todo))
+        if self._choice.stateful and todo and (saved := workspace.state_before(min(todo))):
+            depth = len(self._loaded[0].stack.zero[0])  # an earlier release saved every layer's
+            states.carried = (saved[0][:depth], saved[1][:depth]) if depth else None
         for number in todo:
             self.write(workspace.part(number), writer, report)
             workspace.mark_done(number, states.carried)
@@ -67,8 +70,8 @@ class LocalRunner:
 
     @cached_property
     def _loaded(self) -> tuple[Engine, ModelFacts]:
-        source, device, stateful, precision, backend = self._choice
+        source, device, stateful, precision, backend, layers = self._choice
         settings, place = Settings(precision, backend), usable_device(device)
         weights = read_model(source)
         facts = ModelFacts(digest(weights), *weights.output_shape())
-        return open_engine(weights, place, settings, stateful), facts
+        return open_engine(weights.for_layers(layers), place, settings, stateful), facts

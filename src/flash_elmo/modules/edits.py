@@ -5,8 +5,7 @@ weights, such as pruning. Anything else needs the layer to be called, as AllenNL
 """
 
 import copy
-from collections.abc import Iterator
-from typing import Any
+from operator import attrgetter
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +16,7 @@ from torch.nn.utils.weight_norm import WeightNorm
 # Each of these hooks sets a weight from its layer's other tensors, just before the layer runs.
 _WEIGHT_HOOKS = BasePruningMethod, SpectralNorm, WeightNorm
 _HOOKS = "forward_pre_hooks", "forward_hooks", "backward_pre_hooks", "backward_hooks"
+_OWN_HOOKS, _GLOBAL_HOOKS = (attrgetter(*(x + name for name in _HOOKS)) for x in ("_", "_global_"))
 
 
 def obstacle(module: nn.Module, kind: type, has_bias: bool | None = None) -> str | None:
@@ -25,7 +25,7 @@ def obstacle(module: nn.Module, kind: type, has_bias: bool | None = None) -> str
     own = type(module).__base__ if parametrized else type(module)
     if own is not kind or "forward" in vars(module):
         return "has been replaced"
-    if not all(_only_sets_a_weight(hook, module) for hook in _hooks(module)):
+    if (hooks := _hooks(module)) and not all(_only_sets_a_weight(x, module) for x in hooks):
         return "has a hook"
     if parametrized and any(map(_varies, parametrized.values())):
         return "has a weight that changes each time it is read"
@@ -60,19 +60,23 @@ def run_weight_hooks(owner: nn.Module) -> None:
 
 def own_tensors(module: nn.Module) -> list[Tensor]:
     """Hooks and DataParallel's replicas hold weights as plain attributes."""
-    held: tuple[Any, ...]
-    held = *module._parameters.values(), *module._buffers.values(), *vars(module).values()
-    return [x for x in held if issubclass(type(x), Tensor) and x.is_floating_point()]
+    held = [*module._parameters.values(), *module._buffers.values()]
+    if Tensor in map(type, vars(module).values()):
+        held += [x for x in vars(module).values() if type(x) is Tensor]
+    return [x for x in held if x is not None and x.is_floating_point()]
 
 
 def _parametrizations(module: nn.Module) -> nn.ModuleDict | None:
     return module._modules.get("parametrizations")  # type: ignore[return-value]
 
 
-def _hooks(module: nn.Module) -> Iterator[object]:
-    for name in _HOOKS:
-        yield from getattr(module, f"_{name}").values()
-        yield from getattr(nn.modules.module, f"_global_{name}", {}).values()
+def _hooks(module: nn.Module) -> list[object]:
+    """Its own, and those on every module."""
+    return [
+        hook
+        for table in _OWN_HOOKS(module) + _GLOBAL_HOOKS(nn.modules.module)
+        for hook in table.values()
+    ]
 
 
 def _only_sets_a_weight(hook: object, module: nn.Module) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends.base import Backend
+from ..backends.base import Backend, Steps
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, clips_of
 
 
@@ -32,10 +32,12 @@ class Highway:
 class Linear:
     """A product that is written into chosen rows of a table, `width` wide."""
 
-    def __init__(self, backend: Backend, layer: LinearWeights | LstmWeights) -> None:
+    def __init__(
+        self, backend: Backend, layer: LinearWeights | LstmWeights, of_words: bool = False
+    ) -> None:
         self._backend = backend
         if isinstance(layer, LstmWeights):
-            self._packed, self.width = backend.pack_gates(layer)
+            self._packed, self.width = backend.pack_gates(layer, of_words)
         else:
             self._packed, self.width = backend.pack_linear(layer), len(layer.bias)
 
@@ -48,21 +50,21 @@ class Linear:
 class Lstm:
     """Both directions of one layer. `inputs[d]` makes the `gates[d]` that a call takes."""
 
-    def __init__(self, backend: Backend, forward: LstmWeights, backward: LstmWeights) -> None:
+    def __init__(
+        self, backend: Backend, forward: LstmWeights, backward: LstmWeights, of_words: bool = False
+    ) -> None:
         self._backend = backend
-        self.inputs = [Linear(backend, forward), Linear(backend, backward)]
+        self.inputs = [Linear(backend, cell, of_words) for cell in (forward, backward)]
         self._packed = backend.pack_lstm(forward, backward)
         self._clips = clips_of([forward, backward])
 
     def __call__(
         self,
         gates: list[Tensor],
-        index: np.ndarray,
-        sizes: np.ndarray,
+        steps: list[Steps],
         residual: Tensor | None,
         h: Tensor,
         c: Tensor,
     ) -> Tensor:
         """`Backend.lstm` describes the arguments."""
-        steps = torch.from_numpy(index), torch.from_numpy(sizes)
-        return self._backend.lstm(gates, *steps, residual, h, c, self._packed, self._clips)
+        return self._backend.lstm(gates, steps, residual, h, c, self._packed, self._clips)

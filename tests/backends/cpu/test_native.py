@@ -41,9 +41,10 @@ GOOD = {
     "linear": [floats(2, 5), packed(1, 5), np.array([0, 2]), floats(3, 9)],
     "lstm": [
         *(floats(4, 64), np.array([0, 3, 1]), np.array([2, 1]), floats(3, 5)),
-        *(packed(1, 5), packed(1, 16), 16, 3.0, 3.0, floats(2, 5), floats(2, 9), floats(3, 5)),
-        floats(1, 3, 80),
-    ],
+        *(packed(1, 5), packed(1, 16), 16, 3.0, 3.0, np.array([[0, 0], [1, 0]])),
+        *(floats(2, 5), floats(2, 9), floats(3, 5), floats(1, 3, 80)),
+    ]
+    * 2,
     "char_conv_backward": [
         *(np.ones((2, 5), np.int32), floats(4, 3), floats(7, 2, 3), 1, False),
         *(floats(2, 8), floats(2, 8), floats(2, 8), floats(7, 2, 3), floats(7), floats(1, 4, 3)),
@@ -78,11 +79,14 @@ GOOD = {
         ("lstm", 2, np.array([2, 2])),
         ("lstm", 3, floats(2, 5)),
         ("lstm", 6, 0),
-        ("lstm", 10, floats(2, 17)),
-        ("lstm", 11, floats(2, 5)),
+        ("lstm", 11, floats(2, 17)),
+        ("lstm", 12, floats(2, 5)),
+        ("lstm", 9, np.array([[0, 0], [1, 2]])),
+        ("lstm", 9, np.array([[0], [1]])),
+        ("lstm", 15, np.array([0, 4, 1])),
         ("char_conv", 8, floats(1, 8)),
         ("highway", 3, floats(2, 5)),
-        ("lstm", 12, floats(1, 2, 80)),
+        ("lstm", 13, floats(1, 2, 80)),
         ("char_conv_backward", 3, 2),
         *(("char_conv_backward", 6, floats(2, 8) + bad) for bad in (-1, 4, np.nan)),
         ("lstm_backward", 6, 16),
@@ -96,13 +100,21 @@ GOOD = {
 )
 def test_nothing_reaches_a_kernel_unchecked(kernel, place, bad):
     launch, arguments = (
-        getattr(_native.Launcher("portable", "fp32", 1), kernel),
+        getattr(_native.Launcher("portable", "fp32", 1, False), kernel),
         GOOD[kernel].copy(),
     )
     launch(*arguments)
     arguments[place] = bad
     with pytest.raises((ValueError, TypeError)):
         launch(*arguments)
+
+
+@pytest.mark.parametrize("to_rows, rows", [([2], [0]), ([0], [3]), ([-1], [0]), ([0, 1], [0])])
+def test_no_copy_goes_outside_its_arrays(to_rows, rows):
+    with pytest.raises(ValueError, match="do not fit"):
+        _native.copy_rows(floats(2, 4), np.array(to_rows), floats(3, 4), np.array(rows), 1)
+    with pytest.raises(ValueError, match="does not fit"):
+        _native.copy_parts([floats(1, 2, 4)], floats(1, 3, 4), np.array([2]), 1)
 
 
 def test_forcing_a_target(odd_folder, monkeypatch):
@@ -113,7 +125,7 @@ def test_forcing_a_target(odd_folder, monkeypatch):
     with pytest.raises(ValueError, match=f"FLASH_ELMO_TARGET is '{lacking}', but this CPU"):
         load(odd_folder)
     with pytest.raises(ValueError, match="cannot run"):
-        _native.Launcher(lacking, "fp32", 1)
+        _native.Launcher(lacking, "fp32", 1, False)
 
 
 def output(*command):
@@ -170,7 +182,8 @@ def test_an_old_cpu_gets_no_newer_instruction():
         "import sys, importlib.util as u\n"
         "native = u.module_from_spec(u.spec_from_file_location('_native', sys.argv[1]))\n"
         "native.__loader__.exec_module(native)\n"
-        "print(*native.targets(), native.Launcher('portable', 'int8', 2).multiply_adds(9) > 0)"
+        "launcher = native.Launcher('portable', 'int8', 2, False)\n"
+        "print(*native.targets(), launcher.multiply_adds(9) > 0)"
     )
     found = output("qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, _native.__file__)
     assert found.split() == ["portable", "True"]

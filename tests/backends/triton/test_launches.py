@@ -9,6 +9,7 @@ import torch
 
 from flash_elmo import ops, reference
 from flash_elmo.backends import GPU_PRECISIONS
+from flash_elmo.backends.base import Steps
 from flash_elmo.engine import self_check
 from flash_elmo.weights import LinearWeights
 from tests.conftest import poisoned
@@ -97,7 +98,7 @@ def test_rows_past_two_to_the_31_entries(backend):
     def run(row):
         gates = layer.inputs[0](x, table, row * one)
         h, c = torch.zeros(2, 1, 64), torch.zeros(2, 1, 64)
-        return layer([gates, gates], np.stack([row * one] * 2), one, None, h, c)
+        return layer([gates, gates], [Steps(row * one, one)] * 2, None, h, c)
 
     assert_identical(run(row), run(0))
 

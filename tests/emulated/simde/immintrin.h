@@ -23,12 +23,9 @@ static Result convert_lanes(Source source, Convert convert) {
 
 #undef _mm512_cvtepi32_ps
 #undef _mm512_cvtepi32_epi8
-#undef _mm512_cvtepi32_epi16
 #undef _mm512_cvtneps_pbh
 #define _mm512_cvtepi32_ps(a) convert_lanes<__m512, int>(a, [](int x) { return float(x); })
 #define _mm512_cvtepi32_epi8(a) convert_lanes<__m128i, int>(a, [](int x) { return std::int8_t(x); })
-#define _mm512_cvtepi32_epi16(a) \
-  convert_lanes<__m256i, int>(a, [](int x) { return std::int16_t(x); })
 #define _mm512_cvtneps_pbh(a)                                                           \
   convert_lanes<__m256bh, std::uint32_t>(a, [](std::uint32_t x) {                       \
     const bool is_nan = (x & 0x7fffffff) > 0x7f800000;                                  \

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
 from ..backward import Kept, LstmGradients, TrainingBackend
-from .forward import CpuForward, as_input, as_words
+from .forward import CpuForward, as_input
 from .panels import BLOCK, COLUMNS, pack, pack_groups
 
 _KEPT_COLUMNS, _SHARE_FILTERS = BLOCK + COLUMNS, 32  # as in csrc/kernels.h
@@ -77,8 +77,8 @@ class CpuBackend(CpuForward, TrainingBackend):
                 as_input(sizes),
                 as_input(out[d]),
                 as_input(grad[d]),
-                as_words(pack([cell.projection.T], None, "fp32")),
-                as_words(pack_groups(cell.recurrent.T.unflatten(0, (4, count)), group)),
+                pack([cell.projection.T], None, "fp32"),
+                pack_groups(cell.recurrent.T.unflatten(0, (4, count)), group),
                 group,
                 cell.cell_clip,
                 cell.proj_clip,

@@ -1,5 +1,6 @@
 """Packs weights for the C++ kernels, and launches them."""
 
+import copy
 import math
 
 import numpy as np
@@ -9,35 +10,63 @@ from torch.nn.functional import pad
 
 from ... import _native, threads
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
-from ..base import Backend, Packed
-from .panels import BLOCK, COLUMNS, WEIGHT_TYPES, aligned, pack
+from ..base import Backend, Packed, Steps
+from .panels import BLOCK, COLUMNS, aligned, pack
 
-_PRECISION_OF = {dtype: name for name, dtype in WEIGHT_TYPES.items()}
+_HUGE_FLOATS = 1 << 20  # from here on, huge pages save more than they take to ask for
 
 
 class CpuForward(Backend):
     device = torch.device("cpu")
     max_words = 1152
-    max_rows = 144
-    max_tokens = 576
+    max_rows = 96
+    max_tokens = 1144
+    max_work = 21e9  # about a quarter of a second on two cores
     caches_words = True
 
     def __init__(self, target: str, precision: str) -> None:
         self.target, self.precision = target, precision
+        # In int8, the two products that a word vector passes would cause half the squared error.
+        # They are made once for each word, and so cost little.
+        self._for_words = precision.replace("int8", "bf16")
+        self._beside_torch = True
         self.name = f"cpu/{target}/{precision}"
 
     def threads(self) -> int:
         return threads.count()
 
     def launcher(self, precision: str | None = None) -> _native.Launcher:
-        return _native.Launcher(self.target, precision or self.precision, threads.count())
+        count = threads.count()
+        # OpenMP would end and restart its threads if asked for another number than torch's.
+        borrows = self._beside_torch and count == torch.get_num_threads()
+        return _native.Launcher(self.target, precision or self.precision, count, borrows)
+
+    def without_torch(self) -> Backend:
+        alone = copy.copy(self)
+        alone._beside_torch = False  # noqa: SLF001
+        return alone
+
+    def copy_rows(self, to: Tensor, to_rows: np.ndarray, source: Tensor, rows: np.ndarray) -> None:
+        _native.copy_rows(to.numpy(), to_rows, as_input(source), rows, self._copiers())
+
+    def copy_parts(
+        self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
+    ) -> list[np.ndarray]:
+        parts = [np.empty((len(layers), n, layers.shape[2]), np.float32) for n in lengths.tolist()]
+        _native.copy_parts(parts, layers, firsts, self._copiers())
+        return parts
+
+    def _copiers(self) -> int:
+        return 1 if self._beside_torch else threads.count()
 
     def empty(self, *shape: int) -> Tensor:
-        return aligned(np.float32, *shape)
+        if math.prod(shape) < _HUGE_FLOATS:
+            return super().empty(*shape)
+        return torch.from_numpy(aligned(np.float32, *shape))
 
     def pack_char_conv(self, conv: CharConvWeights) -> Packed:
         filters = [pack([weight.flatten(0, 1)], [bias], "fp32") for weight, bias in conv.filters]
-        return [conv.embedding.to(torch.float32, copy=True).contiguous(), *filters]
+        return [as_input(conv.embedding.float()).copy(), *filters]
 
     def char_conv(
         self,
@@ -49,18 +78,19 @@ class CpuForward(Backend):
         kept: Tensor | None = None,
     ) -> Tensor:
         out, first = self.empty(len(ids), sum(counts)), 0
-        spelled, embedding, use_tanh = as_input(ids), packed[0].numpy(), activation == "tanh"
+        spelled, embedding, use_tanh = as_input(ids), packed[0], activation == "tanh"
+        launcher, table, chosen = self.launcher(), out.numpy(), _or_empty(kept, 2)
         for weights, span, count in zip(packed[1:], spans, counts, strict=True):
-            self.launcher().char_conv(
+            launcher.char_conv(
                 spelled,
                 embedding,
-                as_words(weights),
+                weights,
                 span,
                 first,
                 count,
                 use_tanh,
-                out.numpy(),
-                _or_empty(kept, 2),
+                table,
+                chosen,
             )
             first += count
         return out
@@ -71,22 +101,21 @@ class CpuForward(Backend):
 
     def highway(self, x: Tensor, packed: Packed, kept: Tensor | None = None) -> Tensor:
         out = self.empty(*x.shape)
-        self.launcher().highway(as_input(x), as_words(packed[0]), out.numpy(), _or_empty(kept, 2))
+        self.launcher().highway(as_input(x), packed[0], out.numpy(), _or_empty(kept, 2))
         return out
 
     def pack_linear(self, layer: LinearWeights) -> Packed:
-        # In int8 this small product would cause most of the word vector's error.
-        return [pack([layer.weight], [layer.bias], self.precision.replace("int8", "bf16"))]
+        return [pack([layer.weight], [layer.bias], self._for_words), self._for_words]
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
         places = np.arange(len(x), dtype=np.int64) if rows is None else as_input(rows)
-        launcher = self.launcher(_PRECISION_OF[packed[0].dtype])
-        launcher.linear(as_input(x), as_words(packed[0]), places, out.numpy())
+        self.launcher(packed[1]).linear(as_input(x), packed[0], places, out.numpy())
 
-    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
-        packed = pack(list(cell.input.chunk(4, dim=1)), list(cell.bias.chunk(4)), self.precision)
+    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
+        precision = self._for_words if of_words else self.precision
+        packed = pack(list(cell.input.chunk(4, dim=1)), list(cell.bias.chunk(4)), precision)
         # Rows a power of two apart would all fall in the same cache sets.
-        return [packed], (len(packed) + 1) * BLOCK
+        return [packed, precision], (math.ceil(len(cell.projection) / COLUMNS) + 1) * BLOCK
 
     def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
         return [*self._pack_cell(forward), *self._pack_cell(backward)]
@@ -97,16 +126,14 @@ class CpuForward(Backend):
             pack([pad(group, (0, 0, 0, size - len(group)))], None, self.precision)
             for group in cell.projection.split(size)
         ]
-        blocks, *block = as_words(groups[0]).shape
-        projection = aligned(np.int32, len(groups) * blocks, *block).view(groups[0].dtype)
-        torch.cat(groups, out=projection)
+        projection = aligned(np.int32, len(groups) * len(groups[0]), *groups[0].shape[1:])
+        np.concatenate(groups, out=projection)
         return [pack(list(cell.recurrent.chunk(4, dim=1)), None, self.precision), projection]
 
     def lstm(
         self,
         gates: list[Tensor],
-        index: Tensor,
-        sizes: Tensor,
+        steps: list[Steps],
         residual: Tensor | None,
         h: Tensor,
         c: Tensor,
@@ -114,24 +141,24 @@ class CpuForward(Backend):
         clips: list[float],
         kept: Tensor | None = None,
     ) -> Tensor:
-        out = self.empty(2, index.shape[1], h.shape[2])
-        skipped = out.numpy()[:, :0] if residual is None else as_input(residual)
-        for d in range(2):
-            self.launcher().lstm(
-                as_input(gates[d]),
-                as_input(index)[d],
-                as_input(sizes),
-                skipped[d],
-                as_words(packed[2 * d]),
-                as_words(packed[2 * d + 1]),
-                _group_cells(c.shape[2]),
-                clips[2 * d],
-                clips[2 * d + 1],
-                h.numpy()[d],
-                c.numpy()[d],
-                out.numpy()[d],
-                _or_empty(kept, 4)[d],
+        out = self.empty(2, max(len(own.index) for own in steps), h.shape[2])
+        outs, hs, cs, keeps = out.numpy(), h.numpy(), c.numpy(), _or_empty(kept, 4)
+        skipped = outs[:, :0] if residual is None else as_input(residual)
+        fields: list[np.ndarray | float] = []
+        for d, (index, sizes, slots) in enumerate(steps):
+            if slots is None:
+                slots = np.tile(np.arange(sizes[:1].sum(), dtype=np.int64), (2, 1))
+            fields += as_input(gates[d]), index, sizes, skipped[d, : len(index)]
+            fields += packed[2 * d], packed[2 * d + 1], _group_cells(c.shape[2])
+            fields += (
+                *clips[2 * d : 2 * d + 2],
+                slots,
+                hs[d],
+                cs[d],
+                outs[d, : len(index)],
+                keeps[d],
             )
+        self.launcher().lstm(*fields)
         return out
 
 
@@ -146,9 +173,5 @@ def _or_empty(kept: Tensor | None, dimensions: int) -> np.ndarray:
     return np.empty(shape, np.float32) if kept is None else kept.numpy()
 
 
-def as_words(packed: Tensor) -> np.ndarray:
-    return packed.view(torch.int32).numpy()
-
-
 def as_input(x: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(x.numpy(force=True))
+    return np.ascontiguousarray(x.numpy(force=x.requires_grad))

@@ -1,6 +1,7 @@
 """Packs weights for the Triton kernels, and launches them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch.nn.functional import pad
 from ...kernels import char_conv, frames, highway, linear, lstm_step  # type: ignore[import-not-found]
 from ...kernels.tiles import TILES, Tile, Tiles  # type: ignore[import-not-found]
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
-from ..base import Backend, Packed
+from ..base import Backend, Packed, Steps
 from .cuda import Gpu
 from .padding import padded, padded_in_place, side_by_side, trimmed
 from .time_loop import TimeLoop
@@ -25,6 +26,7 @@ class TritonForward(Backend):
     max_tokens = 2048  # 268 MB of input products at the published size
     caches_words = False
     keeps_scratch = False
+    shares_steps = False  # so both directions always take the same steps
 
     def __init__(self, gpu: Gpu, precision: str, tiles: Tiles | None = None) -> None:
         self.device, self.precision = gpu.device, precision
@@ -87,7 +89,7 @@ class TritonForward(Backend):
             arguments = padded(x), *packed, places, table, len(x), depth, width
             self._launch(linear.linear, self._tiles.linear, (len(x), width), *arguments)
 
-    def pack_gates(self, cell: LstmWeights) -> tuple[Packed, int]:
+    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
         weight = self._matrices(cell.input.chunk(4, dim=1))
         return self._finished(weight, _biases(cell.bias.chunk(4))), weight.shape[1]
 
@@ -100,8 +102,7 @@ class TritonForward(Backend):
     def lstm(
         self,
         gates: list[Tensor],
-        index: Tensor,
-        sizes: Tensor,
+        steps: list[Steps],
         residual: Tensor | None,
         h: Tensor,
         c: Tensor,
@@ -110,8 +111,9 @@ class TritonForward(Backend):
         kept: Tensor | None = None,
     ) -> Tensor:
         cells, width = packed[2].shape
+        index = torch.from_numpy(np.stack([own.index for own in steps]))
         out = self.empty(2, index.shape[1], width)
-        with padded_in_place(h) as state, padded_in_place(c) as memory:
+        with self._states(h, c, steps) as (state, memory):
             tensors = {
                 frames.GATES.value: [padded(table) for table in gates],
                 frames.INDEX.value: list(self.gpu.upload(index)),
@@ -126,8 +128,25 @@ class TritonForward(Backend):
                 tensors[frames.RESIDUAL.value] = list(padded(residual))
             if kept is not None:
                 tensors[frames.KEPT.value] = list(kept)
-            self._time_loop.run(tensors, clips, sizes.numpy(), width, cells)
+            self._time_loop.run(tensors, clips, steps[0].sizes, width, cells)
         return trimmed(out, h.shape[2])
+
+    @contextmanager
+    def _states(self, h: Tensor, c: Tensor, steps: list[Steps]) -> Iterator[list[Tensor]]:
+        """The state of the rows that run, as the kernels update it: in order, and in place."""
+        if steps[0].slots is None:
+            with padded_in_place(h) as state, padded_in_place(c) as memory:
+                yield [state, memory]
+            return
+        slots = np.stack([np.asarray(own.slots) for own in steps], axis=1) + np.array(
+            [[0], [h.shape[1]]]
+        )
+        sources, targets = self.gpu.upload(torch.from_numpy(slots)).flatten(1)
+        tables = [part.flatten(0, 1) for part in (h, c)]
+        running = [padded(table.index_select(0, sources)) for table in tables]
+        yield [part.unflatten(0, (2, -1)) for part in running]
+        for table, part in zip(tables, running, strict=True):
+            table.index_copy_(0, targets, part[:, : table.shape[1]])
 
     def _launch(self, kernel: Any, tile: Tile, results: Sequence[int], *arguments: Any) -> None:
         rows, columns = results

@@ -1,0 +1,30 @@
+// For checking the arguments that come from Python.
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "array.h"
+
+namespace flash_elmo {
+
+inline void require(bool holds, const char* otherwise) {
+  if (!holds) throw std::invalid_argument(otherwise);
+}
+
+template <class T>
+bool all_below(const T* values, Index count, Index limit) {
+  return std::all_of(values, values + count, [&](T value) { return value >= 0 && value < limit; });
+}
+
+template <class T>
+bool shaped(const Array<T, 2>& array, Index rows, Index columns) {
+  return array.shape[0] == rows && array.shape[1] == columns;
+}
+
+template <class T>
+bool shaped(const Array<T, 3>& array, Index count, Index rows, Index columns) {
+  return array.shape[0] == count && array.shape[1] == rows && array.shape[2] == columns;
+}
+
+}  // namespace flash_elmo
