@@ -85,7 +85,9 @@ class Loaded:
             mock.patch("flash_elmo.engine.self_check.verify"),
         ):
             self._model = flash_elmo.load(folder)
-        self.embed: Callable[[Batch], list[Any]] = self._model.embed
+        # `Model.embed` would hold a peer to the tolerances of our own kernels.
+        caller: Any = self._model if name.startswith(OURS) else self._model._engine
+        self.embed: Callable[[Batch], list[Any]] = caller.embed
 
     def reset(self) -> None:
         for cache in (self._model._engine.encoder.cache, *self._model._engine.stack.caches):

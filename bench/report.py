@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 from matplotlib import pyplot
@@ -116,8 +116,8 @@ def _situation_rows(shape: str, results: Results) -> Iterator[list[str]]:
         ("memory bandwidth reached one sentence at a time", ALONE, "bytes", "GB/s", "90%"),
     ]:
         turns = results.turns(OURS, workload)
-        shares = [r[work] / r["seconds"] / fmean(r["limits"]) for r in turns]
-        limit = median(x for r in turns for x in r["limits"]) / 1e9
+        shares = [r[work] / r["seconds"] / max(r["limits"]) for r in turns]
+        limit = median(max(r["limits"]) for r in turns) / 1e9
         if workload == CORPUS or shape == "original":  # smaller weights stay in the cache
             yield [f"{label}, of about {limit:.0f} {unit}", _middle(shares, ".0%"), target]
     for r in results.where(table="situations"):
