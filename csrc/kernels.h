@@ -59,7 +59,7 @@ struct Lstm {
   Array<const Index, 1> sizes;     // (steps)
   Array<const float, 2> residual;  // (tokens, width), or no rows for none
   Matrix recurrent;                // a block is the gates i, f, g, o of 16 cells
-  Matrix projection;               // one matrix for each group of cells, end to end
+  Matrix projection;               // one matrix for each group of cells, end to end, or no blocks
   Index group_cells;
   double cell_clip, proj_clip;
   Array<const Index, 2> rows;  // (2, sizes[0]): where each row's state is read, and where written
@@ -81,14 +81,14 @@ struct LstmBackward {
   Array<const float, 3> kept;
   Array<const Index, 1> sizes;
   Array<const float, 2> out, grad;  // (tokens, width)
-  Matrix projection;                // width by cells
+  Matrix projection;                // width by cells, or no blocks for none
   Matrix recurrent;                 // for each group of cells, its four gates by width
   Index group_cells;
   double cell_clip, proj_clip;
   Array<float, 2> grad_h, grad_c;  // of the final state, replaced by those of the first
   Array<float, 2> grad_gates;      // (tokens, 4 * cells), in the order i, f, g, o
   Array<float, 2> grad_projected;  // (tokens, width), before the clip
-  Array<float, 2> unprojected;     // (tokens, cells): what the projection multiplied
+  Array<float, 2> unprojected;     // (tokens, cells): what the projection multiplied, if any
 };
 
 struct Kernels {

@@ -40,7 +40,8 @@ void require_direction(const Lstm& a, Precision precision) {
   const Index blocks = ceil_div(cells, kColumns);
   require(a.group_cells > 0 && a.group_cells % kColumns == 0, "lstm: a group must be whole blocks");
   require_packed(a.recurrent, precision, width, blocks);
-  require_packed(a.projection, precision, a.group_cells, ceil_div(width, kBlockColumns),
+  if (a.projection.shape[0] || width != cells)
+    require_packed(a.projection, precision, a.group_cells, ceil_div(width, kBlockColumns),
                  ceil_div(cells, a.group_cells));
   require(a.gates.shape[1] >= blocks * kBlockColumns, "lstm: the input products are too narrow");
   require(all_below(a.index.data, tokens, a.gates.shape[0]), "lstm: an index is out of range");
@@ -147,13 +148,14 @@ void Launcher::lstm_backward(const LstmBackward& a) const {
   const Index width = a.grad_h.shape[1], cells = a.grad_c.shape[1], tokens = a.out.shape[0];
   require(a.group_cells > 0 && a.group_cells % kBlockColumns == 0,
           "lstm_backward: a group must be whole blocks");
-  require_packed(a.projection, Precision::kFp32, width, ceil_div(cells, kBlockColumns));
+  const bool projects = a.projection.shape[0] || width != cells;
+  if (projects) require_packed(a.projection, Precision::kFp32, width, ceil_div(cells, kBlockColumns));
   require_packed(a.recurrent, Precision::kFp32, 4 * a.group_cells,
                  ceil_div(cells, a.group_cells) * ceil_div(width, kBlockColumns));
   require(shaped(a.kept, ceil_div(cells, kColumns), tokens, kKeptColumns) &&
               shaped(a.out, tokens, width) && shaped(a.grad, tokens, width) &&
               shaped(a.grad_gates, tokens, 4 * cells) && shaped(a.grad_projected, tokens, width) &&
-              shaped(a.unprojected, tokens, cells),
+              (!projects || shaped(a.unprojected, tokens, cells)),
           "lstm_backward: an array has the wrong shape");
   require_steps(a.sizes, lesser(a.grad_h.shape[0], a.grad_c.shape[0]), tokens);
   launch(kernels_.lstm_backward, a);

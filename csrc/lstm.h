@@ -1,8 +1,9 @@
-// The projected LSTM, with both clips and the residual.
+// The LSTM, with or without a projection, and with both clips and the residual.
 //
 // The cells form fixed groups. A thread takes a group through its gates, its cell update and its
 // share of the projection. The shares are then added in group order, so the bits do not depend
-// on which thread took which group, or when.
+// on which thread took which group, or when. With no projection, the groups write side by side
+// into a single share.
 #pragma once
 
 #include "gemm.h"
@@ -45,17 +46,18 @@ class LstmRun {
         blocks_(blocks_of<F>(args.recurrent)),
         width_blocks_(ceil_div(width_, kBlockColumns)),
         groups_(ceil_div(args.c.shape[1], args.group_cells)),
-        output_stride_(args.group_cells + kColumns),
+        projecting_(args.projection.shape[0] ? threads : 0),
+        output_stride_((projecting_ ? args.group_cells : width_blocks_ * kBlockColumns) + kColumns),
         h_(rows_, width_),
-        converted_(threads * rows_, args.group_cells),
+        converted_(projecting_ * rows_, args.group_cells),
         c_(blocks_ * rows_ * kColumns),
         sums_(threads * rows_ * kBlockColumns),
-        outputs_(threads * rows_ * output_stride_),
-        shares_(groups_, rows_, width_blocks_) {}
+        outputs_(projecting_ * rows_ * output_stride_),
+        shares_(projecting_ ? groups_ : 1, rows_, width_blocks_) {}
 
   Index groups() const { return groups_; }
   Index rows_at(Index t) const { return t < a_.sizes.shape[0] ? a_.sizes.data[t] : 0; }
-  Index share_floats() const { return groups_ * width_; }
+  Index share_floats() const { return (projecting_ ? groups_ : 1) * width_; }
 
   // The cell state goes to and from the caller's table a group at a time, by the thread that will
   // probably run that group.
@@ -79,19 +81,23 @@ class LstmRun {
     const Index share = group * (width_blocks_ + extra_blocks(F::kPrecision));
     const Index* index = a_.index.data + token + first;
     float* sums = sums_.at(worker * rows_ * kBlockColumns);
-    float* outputs = outputs_.at(worker * rows_ * output_stride_);
+    float* outputs = projecting_ ? outputs_.at(worker * rows_ * output_stride_)
+                                 : shares_.at(0, first) + begin * kColumns;
+    const Block after = block_of(a_.recurrent, next_group * group_blocks);
     for (Index block = begin; block < end; ++block) {
       const auto gates = [&](Index row) {
         return a_.gates.data + index[row] * a_.gates.shape[1] + block * kBlockColumns;
       };
-      const Block next =
-          block + 1 < end ? block_of(a_.recurrent, block + 1) : block_of(a_.projection, share);
+      const Block next = block + 1 < end ? block_of(a_.recurrent, block + 1)
+                         : projecting_   ? block_of(a_.projection, share)
+                                         : after;
       multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
                         kBlockColumns, gates);
       for (Index row = 0; row < rows; ++row) exponentials(gates(row), sums + row * kBlockColumns);
       if (a_.kept.shape[0]) keep(block, token + first, rows, sums, cells(block, first));
       update_cells(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
     }
+    if (!projecting_) return;
     for (Index row = 0; row < rows; ++row) {
       float* output = outputs + row * output_stride_;
       for (Index i = (end - begin) * kColumns; i < a_.group_cells; ++i) output[i] = 0;
@@ -99,8 +105,7 @@ class LstmRun {
                      block_of(a_.projection, share + width_blocks_).words);
     }
     for (Index i = 0; i < width_blocks_; ++i) {
-      const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1)
-                                               : block_of(a_.recurrent, next_group * group_blocks);
+      const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1) : after;
       multiply_block<F>(converted_.from(worker * rows_), rows, block_of(a_.projection, share + i),
                         next, shares_.at(group, first) + i * kBlockColumns, shares_.stride);
     }
@@ -170,7 +175,9 @@ class LstmRun {
   }
 
   const Lstm& a_;
-  const Index rows_, width_, blocks_, width_blocks_, groups_, output_stride_;
+  const Index rows_, width_, blocks_, width_blocks_, groups_;
+  const Index projecting_;  // how many threads need room for a projection's inputs
+  const Index output_stride_;
   RowBuffer<F> h_, converted_;
   Scratch<float> c_, sums_, outputs_;
   Shares shares_;
@@ -184,7 +191,7 @@ void step_together(const Lstm& forward, const Lstm& backward, int threads) {
   const Index groups = runs[0].groups();
   const auto each_group = [&](void (LstmRun<F>::*copy)(Index)) {
     const Index floats = (runs[0].rows_at(0) + runs[1].rows_at(0)) * forward.group_cells / 2;
-    parallel_ranges(2 * groups, floats, threads, [&](Index begin, Index end, int) {
+    parallel_ranges((runs[1].rows_at(0) ? 2 : 1) * groups, floats, threads, [&](Index begin, Index end, int) {
       for (Index i = begin; i < end; ++i) (runs[i / groups].*copy)(i % groups);
     });
   };
@@ -227,7 +234,7 @@ void lstm(const BothLstms& args, int threads) {
   Lstm idle = args.forward;
   idle.sizes.shape[0] = idle.rows.shape[1] = 0;
   step_together<F>(args.forward, idle, threads);
-  step_together<F>(args.backward, idle, threads);
+  if (args.backward.sizes.shape[0]) step_together<F>(args.backward, idle, threads);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ class LstmBackwardRun {
   LstmBackwardRun(const LstmBackward& args, int threads)
       : a_(args),
         threads_(threads),
+        projects_(args.projection.shape[0]),
         rows_(args.sizes.data[0]),
         width_(args.out.shape[1]),
         cells_(args.grad_c.shape[1]),
@@ -76,14 +77,19 @@ class LstmBackwardRun {
     if (end - begin < size) std::memset(gates, 0, rows * gates_stride_ * sizeof(float));
     for (Index cell = begin; cell < end; cell += kBlockColumns) {
       const Index block = cell / kBlockColumns;
-      const Block next = cell + kBlockColumns < end ? block_of(a_.projection, block + 1)
-                                                    : block_of(a_.recurrent, share);
-      multiply_block<Fp32>(projected_.from(first), rows, block_of(a_.projection, block), next, sums,
-                           kBlockColumns);
+      Rows<Fp32> grads = projected_.from(first);
+      if (projects_) {
+        const Block next = cell + kBlockColumns < end ? block_of(a_.projection, block + 1)
+                                                      : block_of(a_.recurrent, share);
+        multiply_block<Fp32>(grads, rows, block_of(a_.projection, block), next, sums, kBlockColumns);
+        grads = {sums, kBlockColumns, sums};
+      } else {
+        grads.data += cell;
+      }
       for (Index row = 0; row < rows; ++row)
         for (Index i = 0; i < kBlockColumns && cell + i < end; i += kLanes)
           undo_update(token + first + row, first + row, cell + i,
-                      load(sums + row * kBlockColumns + i),
+                      load(grads.data + row * grads.stride + i),
                       gates + row * gates_stride_ + cell + i - begin);
     }
     for (Index row = 0; row < rows; ++row)
@@ -93,7 +99,8 @@ class LstmBackwardRun {
     for (Index i = 0; i < width_blocks_; ++i) {
       const Block next = i + 1 < width_blocks_
                              ? block_of(a_.recurrent, share + i + 1)
-                             : block_of(a_.projection, next_group * size / kBlockColumns);
+                             : projects_ ? block_of(a_.projection, next_group * size / kBlockColumns)
+                             : block_of(a_.recurrent, next_group * width_blocks_);
       multiply_block<Fp32>({gates, gates_stride_, /*scales, which float32 ignores*/ gates}, rows,
                            block_of(a_.recurrent, share + i), next,
                            shares_.at(group, first) + i * kBlockColumns, shares_.stride);
@@ -115,7 +122,7 @@ class LstmBackwardRun {
     const Vec grad_c =
         unless_clipped(fma(mul(grad, o), tanh_slope(squashed), load_up_to(later, left)), c, limit);
     store_up_to(later, mul(grad_c, f), left);
-    store_up_to(a_.unprojected.data + token * cells_ + cell, mul(o, squashed), left);
+    if (projects_) store_up_to(a_.unprojected.data + token * cells_ + cell, mul(o, squashed), left);
     store(gates + kI * size, mul(mul(grad_c, g), sigmoid_slope(i)));
     store(gates + kF * size, mul(mul(grad_c, before), sigmoid_slope(f)));
     store(gates + kG * size, mul(mul(grad_c, i), tanh_slope(g)));
@@ -124,6 +131,7 @@ class LstmBackwardRun {
 
   const LstmBackward& a_;
   const int threads_;
+  const bool projects_;
   const Index rows_, width_, cells_, width_blocks_, groups_, gates_stride_;
   RowBuffer<Fp32> projected_;
   Scratch<float> sums_, gates_;

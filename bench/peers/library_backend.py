@@ -80,7 +80,8 @@ class LibraryBackend(Backend):
     def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
         return self.pack_linear(LinearWeights(cell.input, cell.bias)), len(cell.bias)
 
-    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
+    def pack_lstm(self, *cells: LstmWeights) -> Packed:
+        forward, backward = cells
         return [self._handle(self.make_step(cell)) for cell in (forward, backward)]
 
     def lstm(

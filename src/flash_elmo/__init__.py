@@ -6,17 +6,21 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from . import nn as nn
     from .characters import batch_to_ids
     from .elmo import Elmo
     from .embedder import ElmoEmbedder
     from .model import load
+    from .nn.switching import accelerate, restore
     from .scalar_mix import ScalarMix
 
-__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "batch_to_ids", "load"]
+__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "accelerate", "batch_to_ids", "load", "restore"]
 _HOMES = {
     "Elmo": "elmo",
     "ElmoEmbedder": "embedder",
     "ScalarMix": "scalar_mix",
+    "accelerate": "nn.switching",
+    "restore": "nn.switching",
     "batch_to_ids": "characters",
     "load": "model",
 }
@@ -24,7 +28,7 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Importing torch takes seconds, and the command must be able to catch Ctrl-C before that."""
-    if name in _HOMES.values():
+    if name == "nn" or name in _HOMES.values():
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

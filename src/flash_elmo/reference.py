@@ -52,8 +52,9 @@ def word_vectors(ids: Tensor, encoder: EncoderWeights) -> Tensor:
 def lstm_step(x: Tensor, h: Tensor, c: Tensor, cell: LstmWeights) -> State:
     i, f, g, o = (x @ cell.input + h @ cell.recurrent + cell.bias).chunk(4, dim=1)
     c = (f.sigmoid() * c + i.sigmoid() * g.tanh()).clamp(-cell.cell_clip, cell.cell_clip)
-    h = ((o.sigmoid() * c.tanh()) @ cell.projection).clamp(-cell.proj_clip, cell.proj_clip)
-    return h, c
+    h = o.sigmoid() * c.tanh()
+    h = h @ cell.projection if cell.projection.numel() else h
+    return h.clamp(-cell.proj_clip, cell.proj_clip), c
 
 
 def lstm(

@@ -39,10 +39,10 @@ class HighwayWeights(NamedTuple):
 class LstmWeights(NamedTuple):
     """Gates are ordered i, f, g, o, and the forget gate's +1 is already in the bias."""
 
-    input: Tensor  # (width, 4 * cells)
+    input: Tensor  # (inputs, 4 * cells)
     recurrent: Tensor  # (width, 4 * cells)
     bias: Tensor
-    projection: Tensor  # (cells, width)
+    projection: Tensor  # (cells, width), or (cells, 0) for none. ELMo's layers always have one
     cell_clip: float  # infinite for none
     proj_clip: float
 

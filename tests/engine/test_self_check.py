@@ -17,16 +17,14 @@ def unchecked(monkeypatch):
 
 
 def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
-    pack = cpu_backend._pack_cell
+    pack = cpu_backend._pack_projection
 
-    def faulty(cell):
-        projection = cell.projection.clone()
-        projection[forward._group_cells(len(projection)) :] = 0
-        return pack(cell._replace(projection=projection))
+    def faulty(projection, group):
+        return pack(projection * (torch.arange(len(projection)) < group)[:, None], group)
 
     self_check.verify(cpu_backend)
     monkeypatch.setattr(self_check, "_passed", set())
-    monkeypatch.setattr(cpu_backend, "_pack_cell", faulty)
+    monkeypatch.setattr(cpu_backend, "_pack_projection", faulty)
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         self_check.verify(cpu_backend)
 

@@ -68,3 +68,11 @@ def test_nan_in_one_sentence_shows_there_and_nowhere_else(backend):
 @given(st.integers(8, 150), st.integers(8, 70), st.lists(st.integers(0, 5), max_size=14))
 def test_any_shape(backend, cells, width, lengths):
     check(backend, stack_weights(cells, width), [2, *lengths])
+
+
+def test_an_identity_projection_is_not_packed(cpu_backend):
+    weights = stack_weights(70, 70, (0.9, 0.3))
+    layers = tuple(tuple(x._replace(projection=torch.eye(70)) for x in y) for y in weights.layers)
+    h, _ = check(cpu_backend, weights._replace(layers=layers), [5, 2, 3])
+    assert h.abs().max() == 0.3
+    assert [x.size > 0 for x in cpu_backend.pack_lstm(*layers[0])[1:]] == [True, False] * 2

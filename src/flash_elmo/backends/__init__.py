@@ -81,7 +81,7 @@ def choose(
         precision = _SIXTEEN_BITS.get(dtype, precision)
     if needs_grad and device.type == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
-    elif needs_grad and _in_forward_mode():
+    elif needs_grad and in_forward_mode():
         obstacle = "forward-mode derivatives"
     elif dtype == torch.float64:
         obstacle = "float64"
@@ -106,7 +106,7 @@ def choose(
     return None
 
 
-def _in_forward_mode() -> bool:
+def in_forward_mode() -> bool:
     """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
     probe = torch.empty(0, device="cpu")
     return torch.autograd.forward_ad.unpack_dual(probe).primal is not probe

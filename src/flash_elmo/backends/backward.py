@@ -12,7 +12,7 @@ Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in 
 
 
 class LstmGradients(NamedTuple):
-    """From these, plain products give the weights' gradients. Each is (2, tokens, size)."""
+    """From these, plain products give the weights' gradients. Each is (directions, tokens, size)."""
 
     gates: Tensor  # of the gates' sums, ordered i, f, g, o
     projected: Tensor  # of the projection's result, before its clip
@@ -54,7 +54,7 @@ class TrainingBackend(Backend):
         sizes: Tensor,
         h: Tensor,
         c: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
+        cells: tuple[LstmWeights, ...],
     ) -> tuple[Tensor, Kept]:
         """`Backend.lstm` with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
         gates = []
@@ -69,7 +69,7 @@ class TrainingBackend(Backend):
     def lstm_backward(
         self,
         sizes: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
+        cells: tuple[LstmWeights, ...],
         out: Tensor,
         kept: Kept,
         grad: Tensor,

@@ -96,7 +96,8 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed: ...
+    def pack_lstm(self, *cells: LstmWeights) -> Packed:
+        """One cell for each direction. Only the CPU's kernels take a single direction."""
 
     @abstractmethod
     def lstm(
@@ -110,10 +111,10 @@ class Backend(ABC):
         clips: list[float],
         kept: Tensor | None = None,
     ) -> Tensor:
-        """Step both directions of a layer, and return their outputs, (2, tokens, width).
+        """Step each direction of a layer, and return the outputs, (directions, tokens, width).
 
         Token i of direction d has the input product `gates[d][steps[d].index[i]]`. If a direction
         has fewer tokens than the other, the rest of its outputs are undefined. `residual` is added
-        to the outputs. The state is in h, (2, rows, width), and c, (2, rows, cells). `clips` is
+        to the outputs. The state is in h and c, each (directions, rows, size). `clips` is
         each direction's cell clip and projection clip in turn.
         """

@@ -23,7 +23,7 @@ class KernelStack(Stack):
     ) -> None:
         super().__init__(zero_state(weights, torch.float32), backend)
         self._layers = [
-            ops.Lstm(backend, *cells, of_words and not depth)
+            ops.Lstm(backend, *cells, of_words=of_words and not depth)
             for depth, cells in enumerate(weights.layers)
         ]
         self._skip_connections = weights.skip_connections

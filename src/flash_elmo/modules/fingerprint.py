@@ -15,7 +15,7 @@ class Fingerprint:
     def __init__(self, stored: list[Tensor], computed: list[Tensor], context: object) -> None:
         self._identity = _identity(stored, computed, context)
         # These views also keep the memory alive, so that its address cannot be reused.
-        self._samples = [_sample(tensor.detach()) for tensor in stored]
+        self._samples = [_sample(tensor.detach()) for tensor in stored] or [torch.zeros(0)]
         self._values = [torch.cat(self._samples), *(x.detach().clone() for x in computed)]
 
     def matches(self, stored: list[Tensor], computed: list[Tensor], context: object) -> bool:

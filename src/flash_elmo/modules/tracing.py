@@ -12,7 +12,7 @@ from typing import Any, NoReturn, TypeVar, cast
 import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
-_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
+is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
 
 
 def refuse_export(*_: object) -> NoReturn:
@@ -23,7 +23,7 @@ def refuse_export(*_: object) -> NoReturn:
     )
 
 
-def _is_recording() -> bool:
+def is_recording() -> bool:
     """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     mode = getattr(proxies, "get_proxy_mode", lambda: None)()
@@ -36,7 +36,7 @@ def untraced(method: F) -> F:
     def checked(*args: Any, **kwargs: Any) -> Any:
         if (
             torch.jit.is_tracing()
-            or _is_recording()
+            or is_recording()
             or any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
         ):
             refuse_export()
@@ -44,7 +44,7 @@ def untraced(method: F) -> F:
 
     @functools.wraps(method)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if _is_exporting():
+        if is_exporting():
             refuse_export()
         # Importing the compiler takes seconds, and until then nothing can be compiling.
         if "torch._dynamo" in sys.modules:

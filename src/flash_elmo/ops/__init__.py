@@ -48,15 +48,13 @@ class Linear:
 
 
 class Lstm:
-    """Both directions of one layer. `inputs[d]` makes the `gates[d]` that a call takes."""
+    """The directions of one layer. `inputs[d]` makes the `gates[d]` that a call takes."""
 
-    def __init__(
-        self, backend: Backend, forward: LstmWeights, backward: LstmWeights, of_words: bool = False
-    ) -> None:
+    def __init__(self, backend: Backend, *cells: LstmWeights, of_words: bool = False) -> None:
         self._backend = backend
-        self.inputs = [Linear(backend, cell, of_words) for cell in (forward, backward)]
-        self._packed = backend.pack_lstm(forward, backward)
-        self._clips = clips_of([forward, backward])
+        self.inputs = [Linear(backend, cell, of_words) for cell in cells]
+        self._packed = backend.pack_lstm(*cells)
+        self._clips = clips_of(cells)
 
     def __call__(
         self,

@@ -5,7 +5,7 @@ The kernels do what is recurrent, sparse or element by element. Large plain prod
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from ..backends.backward import Kept, LstmGradients, TrainingBackend
 from ..reference import State
 from ..weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
 
+T = TypeVar("T")
 Tensors = Sequence[Tensor]
 Gradients = Sequence[Tensor | None]  # None where none is wanted
 
@@ -34,11 +35,11 @@ def lstm(
     index: np.ndarray | None,
     sizes: np.ndarray,
     state: State,
-    cells: tuple[LstmWeights, LstmWeights],
+    cells: tuple[LstmWeights, ...],
 ) -> tuple[Tensor, State]:
     """As `lstm_keeping`, with the final state. With no index, the inputs are in step order."""
     operation = _Lstm(backend, index, sizes, cells)
-    out, h, c = _Apply.apply(operation, *inputs, *state, *tensors_of(cells))
+    out, h, c = _Apply.apply(operation, *state, *tensors_of(cells), *inputs)
     return out, (h, c)
 
 
@@ -59,24 +60,23 @@ class _Apply(torch.autograd.Function):
         # Unless the graph is retained, this list now alone holds what the kernel kept.
         ctx.maybe_clear_saved_tensors()
         with torch.autocast(out.device.type, enabled=False):
-            if torch.is_grad_enabled() or any(map(_is_batched, grads)):
+            if torch.is_grad_enabled() or not all(map(has_memory, grads)):
                 return None, *_by_reference(ctx.operation, given, grads)
             return None, *ctx.operation.backward(given, out, kept, grads, ctx.needs_input_grad[1:])
 
 
-def _is_batched(grad: Tensor) -> bool:
+def has_memory(x: Tensor) -> bool:
     """Under `vmap`, a tensor has no memory of its own for a kernel to read."""
     try:
-        grad.data_ptr()
+        return bool(x.data_ptr()) or not x.numel()
     except RuntimeError:
-        return True
-    return False
+        return False
 
 
 def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Gradients:
     warnings.warn(
         "flash-elmo has no kernels for create_graph=True or batched gradients, so the slower plain "
-        'torch reference runs. Pass backend="reference" to choose it without this warning.',
+        'torch reference runs. With ELMo, backend="reference" chooses it without this warning.',
         stacklevel=1,
     )
     with torch.enable_grad():
@@ -129,36 +129,37 @@ class _Highway(NamedTuple):
 
 
 class _Lstm(NamedTuple):
-    """It is given each direction's inputs, then h and c, then the cells' weights."""
+    """It is given h and c, then the cells' weights, then each direction's inputs."""
 
     backend: TrainingBackend
     rows: np.ndarray | None
     sizes: np.ndarray
-    cells: tuple[LstmWeights, LstmWeights]
+    cells: tuple[LstmWeights, ...]
 
     def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
-        h, c = _copies(given[2:4])
+        h, c = _copies(given[:2])
         steps = self._index(), torch.from_numpy(self.sizes)
-        out, kept = self.backend.lstm_keeping(list(given[:2]), *steps, h, c, self.cells)
+        out, kept = self.backend.lstm_keeping(self._inputs(given), *steps, h, c, self.cells)
         return (out, h, c), kept
 
     def backward(
         self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
     ) -> Gradients:
-        h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
+        h, grad_state, sizes = given[0], _copies(grads[1:]), torch.from_numpy(self.sizes)
         found = self.backend.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
         index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
         # A step's memory peaks here, so each large temporary goes as soon as it has been used.
         kept.clear()
-        gates, grad_projections = found.gates, self._projection_gradients(found, wanted[7::4])
+        gates, grad_projections = found.gates, self._projection_gradients(found, wanted)
         del found
         grad_inputs, grad_weights = [], []
-        for d, (x, cell) in enumerate(zip(given[:2], self.cells, strict=True)):
-            needs_input, needs_recurrent, needs_bias = wanted[4 + 4 * d : 7 + 4 * d]
+        for d, (x, cell) in enumerate(zip(self._inputs(given), self.cells, strict=True)):
+            needs_input, needs_recurrent, needs_bias = wanted[2 + 4 * d : 5 + 4 * d]
+            needs_x = self._inputs(wanted)[d]
             by_input = gates[d]
-            if self.rows is not None and (wanted[d] or needs_input):
+            if self.rows is not None and (needs_x or needs_input):
                 by_input = x.new_zeros(len(x), gates.shape[2]).index_add_(0, index[d], gates[d])
-            grad_inputs.append(by_input @ cell.input.T if wanted[d] else None)
+            grad_inputs.append(by_input @ cell.input.T if needs_x else None)
             grad_input = _weight_gradient(cell.input, x, by_input) if needs_input else None
             grad_bias, grad_recurrent = by_input.sum(0) if needs_bias else None, None
             del by_input
@@ -166,13 +167,13 @@ class _Lstm(NamedTuple):
                 before = torch.cat([h[d], out[d]])[earlier]
                 grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
             grad_weights += [grad_input, grad_recurrent, grad_bias, grad_projections[d]]
-        return *grad_inputs, *grad_state, *grad_weights
+        return *grad_state, *grad_weights, *grad_inputs
 
     def reference(self, given: Tensors) -> Tensors:
         directions = []
-        for d, cell in enumerate(with_tensors(self.cells, given[4:])):
-            x, h, c = given[d][self._index()[d]], given[2][d], given[3][d]
-            outs = [x[:0]]
+        for d, cell in enumerate(with_tensors(self.cells, given[2:])):
+            x, h, c = self._inputs(given)[d][self._index()[d]], given[0][d], given[1][d]
+            outs = [h[:0]]
             for some in x.split(self.sizes.tolist()):
                 rows = len(some)
                 new = reference.lstm_step(some, h[:rows], c[:rows], cell)
@@ -181,13 +182,16 @@ class _Lstm(NamedTuple):
             directions.append((torch.cat(outs), h, c))
         return [torch.stack(both) for both in zip(*directions, strict=True)]
 
+    def _inputs(self, given: Sequence[T]) -> list[T]:
+        return list(given[-len(self.cells) :])
+
     def _projection_gradients(self, found: LstmGradients, wanted: Sequence[bool]) -> Gradients:
-        sides = zip(self.cells, found.unprojected, found.projected, wanted, strict=True)
+        sides = zip(self.cells, found.unprojected, found.projected, wanted[5::4], strict=True)
         return [_weight_gradient(c.projection, x, g) if want else None for c, x, g, want in sides]
 
     def _index(self) -> Tensor:
         if self.rows is None:
-            return torch.arange(self.sizes.sum(), device="cpu").repeat(2, 1)
+            return torch.arange(self.sizes.sum(), device="cpu").repeat(len(self.cells), 1)
         return torch.from_numpy(self.rows)
 
     def _earlier(self, rows: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
 from ..backward import Kept, LstmGradients, TrainingBackend
 from .forward import CpuForward, as_input
-from .panels import BLOCK, COLUMNS, pack, pack_groups
+from .panels import BLOCK, COLUMNS, NO_MATRIX, pack, pack_groups
 
 _KEPT_COLUMNS, _SHARE_FILTERS = BLOCK + COLUMNS, 32  # as in csrc/kernels.h
 
@@ -61,23 +61,24 @@ class CpuBackend(CpuForward, TrainingBackend):
     def lstm_backward(
         self,
         sizes: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
+        cells: tuple[LstmWeights, ...],
         out: Tensor,
         kept: Kept,
         grad: Tensor,
         grad_h: Tensor,
         grad_c: Tensor,
     ) -> LstmGradients:
-        count, width = cells[0].projection.shape
+        count, width, projects = grad_c.shape[2], grad_h.shape[2], cells[0].projection.numel() > 0
         group = BLOCK * math.ceil(count / 16 / BLOCK)  # up to 16 groups, as going forward
-        found = LstmGradients(*(self.empty(*out.shape[:2], n) for n in (4 * count, width, count)))
+        widths = 4 * count, width, count * projects
+        found = LstmGradients(*(self.empty(*out.shape[:2], n) for n in widths))
         for d, cell in enumerate(cells):
             self.launcher().lstm_backward(
                 as_input(kept[0][d]),
                 as_input(sizes),
                 as_input(out[d]),
                 as_input(grad[d]),
-                pack([cell.projection.T], None, "fp32"),
+                pack([cell.projection.T], None, "fp32") if projects else NO_MATRIX,
                 pack_groups(cell.recurrent.T.unflatten(0, (4, count)), group),
                 group,
                 cell.cell_clip,

@@ -11,9 +11,10 @@ from torch.nn.functional import pad
 from ... import _native, threads
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 from ..base import Backend, Packed, Steps
-from .panels import BLOCK, COLUMNS, aligned, pack
+from .panels import BLOCK, COLUMNS, NO_MATRIX, aligned, pack
 
 _HUGE_FLOATS = 1 << 20  # from here on, huge pages save more than they take to ask for
+_IDLE = Steps(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((2, 0), np.int64))
 
 
 class CpuForward(Backend):
@@ -117,18 +118,23 @@ class CpuForward(Backend):
         # Rows a power of two apart would all fall in the same cache sets.
         return [packed, precision], (math.ceil(len(cell.projection) / COLUMNS) + 1) * BLOCK
 
-    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
-        return [*self._pack_cell(forward), *self._pack_cell(backward)]
+    def pack_lstm(self, *cells: LstmWeights) -> Packed:
+        """The cells in a group, then each direction's recurrent weights and projection."""
+        projects = any(_changes_anything(cell.projection) for cell in cells)
+        size = _group_cells(len(cells[0].projection), projects)
+        packed: Packed = [size]
+        for cell in cells:
+            packed.append(pack(list(cell.recurrent.chunk(4, dim=1)), None, self.precision))
+            packed.append(self._pack_projection(cell.projection, size) if projects else NO_MATRIX)
+        return packed
 
-    def _pack_cell(self, cell: LstmWeights) -> Packed:
-        size = _group_cells(len(cell.projection))
+    def _pack_projection(self, projection: Tensor, size: int) -> np.ndarray:
         groups = [
             pack([pad(group, (0, 0, 0, size - len(group)))], None, self.precision)
-            for group in cell.projection.split(size)
+            for group in projection.split(size)
         ]
-        projection = aligned(np.int32, len(groups) * len(groups[0]), *groups[0].shape[1:])
-        np.concatenate(groups, out=projection)
-        return [pack(list(cell.recurrent.chunk(4, dim=1)), None, self.precision), projection]
+        packed = aligned(np.int32, len(groups) * len(groups[0]), *groups[0].shape[1:])
+        return np.concatenate(groups, out=packed)
 
     def lstm(
         self,
@@ -141,30 +147,33 @@ class CpuForward(Backend):
         clips: list[float],
         kept: Tensor | None = None,
     ) -> Tensor:
-        out = self.empty(2, max(len(own.index) for own in steps), h.shape[2])
+        out = self.empty(len(steps), max(len(own.index) for own in steps), h.shape[2])
         outs, hs, cs, keeps = out.numpy(), h.numpy(), c.numpy(), _or_empty(kept, 4)
         skipped = outs[:, :0] if residual is None else as_input(residual)
         fields: list[np.ndarray | float] = []
-        for d, (index, sizes, slots) in enumerate(steps):
+        for side, (index, sizes, slots) in enumerate([*steps, _IDLE][:2]):
+            d, tokens = side % len(steps), len(index)
             if slots is None:
                 slots = np.tile(np.arange(sizes[:1].sum(), dtype=np.int64), (2, 1))
-            fields += as_input(gates[d]), index, sizes, skipped[d, : len(index)]
-            fields += packed[2 * d], packed[2 * d + 1], _group_cells(c.shape[2])
-            fields += (
-                *clips[2 * d : 2 * d + 2],
-                slots,
-                hs[d],
-                cs[d],
-                outs[d, : len(index)],
-                keeps[d],
-            )
+            fields += as_input(gates[d]), index, sizes, skipped[d, :tokens]
+            fields += *packed[1 + 2 * d : 3 + 2 * d], packed[0], *clips[2 * d : 2 * d + 2]
+            fields += slots, hs[d], cs[d], outs[d, :tokens], keeps[d, : None if tokens else 0]
         self.launcher().lstm(*fields)
         return out
 
 
-def _group_cells(cells: int) -> int:
-    """Up to 16 groups for the threads to share, large enough that adding them up is cheap."""
-    return COLUMNS * math.ceil(max(cells / 16, min(cells, 128)) / COLUMNS)
+def _changes_anything(projection: Tensor) -> bool:
+    """An ELMo checkpoint that has no projection is given the identity."""
+    cells, width = projection.shape
+    if width != cells:
+        return width > 0
+    return not (bool(projection.diagonal().eq(1).all()) and projection.count_nonzero() == cells)
+
+
+def _group_cells(cells: int, projects: bool = True) -> int:
+    """For the threads to share. With a projection, few enough that adding them up is cheap."""
+    most, least = (16, 128) if projects else (32, 32)
+    return COLUMNS * math.ceil(max(cells / most, min(cells, least)) / COLUMNS)
 
 
 def _or_empty(kept: Tensor | None, dimensions: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from . import int8
 COLUMNS = 16
 BLOCK = 4 * COLUMNS
 WEIGHT_TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "int8": torch.int8}
+NO_MATRIX = np.zeros((0, 0, 0, 0), np.int32)
 _CACHE_LINE = 64
 _COLUMNS_AT_ONCE = 1024  # so that the temporaries stay in the cache
 

@@ -80,7 +80,7 @@ class TritonBackend(TritonForward, TrainingBackend):
     def lstm_backward(
         self,
         sizes: Tensor,
-        cells: tuple[LstmWeights, LstmWeights],
+        cells: tuple[LstmWeights, ...],
         out: Tensor,
         kept: Kept,
         grad: Tensor,

@@ -93,7 +93,8 @@ class TritonForward(Backend):
         weight = self._matrices(cell.input.chunk(4, dim=1))
         return self._finished(weight, _biases(cell.bias.chunk(4))), weight.shape[1]
 
-    def pack_lstm(self, forward: LstmWeights, backward: LstmWeights) -> Packed:
+    def pack_lstm(self, *cells: LstmWeights) -> Packed:
+        forward, backward = cells
         return self._finished(
             *(self._matrices(cell.recurrent.chunk(4, dim=1)) for cell in (forward, backward)),
             *(self._matrices([cell.projection]) for cell in (forward, backward)),

@@ -1,0 +1,116 @@
+"""`accelerate` and `restore`: change the class of a model's LSTMs, and nothing else."""
+
+import warnings
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from .lstm import LSTM, check_precision
+
+# With fewer weights than this in a layer's direction, a call's fixed cost outweighs the gain.
+_FEWEST_WEIGHTS = 100_000
+_DEEPEST = 8  # objects other than torch's modules, on the way to a layer
+_LONGEST = 1000  # a longer list or dict holds data, not models
+_RECURRENT = torch.nn.RNNBase, torch.nn.RNNCellBase
+
+
+@dataclass
+class Report:
+    """The names of the layers that were switched, and the reason for each that was left."""
+
+    switched: list[str] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        lines = [f"Switched {name}." for name in self.switched]
+        lines += [f"Left {name}, because {reason}." for name, reason in self.left.items()]
+        return "\n".join(lines) or "Found no LSTM to switch."
+
+
+def accelerate(model: object, precision: str = "fp32") -> Report:
+    """Switch the LSTMs in a torch module, or in an object that holds some, to our kernels.
+
+    The model is changed in place, and keeps its parameters. Print the result to see what was done.
+    """
+    check_precision(precision)
+    report = Report()
+    for name, layer in recurrent_layers(model).items():
+        if reason := _obstacle(layer):
+            report.left[name] = reason
+        else:
+            set_precision(layer, precision)
+            report.switched.append(name)
+    if not report.switched:
+        warnings.warn(f"accelerate changed nothing. {report}", stacklevel=2)
+    return report
+
+
+def restore(model: object) -> Report:
+    """Make each of our LSTMs in the model a plain `torch.nn.LSTM` again."""
+    report = Report()
+    for name, layer in recurrent_layers(model).items():
+        if type(layer) is LSTM:
+            set_precision(layer, None)
+            report.switched.append(name)
+        elif isinstance(layer, LSTM):
+            report.left[name] = f"it is of the subclass {type(layer).__name__}"
+    return report
+
+
+def set_precision(layer: Any, precision: str | None) -> None:
+    """None makes the layer torch's own."""
+    if isinstance(layer, LSTM):
+        layer.refresh()
+        vars(layer).pop("precision", None)
+    layer.__class__ = LSTM if precision else torch.nn.LSTM
+    if precision:
+        layer.precision = precision
+
+
+def _obstacle(layer: Any) -> str | None:
+    if not isinstance(layer, torch.nn.LSTM):
+        return f"there are no kernels for {type(layer).__name__}"
+    if type(layer) not in (torch.nn.LSTM, LSTM):
+        return f"it is of the subclass {type(layer).__name__}"
+    if "forward" in vars(layer):
+        return "its forward method has been replaced"
+    if (weight := layer.weight_ih_l0).dtype != torch.float32:
+        return f"it is in {weight.dtype}"
+    if not weight.is_cpu:
+        return f"it is on {weight.device}"
+    width = layer.proj_size or layer.hidden_size
+    if 4 * layer.hidden_size * (layer.input_size + width) < _FEWEST_WEIGHTS:
+        return "it is so small that torch's own can be faster"
+    return None
+
+
+def recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
+    """Each once, by its shortest name. This reads stored attributes, and runs no property."""
+    found, seen, waiting = {}, {id(model): model}, deque([("", model, 0)])
+    while waiting:
+        name, holder, depth = waiting.popleft()
+        if isinstance(holder, _RECURRENT):
+            found[name.lstrip(".") or "the model"] = holder
+            continue
+        depth += not isinstance(holder, torch.nn.Module)
+        for step, item in _contents(holder) if depth <= _DEEPEST else ():
+            if id(item) not in seen:
+                seen[id(item)] = item
+                waiting.append((name + step, item, depth))
+    return found  # type: ignore[return-value]
+
+
+def _contents(holder: object) -> Iterable[tuple[str, object]]:
+    if isinstance(holder, type | ModuleType | torch.Tensor):
+        return ()
+    if isinstance(holder, dict | list | tuple):
+        items = holder.items() if isinstance(holder, Mapping) else enumerate(holder)
+        return [(f"[{key!r}]", x) for key, x in items] if len(holder) <= _LONGEST else ()
+    held = dict(vars(holder)) if type(holder).__dictoffset__ else {}
+    if isinstance(holder, torch.nn.Module):
+        held = {**held.pop("_modules"), **held}
+    return [(f".{name}", x) for name, x in held.items()]

@@ -1,0 +1,90 @@
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+import flash_elmo
+from flash_elmo.nn import LSTM, compare
+from tests.helpers import assert_close, assert_identical, randn
+
+X = randn(4, 3, 100)
+
+
+class Own(nn.LSTM):
+    pass
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rnn, self.tiny = nn.LSTM(100, 200), nn.LSTM(4, 4)
+        self.others = nn.ModuleList([nn.GRU(4, 4), Own(4, 4), nn.LSTM(4, 4).double()])
+        self.again, self.hidden = self.rnn, [nn.LSTM(200, 200)]
+
+    def forward(self, x):
+        return self.hidden[0](self.rnn(x)[0])[0]
+
+
+def test_what_is_switched_and_left_and_why():
+    model = Tagger()
+    wanted, saved = model(X), model.state_dict()
+    assert str(flash_elmo.accelerate(model)).splitlines() == [
+        "Switched rnn.",
+        "Switched hidden[0].",
+        "Left tiny, because it is so small that torch's own can be faster.",
+        "Left others.0, because there are no kernels for GRU.",
+        "Left others.1, because it is of the subclass Own.",
+        "Left others.2, because it is in torch.float64.",
+    ]
+    assert type(model.rnn) is type(model.hidden[0]) is LSTM
+    assert_close(model(X), wanted)
+    assert_identical(model.state_dict(), saved)
+    assert flash_elmo.restore(model).switched == ["rnn", "hidden[0]"]
+    assert type(model.rnn) is nn.LSTM and vars(model.rnn).keys() == vars(model.tiny).keys()
+    assert_identical(model(X), wanted)
+
+
+def test_an_earlier_optimiser_goes_on():
+    ours, theirs = nn.LSTM(100, 200), nn.LSTM(100, 200)
+    theirs.load_state_dict(ours.state_dict())
+    optimisers = [torch.optim.SGD(x.parameters(), 0.1) for x in (ours, theirs)]
+    assert flash_elmo.accelerate(ours).switched == ["the model"]
+    for model, optimiser in zip((ours, theirs) * 2, optimisers * 2, strict=True):
+        model(X)[0].square().sum().backward()
+        optimiser.step()
+    assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_model_is_found_inside_other_objects():
+    holder = SimpleNamespace(steps={"tag": SimpleNamespace(trainer=(0, Tagger()))}, library=torch)
+    holder.itself = holder
+    assert flash_elmo.accelerate(holder, "int8").switched[0] == "steps['tag'].trainer[1].rnn"
+    assert holder.steps["tag"].trainer[1].rnn.precision == "int8"
+
+
+def test_nothing_to_switch_and_a_wrong_precision():
+    with pytest.warns(UserWarning, match="Found no LSTM"):
+        flash_elmo.accelerate(nn.Linear(2, 2))
+    with pytest.raises(ValueError, match="precision must be"):
+        flash_elmo.accelerate(Tagger(), "int4")
+
+
+def test_compare_gives_the_error_and_leaves_the_model_as_it_was():
+    def run(model):
+        scores = model(X)
+        return {"scores": [scores, -torch.inf], "signs": scores > 0, "name": "x"}
+
+    model = Tagger()
+    flash_elmo.accelerate(model.rnn, "bf16")
+    exact, rough = compare(model, run), compare(model, run, "int8")
+    assert 0 < exact.largest_error < 1e-5 and 1e-3 < rough.relative_error < 0.04
+    assert 0 < rough.changed < 100 and rough.labels == 2401
+    assert f"{rough.changed} of 2,401 labels changed" in str(rough)
+    assert model.rnn.precision == "bf16" and type(model.hidden[0]) is nn.LSTM
+
+
+@pytest.mark.parametrize("result, error", [(None, ValueError), (object(), TypeError)])
+def test_compare_needs_something_to_compare(result, error):
+    with pytest.raises(error, match="run returned"):
+        compare(Tagger(), lambda _: result)
