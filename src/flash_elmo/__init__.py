@@ -11,14 +11,16 @@ if TYPE_CHECKING:
     from .embedder import ElmoEmbedder
     from .model import load
     from .scalar_mix import ScalarMix
+    from .text import tokenize
 
-__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "batch_to_ids", "load"]
+__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "batch_to_ids", "load", "tokenize"]
 _HOMES = {
     "Elmo": "elmo",
     "ElmoEmbedder": "embedder",
     "ScalarMix": "scalar_mix",
     "batch_to_ids": "characters",
     "load": "model",
+    "tokenize": "text",
 }
 
 
