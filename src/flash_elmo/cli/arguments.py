@@ -3,14 +3,18 @@
 import argparse
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.util import find_spec
+from pathlib import Path
 
 from ..backends import PRECISIONS, Settings, usable_device
 from ..checkpoints.published import MODELS
 from ..checkpoints.sources import DEFAULT
+from ..formats.inputs import FORMATS, TOKENISED, Input, format_of
 from ..formats.layout import LAYERS
-from ..formats.text import Tokenizer, moses
+from ..formats.lines import name_of
 from ..language.scoring import LanguageModel
+from ..text.tokens import Tokenizer, moses
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +47,88 @@ def add_tokenizer_arguments(parser: argparse._ActionsContainer) -> None:
 
 def raw_language(args: argparse.Namespace) -> str | None:
     """None for text that is tokenised already."""
-    if args.language is not None and not args.tokenize:
+    is_raw = args.tokenize or _splits(args)
+    if args.language is not None and not is_raw:
         raise ValueError("--language has no effect without --tokenize.")
-    return (args.language or "en").lower() if args.tokenize else None
+    return (args.language or "en").lower() if is_raw else None
 
 
 def tokenizer(args: argparse.Namespace) -> Tokenizer:
     language = raw_language(args)
     return moses(language) if language else str.split
+
+
+def add_input_arguments(
+    parser: argparse.ArgumentParser, labels: bool = False, split: bool = True
+) -> None:
+    """`labels` is for a command that reads them, and `split` offers to split raw text."""
+    group = parser.add_argument_group("input", "Files are UTF-8, and may be compressed.")
+    add, usual = group.add_argument, "conll" if labels else "text"
+    add("--input-format", choices=FORMATS, help=f"(default: by the file's name, or else {usual})")
+    about = "a name, or a number from 1 (default: {}, or CoNLL's {} column)"
+    add("--text-column", metavar="COLUMN", help=about.format("text", "first"))
+    if labels:
+        add("--label-column", metavar="COLUMN", help=about.format("label", "last"))
+    add_tokenizer_arguments(group)
+    if split:
+        add("--split-sentences", action="store_true", help="--tokenize, with a record a sentence")
+        add("--unwrap", action="store_true", help="--split-sentences, joining hard-wrapped lines")
+    add("--split-char", help="what separates the fields of a FASTA header (default: |)")
+    add(
+        "--id",
+        type=int,
+        help="the header's field that is the key, from 0, or -1 for all of it "
+        "(default: 1, or the first word of a header with one field)",
+    )
+
+
+def input_of(args: argparse.Namespace, path: Path) -> Input:
+    """This file as the flags say to read it. A flag that it has no use for is refused."""
+    source = _input(args, path)
+    kind = source.kind(labelled="label_column" in args)
+    is_read_as = f"{name_of(path)} is read as {kind}. Say what it is with --input-format."
+    if kind != "fasta" and (args.split_char, args.id) != (None, None):
+        raise ValueError("--split-char and --id are for FASTA. Add --input-format fasta.")
+    if kind in ("text", "fasttext") and (source.text_column or source.label_column):
+        raise ValueError(f"There are no columns to choose, as {is_read_as}")
+    if kind in TOKENISED and source.split_sentences:
+        raise ValueError(f"--split-sentences is for raw text, but {is_read_as}")
+    return source
+
+
+def add_warm_up_argument(parser: argparse._ActionsContainer) -> None:
+    about = "start from the state that this text leaves"
+    parser.add_argument("--warm-up", type=Path, metavar="FILE", help=about)
+
+
+def warm_up_sentences(args: argparse.Namespace) -> list[list[str]]:
+    """The file is read as the input is, unless its name gives a format."""
+    if args.warm_up is None:
+        return []
+    source = _input(args, args.warm_up)
+    return list(
+        replace(source, format=None if format_of(source.path) else source.format).sentences()
+    )
+
+
+def _input(args: argparse.Namespace, path: Path) -> Input:
+    if args.split_char == "" or (args.id or 0) < -1:
+        raise ValueError("--split-char cannot be empty, and --id counts from 0, or is -1.")
+    return Input(
+        path,
+        args.input_format,
+        raw_language(args),
+        args.split_char or "|",
+        args.id,
+        args.text_column,
+        getattr(args, "label_column", None),
+        _splits(args),
+        getattr(args, "unwrap", False),
+    )
+
+
+def _splits(args: argparse.Namespace) -> bool:
+    return "unwrap" in args and (args.split_sentences or args.unwrap)
 
 
 def require_transfer() -> None:

@@ -6,31 +6,21 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ..backends import BACKENDS
-from ..formats.inputs import FORMATS, Input, format_of
+from ..formats.inputs import TOKENISED, Input
 from ..formats.layout import DTYPES, LAYERS
 from ..jobs.job import Job
 from ..jobs.runner import LocalRunner, ModelChoice, Runner
-from .arguments import add_model_arguments, add_tokenizer_arguments, layers, raw_language
+from .arguments import add_input_arguments, add_model_arguments, input_of, layers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="UTF-8, perhaps gzipped, or - for standard input")
+    parser.add_argument("input", type=Path, help="a file, or - for standard input")
     parser.add_argument("output", type=Path, help="ends in .hdf5, .h5, .npz or .parquet")
     add_model_arguments(parser)
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
     parser.add_argument("--stateful", action="store_true", help="carry state, as AllenNLP does")
 
-    group = parser.add_argument_group("input")
-    add = group.add_argument
-    add("--input-format", choices=FORMATS, help="(default: by the file's name, or else text)")
-    add_tokenizer_arguments(group)
-    add("--split-char", help="what separates the fields of a FASTA header (default: |)")
-    add(
-        "--id",
-        type=int,
-        help="the header's field that is the key, from 0, or -1 for all of it "
-        "(default: 1, or the first word of a header with one field)",
-    )
+    add_input_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
     add(
@@ -59,15 +49,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _input(args: argparse.Namespace) -> Input:
-    kind = args.input_format or format_of(args.input)
-    if args.tokenize and kind not in (None, "text"):
+    source = input_of(args, args.input)
+    if args.tokenize and (kind := source.kind()) in TOKENISED:
         raise ValueError(f"--tokenize is for text, but {args.input} is read as {kind}.")
-    language = raw_language(args)
-    if kind != "fasta" and (args.split_char, args.id) != (None, None):
-        raise ValueError("--split-char and --id are for FASTA. Add --input-format fasta.")
-    if args.split_char == "" or (args.id or 0) < -1:
-        raise ValueError("--split-char cannot be empty, and --id counts from 0, or is -1.")
-    return Input(args.input, kind, language, args.split_char or "|", args.id)
+    return source
 
 
 def _runner(job: Job, scheduler: str | None) -> AbstractContextManager[Runner]:

@@ -4,42 +4,59 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .lines import bad_line, check_length, read_lines
+from .columns import Columns, position
+from .lines import Lines, Record, bad_line, check_length, read_lines
 
-_COLUMNS = 10
+NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the id of a multiword token or of an empty node
 
 
-def read_conllu(path: Path) -> Iterator[list[str]]:
-    """The FORM of each sentence's words, so that token i is the word whose ID is i + 1."""
-    return ([columns[1] for _, columns in rows] for rows in read_rows(path))
+def read_conllu(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
+    """Token i is the word whose ID is i + 1."""
+    word = position(path, wanted.text or "form", "--text-column", NAMES)
+    tag = position(path, wanted.label or "upos", "--label-column", NAMES)
+    for count, (words, notes) in enumerate(_sentences(path, lines)):
+        for number, row in words if wanted.labelled else ():
+            if not row[tag] or (row[tag] == "_" and NAMES[tag] not in ("feats", "misc")):
+                problem = f"has no {NAMES[tag].upper()} tag. --label-column chooses another column."
+                raise bad_line(path, number, problem)
+        numbers, rows = [number for number, _ in words], [row for _, row in words]
+        tags = [row[tag] for row in rows] if wanted.labelled else None
+        yield Record(str(count), [row[word] for row in rows], tags, numbers, rows=rows, notes=notes)
 
 
 def read_rows(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
-    """Each sentence's words, each as its line's number and its columns."""
+    return (words for words, _ in _sentences(path, read_lines(path)))
+
+
+def _sentences(
+    path: Path, lines: Lines
+) -> Iterator[tuple[list[tuple[int, list[str]]], list[tuple[int, str]]]]:
+    """Each sentence's words as columns, and its other lines, all with their numbers."""
     words: list[tuple[int, list[str]]] = []
-    for number, line in read_lines(path):
-        if not line and words:
-            yield words
-            words = []
-        if not line or line.startswith("#"):
+    notes: list[tuple[int, str]] = []
+    for number, line in lines:
+        if not line:
+            if words:
+                yield words, notes
+                words, notes = [], []
             continue
         columns = [column.strip(" ") for column in line.split("\t")]
-        if len(columns) != _COLUMNS:
+        if not line.startswith("#") and len(columns) != len(NAMES):
             raise bad_line(
-                path, number, f"is not CoNLL-U, which has {_COLUMNS} columns with tabs between."
+                path, number, f"is not CoNLL-U, which has {len(NAMES)} columns with tabs between."
             )
-        word_id = columns[0]
-        if _NOT_A_WORD.fullmatch(word_id):
+        if line.startswith("#") or _NOT_A_WORD.fullmatch(columns[0]):
+            notes.append((number, line))
             continue
-        if word_id != str(len(words) + 1):
+        if columns[0] != str(len(words) + 1):
             raise bad_line(
                 path,
                 number,
-                f"has the ID {word_id!r} where {len(words) + 1} belongs. "
+                f"has the ID {columns[0]!r} where {len(words) + 1} belongs. "
                 "Number each sentence's words from 1, and put a blank line after it.",
             )
         words.append((number, columns))
         check_length(words, path, number)
     if words:
-        yield words
+        yield words, notes

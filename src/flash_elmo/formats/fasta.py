@@ -2,22 +2,24 @@
 
 import re
 import sqlite3
+import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from .lines import Record, bad_line, check_length, read_lines
+from .lines import Lines, Record, bad_line, check_length, name_of
 
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.\-\s]")
 _MAX_ID_CHARACTERS = 10_000  # at four bytes each, a zip member's name still fits
 _OTHER_ID = "Choose another part of the header with --id and --split-char."
 
 
-def read_fasta(path: Path, split_char: str = "|", field: int | None = None) -> Iterator[Record]:
+def read_fasta(path: Path, lines: Lines, split_char: str, field: int | None) -> Iterator[Record]:
+    is_chosen = field is not None
     # The ids are kept in a temporary file, so that memory does not grow with their number.
     with closing(sqlite3.connect("")) as seen:
         seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER)")
-        for number, header, residues in _entries(path):
+        for number, header, residues in entries(path, lines):
             key = _id(header, split_char, field)
             if not key:
                 raise bad_line(path, number, f"has no id in the header {header!r}. {_OTHER_ID}")
@@ -32,14 +34,21 @@ def read_fasta(path: Path, split_char: str = "|", field: int | None = None) -> I
                     path, number, f"repeats the id {key!r} of line {first[0]}. {_OTHER_ID}"
                 )
             seen.execute("INSERT INTO ids VALUES (?, ?)", [key, number])
-            yield Record(key, residues)
+            if not is_chosen and " " in key:
+                is_chosen = True
+                warnings.warn(
+                    f"{name_of(path)}, line {number}, gets the id {key[:60]!r}, which is the "
+                    "header's second field. For its first word, add --split-char ' ' --id 0.",
+                    stacklevel=2,
+                )
+            yield Record(key, residues, lines=[number])
 
 
-def _entries(path: Path) -> Iterator[tuple[int, str, list[str]]]:
+def entries(path: Path, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
     """The line of each header, its text, and its residues."""
     header: tuple[int, str] | None = None
     residues: list[str] = []
-    for number, line in read_lines(path):
+    for number, line in lines:
         if line.startswith(">"):
             if header:
                 yield *header, residues

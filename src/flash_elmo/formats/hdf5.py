@@ -40,7 +40,7 @@ class Hdf5Writer(Writer):
             file.attrs.update(self.description)
             for part in parts:
                 offsets = []
-                for key, tokens in part.records:
+                for key, tokens, *_ in part.records:
                     space = h5s.create_simple(self.layout.shape(len(tokens)))
                     dataset = h5py.Dataset(h5d.create(file.id, None, kind, space, dcpl=reserved))
                     file[key] = dataset

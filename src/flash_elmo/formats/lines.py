@@ -1,19 +1,28 @@
-"""What every reader starts from: UTF-8 lines, perhaps gzipped, from a file or standard input."""
+"""What every reader starts from, which is UTF-8 lines, and what it gives, which is records."""
 
-import gzip
-import io
 import re
 import sys
-import zlib
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple, TypeVar
+
+from xopen import xopen
+
+T = TypeVar("T")
+Lines = Iterator[tuple[int, str]]
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TOKENS = 250_000  # in one record: 3 GB of vectors at the published width
-_NOT_TEXT = re.compile("[\0\udc80-\udcff]")
+NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_BINARY = {
+    "PK\3\4": "a zip archive, such as an NPZ or Excel file. Unpack it, or save its table as CSV.",
+    "[^\0]+\0.*ustar": "a tar archive. Unpack it, and give the files in it.",
+    "\udc89HDF": "an HDF5 file, not text.",
+    "PAR1": "a Parquet file. Save its table as CSV or JSON Lines.",
+}
 
 
 class Record(NamedTuple):
@@ -21,6 +30,13 @@ class Record(NamedTuple):
 
     key: str
     tokens: list[str]
+    labels: list[str] | None = None  # one for each of `rows`, or else one for the whole record
+    lines: Sequence[int] = ()  # the line of each of `rows`, or else the record's first line
+    text: str | None = None  # what the tokens were cut from
+    offsets: list[tuple[int, int]] | None = None  # of each token in `text`
+    start: int = 0  # of `text` in a text file
+    rows: list[list[str]] | None = None  # each token's columns, where tokens are listed one by one
+    notes: Sequence[tuple[int, str]] = ()  # a CoNLL sentence's other lines, such as comments
 
 
 def name_of(path: Path) -> str:
@@ -38,33 +54,66 @@ def check_length(tokens: Sized, path: Path, number: int) -> None:
         )
 
 
-def read_lines(path: Path, strip: bool = True) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, strip: bool = True) -> Lines:
     """Each line's number from 1, and its text, by default without the white space around it."""
+    return cleaned(raw_lines(path), strip)
+
+
+def cleaned(lines: Lines, strip: bool = True) -> Lines:
+    for number, line in lines:
+        # Files that were joined end to end have a byte-order mark where each began.
+        line = line.removeprefix("\ufeff")
+        yield number, line.strip() if strip else line
+
+
+def raw_lines(path: Path) -> Lines:
+    """Together, these are what `read_text(encoding="utf-8-sig")` gives for a plain file."""
     with _open_text(path) as file:
-        lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
-        for number, line in enumerate(lines, start=1):
-            if _NOT_TEXT.search(line):
-                raise bad_line(path, number, "is not UTF-8 text. Save it as UTF-8.")
+        for number, line in enumerate(iter(lambda: _next_line(file, path), ""), start=1):
+            if NOT_TEXT.search(line):
+                raise _not_text(path, number, line)
             if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
                 raise bad_line(
                     path,
                     number,
                     f"is longer than {MAX_LINE_CHARACTERS:,} characters. Cut it into shorter ones.",
                 )
-            # Files that were joined end to end have a byte-order mark where each began.
-            line = line.removeprefix("\ufeff")
-            yield number, line.strip() if strip else line
+            yield number, line
+
+
+def peek(items: Iterator[T], count: int = 100) -> tuple[list[T], Iterator[T]]:
+    """The first few, and all of them again. A pipe cannot be opened twice."""
+    first = list(islice(items, count))
+    return first, chain(first, items)
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+def _open_text(path: Path) -> Iterator[IO[str]]:
     is_file = path != STANDARD_INPUT
-    with open(path if is_file else sys.stdin.fileno(), "rb", closefd=is_file) as raw:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
-        try:
-            with io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape") as text:
-                yield text
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(
-                f"{name_of(path)} is a damaged or incomplete gzip file ({error}). Replace it."
-            ) from None
+    if is_file and path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+    with (
+        open(path if is_file else sys.stdin.fileno(), "rb", closefd=is_file) as named,
+        # xopen would trust a name, but browsers unpack a download and leave its .gz on.
+        open(named.fileno(), "rb", closefd=False) as raw,
+        xopen(raw, threads=0, encoding="utf-8-sig", errors="surrogateescape") as text,
+    ):
+        yield text
+
+
+def _next_line(file: IO[str], path: Path) -> str:
+    try:
+        return file.readline(MAX_LINE_CHARACTERS + 1)
+    except Exception as error:  # each decompressor has errors of its own
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
+            raise
+        raise ValueError(
+            f"{name_of(path)} is a damaged or incomplete compressed file ({error}). Replace it."
+        ) from None
+
+
+def _not_text(path: Path, number: int, line: str) -> ValueError:
+    for start, what in _BINARY.items():
+        if number == 1 and re.match(start, line):
+            return ValueError(f"{name_of(path)} is {what}")
+    return bad_line(path, number, "is not UTF-8 text. Save it as UTF-8.")

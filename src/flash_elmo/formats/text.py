@@ -1,14 +1,16 @@
-"""Text with one sentence a line."""
+"""Text with one record a line, perhaps after a label as fastText has it."""
 
-import unicodedata
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 
-from .lines import check_length, read_lines
+from ..text.tokens import Tokenizer as Tokenizer
+from ..text.tokens import moses as moses
+from .lines import MAX_LINE_CHARACTERS, Lines, Record, bad_line, check_length, read_lines
 
 SAMPLE = Path(__file__).parents[1] / "sample.txt"
-
-Tokenizer = Callable[[str], list[str]]
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 
 
 def read_sentences(path: Path, tokenize: Tokenizer = str.split) -> Iterator[list[str]]:
@@ -31,15 +33,37 @@ def read_sample(path: Path, max_tokens: int) -> list[list[str]]:
     return sentences
 
 
-def moses(language: str) -> Tokenizer:
-    """Cut raw text as the English models' corpus is cut: plain quotes, and no XML escapes."""
-    from sacremoses import MosesPunctNormalizer, MosesTokenizer
+def read_text(path: Path, lines: Lines, unwrap: bool) -> Iterator[Record]:
+    """Each line, or each paragraph of hard-wrapped lines, with its text still to be cut."""
+    start = 0
+    for is_wrapped, run in groupby(lines, key=lambda x: unwrap and not x[1].isspace()):
+        for number, text in [_joined(path, run)] if is_wrapped else run:
+            line = text.removeprefix("\ufeff")
+            start += len(text)
+            yield Record(
+                str(number - 1), [], None, [number], line.rstrip("\n"), start=start - len(line)
+            )
 
-    normalizer, tokenizer = MosesPunctNormalizer(language), MosesTokenizer(language)
 
-    def tokenize(line: str) -> list[str]:
-        # Moses would make a token of each combining accent.
-        composed = unicodedata.normalize("NFC", " ".join(line.split()))
-        return tokenizer.tokenize(normalizer.normalize(composed), escape=False)
+def read_fasttext(path: Path, lines: Lines, labelled: bool) -> Iterator[Record]:
+    for number, line in lines:
+        labels = FASTTEXT_LABEL.findall(line) if labelled else None
+        if labels is not None and len(labels) != 1:
+            if not line:
+                continue
+            raise bad_line(path, number, f"has {len(labels)} labels. Give it one __label__NAME.")
+        yield Record(str(number - 1), [], labels, [number], FASTTEXT_LABEL.sub("", line))
 
-    return tokenize
+
+def _joined(path: Path, lines: Lines) -> tuple[int, str]:
+    first, text = next(lines)
+    for _, line in lines:
+        text += line
+        if len(text) > MAX_LINE_CHARACTERS:
+            raise bad_line(
+                path,
+                first,
+                f"starts a paragraph of over {MAX_LINE_CHARACTERS:,} characters. "
+                "Put blank lines between the paragraphs, or leave out --unwrap.",
+            )
+    return first, text

@@ -79,8 +79,8 @@ class Job:
     ) -> Iterator[Record]:
         for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
             kind.check_key(record.key)
-            add_to_digest(json.dumps(record).encode())
-            yield record
+            add_to_digest(json.dumps(record[:2]).encode())
+            yield Record(*record[:2])
 
     def _description(self, input_digest: str, facts: ModelFacts) -> Description:
         return {
@@ -88,7 +88,7 @@ class Job:
             "model": label(self.model.source),
             "model_sha256": facts.digest,
             "input_sha256": input_digest,
-            "input_format": self.input.format or "text",
+            "input_format": self.input.kind(),
             "tokenize": self.input.language or "none",
             "layers": self.layers,
             "pool": self.pool,

@@ -61,7 +61,7 @@ class LocalRunner:
 
     def write(self, part: Part, writer: Writer, report: Report = lambda _: None) -> None:
         def arrays() -> Arrays:
-            for i, vectors in self._loaded[0].embed_each([tokens for _, tokens in part.records]):
+            for i, vectors in self._loaded[0].embed_each([x.tokens for x in part.records]):
                 yield i, writer.layout.apply(vectors)
                 report(vectors.shape[1])
                 del vectors  # a long record's must not outlive its batch

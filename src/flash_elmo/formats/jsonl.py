@@ -1,0 +1,69 @@
+"""JSON Lines: an object a line, with a text and its label, or with lists of tokens and tags."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .columns import Columns, listed, plain
+from .lines import NOT_TEXT, Lines, Record, bad_line
+
+TEXT_KEYS, _LABEL_KEYS = ("text", "tokens"), ("label", "tags")
+
+
+def read_jsonl(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
+    for count, (number, line) in enumerate(x for x in lines if x[1]):
+        try:
+            record = _record(fields_in(line), wanted)
+        except ValueError as error:
+            raise bad_line(path, number, str(error)) from None
+        yield record._replace(key=str(count), lines=[number] * len(record.rows or [0]))
+
+
+def fields_in(line: str) -> dict[str, Any]:
+    try:
+        fields = json.loads(line)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise ValueError("is not a JSON object. JSON Lines has one whole object on each line.")
+    return {plain(key): value for key, value in fields.items()}
+
+
+def _record(fields: dict[str, Any], wanted: Columns) -> Record:
+    label = _field(fields, wanted.label, _LABEL_KEYS, "--label-column") if wanted.labelled else None
+    keys = TEXT_KEYS[::-1] if isinstance(label, list) else TEXT_KEYS  # tags belong to the tokens
+    text = _field(fields, wanted.text, keys, "--text-column")
+    if not isinstance(text, list):
+        if isinstance(label, list) and len(label) != 1:
+            raise ValueError(
+                "has a list of labels. A text has one, and tags need a list of tokens."
+            )
+        labels = [_string(label[0] if isinstance(label, list) else label)]
+        return Record("", [], labels if wanted.labelled else None, text=_string(text))
+    tokens = list(map(_string, text))
+    if not all(map(str.strip, tokens)):
+        raise ValueError("has an empty token.")
+    if not isinstance(label, list):
+        return Record("", tokens, [_string(label)] if wanted.labelled else None)
+    if len(label) != len(tokens):
+        raise ValueError(f"has {len(tokens)} tokens, but {len(label)} tags.")
+    tags = list(map(_string, label))
+    return Record("", tokens, tags, rows=[list(row) for row in zip(tokens, tags, strict=True)])
+
+
+def _field(fields: dict[str, Any], chosen: str | None, usual: tuple[str, ...], flag: str) -> Any:
+    keys = [plain(chosen)] if chosen else usual
+    for key in keys:
+        if key in fields:
+            return fields[key]
+    raise ValueError(f"has no key {keys[0]!r}. Choose among {listed([*fields])} with {flag}.")
+
+
+def _string(value: Any) -> str:
+    if isinstance(value, list | dict):
+        raise ValueError("has a list or an object where a text, a token or a label belongs.")
+    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    if wrong := NOT_TEXT.search(text):
+        raise ValueError(f"has {wrong[0]!a}, which is not a character of any text.")
+    return text
