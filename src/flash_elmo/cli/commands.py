@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
+from . import bench, elmo, embed, evaluate, fill, fit, neighbors, predict, score, train, validate
 
 _COMMANDS = {
     "embed": embed,
@@ -15,6 +15,7 @@ _COMMANDS = {
     "neighbors": neighbors,
     "fit": fit,
     "predict": predict,
+    "evaluate": evaluate,
     "validate": validate,
     "bench": bench,
 }
