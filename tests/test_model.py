@@ -3,7 +3,7 @@ import copy
 import numpy as np
 import pytest
 
-from flash_elmo import batch_to_ids, load
+from flash_elmo import batch_to_ids, load, ops
 from flash_elmo.elmo import _ElmoBiLm
 from tests.helpers import TEXT, assert_close, assert_identical
 
@@ -32,6 +32,38 @@ def test_warm_up_is_the_state_that_its_sentences_leave(odd_folder, kernels):
     assert_identical(model.embed(TEXT[:3]), cold)
 
 
+@pytest.mark.parametrize("options", [{}, {"stateful": True}, {"backend": "reference"}], ids=str)
+def test_layers_and_pool(odd_folder, options):
+    sentences, model = [*TEXT[:3], [], TEXT[0]], load(odd_folder, **options)
+    choices = {
+        "all": lambda x: x,
+        "top": lambda x: x[-1],
+        "average": lambda x: x.mean(0),
+        "sum": lambda x: x.sum(0),
+        **{i: lambda x, i=i: x[int(i)] for i in (0, 1, "1", np.int64(2))},
+    }
+    for warm in [], TEXT[5:7]:
+        model.warm_up(warm)
+        for layers, choose in choices.items():
+            wanted = list(map(choose, copy.deepcopy(model).embed(sentences)))
+            assert_close(copy.deepcopy(model).embed(sentences, layers), wanted)
+            means = np.stack([x.sum(-2) / max(x.shape[-2], 1) for x in wanted])
+            found = model.embed(sentences, layers=layers, pool="mean")
+            assert_close(found, means)
+            assert found.dtype == np.float32
+    assert model.embed([], "top", "mean").shape == (0, means.shape[1])
+
+
+def test_layers_above_the_wanted_one_do_not_run(odd_folder, monkeypatch):
+    model, ran, run = load(odd_folder), set(), ops.Lstm.__call__
+    monkeypatch.setattr(ops.Lstm, "__call__", lambda self, *x: ran.add(self) or run(self, *x))
+    for layer in range(3):
+        ran.clear()
+        found = model.embed(TEXT[:3], layer)
+        assert len(ran) == layer
+        assert_identical(found, [x[layer] for x in model.embed(TEXT[:3])])
+
+
 def test_a_seeded_model_says_that_it_is_untrained():
     with pytest.warns(UserWarning, match="untrained"):
         model = load("seeded:small")
@@ -44,3 +76,8 @@ def test_bad_arguments(odd_folder):
         load(odd_folder).embed(["A sentence ."])
     with pytest.raises(ValueError, match="The device 'gpu' cannot be used"):
         load(odd_folder, device="gpu")
+    for layers in "last", 9, -1, True, [0, 1]:
+        with pytest.raises(ValueError, match=r"layers must be 'all', .* or 0 to"):
+            load(odd_folder).embed([], layers)
+    with pytest.raises(ValueError, match="pool must be None or 'mean'"):
+        load(odd_folder).embed([], pool="max")

@@ -2,19 +2,29 @@
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
 
 from . import threads
 from .backends import Settings, usable_device
-from .characters import token_lists
-from .checkpoints.sources import DEFAULT, Source, label, read_model
-from .engine import open_engine, self_check
+from .characters import TokenLists, token_lists
+from .checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, Vocabulary
+from .checkpoints.sources import DEFAULT, Source, label, read_model, read_with_softmax
+from .engine import Engine, open_engine, self_check
+from .engine.batches import check_size
+from .engine.core import make_stack
+from .engine.stack import Stack
+from .engine.states import States
+from .formats.layout import LAYERS, Layout
+from .language import filling
+from .language.scoring import LanguageModel, Score, no_softmax
 from .weights import Weights, map_tensors
 
 _PICKLE_FORMAT = 1
+Text = Iterable[Iterable[str]]
 
 
 def load(
@@ -33,31 +43,97 @@ def load(
     The other arguments are `Elmo`'s, but here no state is carried unless you ask.
     """
     settings, place = Settings(precision, backend, cache_mb), usable_device(device)
-    weights = map_tensors(lambda tensor: tensor.to(place), read_model(name_or_path))
-    return Model(label(name_or_path), weights, stateful, settings)
+    softmax: Softmax | str | None
+    try:
+        weights, softmax = read_with_softmax(name_or_path)
+    except (OSError, ValueError) as error:
+        if SOFTMAX not in str(error) and VOCABULARY not in str(error):
+            raise
+        weights, softmax = read_model(name_or_path), str(error)  # it can still embed
+    weights = map_tensors(lambda tensor: tensor.to(place), weights)
+    name = label(name_or_path)
+    return Model(name, weights, stateful, settings, softmax or no_softmax(name))
 
 
 class Model:
     """What `load` returns."""
 
-    def __init__(self, name: str, weights: Weights, stateful: bool, settings: Settings) -> None:
-        self._name, self._weights, self._settings = name, weights, settings  # for pickling
-        device = weights.encoder.projection.bias.device
-        self._engine = open_engine(weights, device, settings, stateful)
+    def __init__(
+        self,
+        name: str,
+        weights: Weights,
+        stateful: bool,
+        settings: Settings,
+        softmax: Softmax | str = "This model was pickled without its softmax. Load it again.",
+    ) -> None:
+        self._name, self._weights, self._settings = name, weights, settings
+        self._softmax = softmax  # or why there is none
+        self._device = weights.encoder.projection.bias.device
+        self._engine = open_engine(weights, self._device, settings, stateful)
+        self._lower_stacks: dict[int, Stack] = {}
         self._turns = threads.Lock() if stateful else nullcontext()
 
-    def embed(self, sentences: Iterable[Iterable[str]]) -> list[np.ndarray]:
+    @overload
+    def embed(
+        self, sentences: Text, layers: str | int = ..., pool: Literal["none"] | None = ...
+    ) -> list[np.ndarray]: ...
+
+    @overload
+    def embed(
+        self, sentences: Text, layers: str | int = ..., pool: Literal["mean"] = ...
+    ) -> np.ndarray: ...
+
+    def embed(
+        self, sentences: Text, layers: str | int = "all", pool: str | None = None
+    ) -> list[np.ndarray] | np.ndarray:
         """One float32 array of shape (layers, tokens, width) for each list of tokens.
+
+        With `layers` as "top", "average", "sum" or a layer's number, the first axis goes. With
+        `pool="mean"` the tokens' axis goes, and the result is one array with a row a sentence.
 
         A stateful model takes the sentences in order, 64 at a time, like `allennlp elmo`.
         Several threads may call this at once. On a stateful model, their calls take turns.
         """
-        lists = token_lists(sentences, "sentences")
-        self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
+        layout, lists = self._layout(layers, pool), self._read(sentences)
         with self._turns:
-            return self._engine.embed(lists)
+            if (layout.layers, layout.pool) == ("all", "none"):
+                return self._engine.embed(lists)
+            found: Any = [None] * len(lists)
+            if layout.pool == "mean":
+                found = np.empty((len(lists), *layout.shape(0)), np.float32)
+            for i, vectors in self._engine_for(layout.layers).embed_each(lists):
+                found[i] = layout.apply(vectors)
+            return found
 
-    def warm_up(self, sentences: Iterable[Iterable[str]]) -> None:
+    def score(self, sentences: Text) -> list[Score]:
+        """Each sentence's `forward` and `backward` log-probability, as natural logarithms.
+
+        Each is a sum of `predictions` terms, of which `unknown` are for words that the model's
+        vocabulary lacks.
+        """
+        lists = self._read(sentences)
+        with self._turns:
+            return list(self._language_model().scores(lists))
+
+    def fill(
+        self,
+        sentences: Text,
+        positions: Iterable[int],
+        top: int = 10,
+        candidates: int = filling.CANDIDATES,
+    ) -> list[list[tuple[str, float]]]:
+        """For each sentence, (word, probability) pairs for its position, the likeliest first.
+
+        The token at that position, a blank or a word, is hidden from the model and is not offered.
+        The time grows with `candidates`, the number of words that are tried in the sentence.
+        """
+        lists = self._read(sentences)
+        places = _places(lists, positions)
+        sizes = check_size(top, "top"), check_size(candidates, "candidates")
+        model = self._language_model()
+        return [filling.fill(model, x, at, *sizes) for x, at in zip(lists, places, strict=True)]
+
+    def warm_up(self, sentences: Text) -> None:
         """Start every later sentence from the state that these leave, read one after another.
 
         Each call begins again from zero, so `warm_up([])` undoes a warm-up and any carried state.
@@ -66,12 +142,45 @@ class Model:
         with self._turns:
             self._engine.warm_up(lists)
 
+    def _read(self, sentences: Text) -> TokenLists:
+        lists = token_lists(sentences, "sentences")
+        self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
+        return lists
+
+    def _layout(self, layers: str | int, pool: str | None) -> Layout:
+        depth, width = self._weights.output_shape()
+        if str(layers) not in (*LAYERS, *map(str, range(depth))):
+            names = ", ".join(map(repr, LAYERS))
+            raise ValueError(f"layers must be {names} or 0 to {depth - 1}, not {layers!r}.")
+        if pool not in (None, "none", "mean"):
+            raise ValueError(f"pool must be None or 'mean', not {pool!r}.")
+        return Layout(str(layers), pool or "none", "float32", depth, width)
+
+    def _engine_for(self, layers: str) -> Engine:
+        """Without the LSTMs above the wanted layer, unless they have state to carry."""
+        whole, lower = self._engine, self._weights.for_layers(layers).stack
+        depth, start = len(lower.layers), whole.states.start
+        if whole.states.stateful or depth == len(self._weights.stack.layers):
+            return whole
+        if depth not in self._lower_stacks:
+            self._lower_stacks[depth] = make_stack(whole.stack.backend, lower, 0, False)
+        states = States(start=(start[0][:depth], start[1][:depth]) if start and depth else None)
+        return Engine(whole.spell, whole.encoder, self._lower_stacks[depth], states)
+
+    def _language_model(self) -> LanguageModel:
+        if isinstance(self._softmax, str):
+            raise ValueError(self._softmax)
+        self._softmax = map_tensors(lambda tensor: tensor.to(self._device), self._softmax)
+        return LanguageModel(self._engine, self._softmax)
+
     def __getstate__(self) -> dict[str, Any]:
-        states = self._engine.states
+        states, softmax = self._engine.states, self._softmax
+        plain = softmax if isinstance(softmax, str) else (*softmax[:2], softmax.vocabulary.words)
         return {
             "format": _PICKLE_FORMAT,
             "arguments": (self._name, self._weights, states.stateful, self._settings),
             "states": (states.start or self._engine.stack.zero, states.carried),
+            "softmax": plain,  # so that the pickle names no further class
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -79,6 +188,28 @@ class Model:
             raise ValueError("This model was pickled by a newer flash-elmo. Upgrade to load it.")
         Model.__init__(self, *state["arguments"])
         self._engine.states.start, self._engine.states.carried = state["states"]
+        match state.get("softmax"):
+            case str(reason):
+                self._softmax = reason
+            case weight, bias, words:
+                self._softmax = Softmax(weight, bias, Vocabulary(words))
 
     def __repr__(self) -> str:
         return f"<flash_elmo model {self._name}, {self._settings.precision}>"
+
+
+def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:
+    if isinstance(positions, str) or not isinstance(positions, Iterable):
+        raise TypeError("positions must be a list, with a token's index for each sentence.")
+    places = list(positions)
+    if len(places) != len(sentences):
+        raise ValueError(f"There are {len(sentences)} sentences, but {len(places)} positions.")
+    for i, (place, size) in enumerate(zip(places, map(len, sentences), strict=True)):
+        if not isinstance(place, Integral) or not -size <= int(place) < size:
+            raise ValueError(f"positions[{i}] is {place!r}, but its sentence has {size} tokens.")
+        if size - 1 > filling.MAX_TOKENS:
+            raise ValueError(
+                f"sentences[{i}] has more than {filling.MAX_TOKENS} tokens around its position. "
+                "Give a shorter one."
+            )
+    return [int(place) % len(tokens) for place, tokens in zip(places, sentences, strict=True)]

@@ -2,6 +2,7 @@
 
 import math
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -9,8 +10,10 @@ import sys
 import h5py
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from flash_elmo import reference
+from flash_elmo import load, reference
 from flash_elmo.characters import word_ids
 from flash_elmo.checkpoints.sources import read_with_softmax
 from flash_elmo.cli import main
@@ -63,6 +66,52 @@ def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, cap
     )
 
 
+def test_python_scores_as_the_command_does(toy):
+    model = pickle.loads(pickle.dumps(load(toy)))
+    for sentence, found in zip([*SENTENCES, []], model.score(iter([*SENTENCES, []])), strict=True):
+        assert (found.forward, found.backward) == numbers(plain_scores(toy, sentence))
+        assert found.predictions == len(sentence) + 1
+    assert [score.unknown for score in model.score(SENTENCES)] == [0, 0, 2]
+
+
+@given(st.lists(st.sampled_from(["The", "Dog", "cow", "mooed", "yak", "."]), min_size=1), st.data())
+def test_fill_ranks_the_other_words_by_their_whole_sentences(toy, tokens, data):
+    at, model = data.draw(st.integers(0, len(tokens) - 1)), load(toy)
+    model.warm_up(data.draw(st.sampled_from([[], SENTENCES])))
+    words = (toy / "vocab.txt").read_text().split()[3:]
+    words = [word for word in words if word.lower() != tokens[at].lower()]
+    scores = model.score([*tokens[:at], word, *tokens[at + 1 :]] for word in words)
+    shares = torch.tensor([(x.forward + x.backward) / 2 for x in scores]).softmax(0).tolist()
+    first, _, again = model.fill([tokens, ["x"], tokens], [at, 0, at - len(tokens)], top=99)
+    assert dict(first) == pytest.approx(dict(zip(words, shares, strict=True)), abs=1e-4)
+    assert first == again == sorted(first, key=lambda pair: -pair[1])
+
+
+def test_fill_neither_uses_nor_changes_carried_state(toy):
+    carrying, other = load(toy, stateful=True), load(toy, stateful=True)
+    assert carrying.score(SENTENCES) == other.score(SENTENCES)
+    (found,), (wanted,) = (model.fill(SENTENCES[:1], [1]) for model in (carrying, load(toy)))
+    assert dict(found) == pytest.approx(dict(wanted), abs=1e-4)
+    assert carrying.score(SENTENCES) == other.score(SENTENCES)
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (([["a"]], 0), "must be a list"),
+        (([["a"]], []), "1 sentences, but 0 positions"),
+        (([["a"], ["b"]], [0, 1]), r"positions\[1\] is 1, but its sentence has 1 tokens"),
+        (([["a"]], ["a"]), "is 'a'"),
+        (([["a"] * 502], [0]), "more than 500 tokens"),
+        (([["a"]], [0], 0), "top must be"),
+        (([["a"]], [0], 1, 2.5), "candidates must be"),
+    ],
+)
+def test_bad_arguments_to_fill(toy, arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        load(toy).fill(*arguments)
+
+
 def test_a_warmed_up_and_a_carried_state(toy, tmp_path, capsys):
     text = write_text(tmp_path / "text", [SENTENCES[2]] * 64 + [SENTENCES[0]])
     warm = write_text(tmp_path / "warm", SENTENCES[:2])
@@ -98,10 +147,10 @@ def test_a_blank_is_filled_from_either_side(toy, capsys, animal, noise):
         assert sum(float(row[0]) for row in found) == pytest.approx(1, abs=1e-3)
 
 
-def test_the_candidates_come_from_both_sides(toy, capsys, monkeypatch):
-    monkeypatch.setattr("flash_elmo.language.scoring._CANDIDATES", 1)
+def test_the_candidates_come_from_both_sides(toy, capsys):
+    flags = "--model", toy, "--top", 1, "--candidates", 1
     for sentence, word in [("The ___ mooed .", "cow"), ("The owl ___ .", "hooted")]:
-        assert rows(capsys, "fill", sentence, "--model", toy, "--top", 1)[0] == [["1.0000", word]]
+        assert rows(capsys, "fill", sentence, *flags)[0] == [["1.0000", word]]
 
 
 @pytest.mark.parametrize(
@@ -138,6 +187,10 @@ def test_a_model_without_its_own_softmax_is_refused(toy, tmp_path, capsys, damag
     for command in (["fill", "___"], ["score", write_text(tmp_path / "text", SENTENCES)]):
         assert main([*map(str, command), "--model", str(model)]) == 2
         assert message in capsys.readouterr().err
+    loaded = pickle.loads(pickle.dumps(load(model)))
+    assert len(loaded.embed(SENTENCES)) == 3
+    with pytest.raises(ValueError, match=message):
+        loaded.score(SENTENCES)
 
 
 def test_a_vocabulary_saved_again_on_windows(toy, tmp_path, capsys):

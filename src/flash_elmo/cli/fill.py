@@ -3,10 +3,10 @@
 import argparse
 import re
 
+from ..model import load
 from .arguments import (
     add_model_arguments,
     add_tokenizer_arguments,
-    language_model,
     positive,
     tokenizer,
 )
@@ -18,6 +18,7 @@ _MAX_TOKENS = 500  # the sentence is read once for each of some hundreds of word
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sentence", help='with one blank, as in "The ___ barked ."')
     parser.add_argument("--top", type=positive, default=10, help="words to show (default: 10)")
+    parser.add_argument("--candidates", type=positive, default=500)
     add_model_arguments(parser)
     add_tokenizer_arguments(parser)
 
@@ -29,6 +30,8 @@ def run(args: argparse.Namespace) -> int:
     before, after = map(tokenizer(args), sides)
     if len(before) + len(after) > _MAX_TOKENS:
         raise ValueError(f"The sentence has more than {_MAX_TOKENS} tokens. Give a shorter one.")
-    for word, probability in language_model(args).fill(before, after, args.top):
+    model = load(args.model, args.device, precision=args.precision)
+    (ranking,) = model.fill([[*before, "___", *after]], [len(before)], args.top, args.candidates)
+    for word, probability in ranking:
         print(f"{probability:.4f}\t{shown(word)}")
     return 0

@@ -1,4 +1,4 @@
-"""A model with its softmax: the probabilities of sentences, and of words for a blank."""
+"""A model with its softmax: the probabilities of words and sentences."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -10,14 +10,13 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings
-from ..checkpoints.softmax import SOFTMAX, SPECIAL, UNKNOWN, Softmax
+from ..checkpoints.softmax import SOFTMAX, UNKNOWN, Softmax
 from ..checkpoints.sources import Source, label, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..weights import map_tensors
 
 _LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
-_CANDIDATES = 500  # for a blank
 
 
 class Score(NamedTuple):
@@ -37,6 +36,13 @@ class Score(NamedTuple):
         return forward, backward
 
 
+def no_softmax(name: str) -> str:
+    return (
+        f"{name} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
+        "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
+    )
+
+
 class LanguageModel(NamedTuple):
     engine: Engine
     softmax: Softmax
@@ -47,10 +53,7 @@ class LanguageModel(NamedTuple):
     ) -> "LanguageModel":
         weights, softmax = read_with_softmax(source)
         if softmax is None:
-            raise ValueError(
-                f"{label(source)} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
-                "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
-            )
+            raise ValueError(no_softmax(label(source)))
         engine = open_engine(weights, device, settings, stateful)
         return LanguageModel(engine, map_tensors(lambda x: x.to(device), softmax))
 
@@ -65,38 +68,25 @@ class LanguageModel(NamedTuple):
     def total(self, sentences: Iterable[list[str]]) -> Score:
         return reduce(Score.plus, self.scores(sentences), Score())
 
-    def fill(self, before: list[str], after: list[str], count: int) -> list[tuple[str, float]]:
-        """The likeliest words between these tokens, each with its share among the candidates.
-
-        The candidates are the words that both directions expect there. Each is then judged by the
-        whole sentence that it makes, so that what follows from it counts too.
-        """
-        forward, backward = self._top_states([[*before, SPECIAL[UNKNOWN], *after]])
-        sides = torch.stack([forward[len(before)], backward[len(before) + 2]])
-        expected = self.softmax.log_probabilities(sides).sum(0)[len(SPECIAL) :]
-        best = expected.argsort(descending=True, stable=True)[: max(count, _CANDIDATES)]
-        words = [self.softmax.vocabulary.words[len(SPECIAL) + i] for i in best.tolist()]
-        scores = self.scores([*before, word, *after] for word in words)
-        shares = torch.tensor([(s.forward + s.backward) / 2 for s in scores]).softmax(0)
-        return sorted(zip(words, shares.tolist(), strict=True), key=lambda pair: -pair[1])[:count]
-
-    def _top_states(self, batch: list[list[str]]) -> tuple[Tensor, ...]:
+    def top_states(self, batch: list[list[str]]) -> tuple[Tensor, ...]:
+        """Each direction's half of the top layer, for the tokens and the marks."""
         return self.engine.marked_layers(*self.engine.read(batch))[-1].float().chunk(2, dim=1)
 
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
-        forward, backward = self._top_states(batch)
+        forward, backward = self.top_states(batch)
         ids = self.softmax.vocabulary.marked_ids(batch)
         targets = torch.from_numpy(ids).to(forward.device)
-        ahead = self._log_probabilities(forward[:-1], targets[1:])
-        behind = self._log_probabilities(backward[1:], targets[:-1])
+        ahead = self.log_probabilities(forward[:-1], targets[1:])
+        behind = self.log_probabilities(backward[1:], targets[:-1])
         start = 0
         for sentence in batch:
             own = slice(start, start + len(sentence) + 1)
             unknown = int(np.count_nonzero(ids[own] == UNKNOWN))
-            yield Score(ahead[own].sum(), behind[own].sum(), len(sentence) + 1, unknown)
+            sums = float(ahead[own].sum()), float(behind[own].sum())
+            yield Score(*sums, len(sentence) + 1, unknown)
             start = own.stop + 1
 
-    def _log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
+    def log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
         rows = math.ceil(_LOGITS_AT_ONCE / len(self.softmax.bias))
         found = states.new_empty(len(states), 1)
         for some, words, out in zip(
