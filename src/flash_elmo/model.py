@@ -70,6 +70,7 @@ class Model:
         self._softmax = softmax  # or why there is none
         self._device = weights.encoder.projection.bias.device
         self._engine = open_engine(weights, self._device, settings, stateful)
+        self._language: LanguageModel | None = None
         self._lower_stacks: dict[int, Stack] = {}
         self._turns = threads.Lock() if stateful else nullcontext()
 
@@ -170,8 +171,10 @@ class Model:
     def _language_model(self) -> LanguageModel:
         if isinstance(self._softmax, str):
             raise ValueError(self._softmax)
-        self._softmax = map_tensors(lambda tensor: tensor.to(self._device), self._softmax)
-        return LanguageModel(self._engine, self._softmax)
+        if self._language is None:
+            softmax = map_tensors(lambda tensor: tensor.to(self._device), self._softmax)
+            self._language = LanguageModel(self._engine, softmax)
+        return self._language
 
     def __getstate__(self) -> dict[str, Any]:
         states, softmax = self._engine.states, self._softmax

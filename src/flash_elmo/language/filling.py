@@ -7,8 +7,9 @@ import torch
 
 from ..characters import TokenLists
 from ..checkpoints.softmax import SPECIAL
+from ..engine import Engine
 from ..engine.states import States
-from .scoring import LanguageModel
+from .scoring import LanguageModel, top_states
 
 CANDIDATES = 500
 MAX_TOKENS = 500  # around the place, since the sentence is read once for each candidate
@@ -22,9 +23,8 @@ def fill(model: LanguageModel, tokens: list[str], place: int, top: int, candidat
     The candidates are the words that both directions expect there. Each is then judged by the
     whole sentence that it makes, so that what follows from it counts too.
     """
-    fresh = replace(model.engine, states=States(start=model.engine.states.start))
-    model, vocabulary = model._replace(engine=fresh), model.softmax.vocabulary
-    forward, backward = model.top_states([tokens])  # the opening mark shifts each place by one
+    engine, vocabulary = _stateless(model), model.softmax.vocabulary
+    forward, backward = top_states(engine, [tokens])  # the opening mark shifts each place by one
     sides = torch.stack([forward[place], backward[place + 2]])
     expected = model.softmax.log_probabilities(sides).sum(0).cpu()
     own, ids = tokens[place].casefold(), []
@@ -46,12 +46,17 @@ def _beyond(model: LanguageModel, filled: TokenLists, place: int) -> Iterator[fl
     Until then the candidates are alike: the engine takes those steps once, and their predictions
     would add the same to every total.
     """
-    for numbers in model.engine.batches(filled):  # in order, since all have one length
+    engine = _stateless(model)
+    for numbers in engine.batches(filled):  # in order, since all have one length
         batch = [filled[i] for i in numbers]
         rows = len(batch), -1
-        forward, backward = (x.unflatten(0, rows) for x in model.top_states(batch))
+        forward, backward = (x.unflatten(0, rows) for x in top_states(engine, batch))
         ids = torch.from_numpy(model.softmax.vocabulary.marked_ids(batch)).view(rows)
         states = torch.cat([forward[:, place + 1 : -1], backward[:, 1 : place + 2]], dim=1)
         targets = torch.cat([ids[:, place + 2 :], ids[:, : place + 1]], dim=1).to(states.device)
         found = model.log_probabilities(states.flatten(0, 1), targets.flatten())
         yield from found.reshape(rows).sum(1)
+
+
+def _stateless(model: LanguageModel) -> Engine:
+    return replace(model.engine, states=States(start=model.engine.states.start))

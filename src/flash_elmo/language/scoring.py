@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Settings
+from .. import ops
+from ..backends import Settings, available
 from ..checkpoints.softmax import SOFTMAX, UNKNOWN, Softmax
 from ..checkpoints.sources import Source, label, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
-from ..weights import map_tensors
+from ..weights import LinearWeights, map_tensors
 
 _LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
 
@@ -43,7 +45,8 @@ def no_softmax(name: str) -> str:
     )
 
 
-class LanguageModel(NamedTuple):
+@dataclass
+class LanguageModel:
     engine: Engine
     softmax: Softmax
 
@@ -68,12 +71,8 @@ class LanguageModel(NamedTuple):
     def total(self, sentences: Iterable[list[str]]) -> Score:
         return reduce(Score.plus, self.scores(sentences), Score())
 
-    def top_states(self, batch: list[list[str]]) -> tuple[Tensor, ...]:
-        """Each direction's half of the top layer, for the tokens and the marks."""
-        return self.engine.marked_layers(*self.engine.read(batch))[-1].float().chunk(2, dim=1)
-
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
-        forward, backward = self.top_states(batch)
+        forward, backward = top_states(self.engine, batch)
         ids = self.softmax.vocabulary.marked_ids(batch)
         targets = torch.from_numpy(ids).to(forward.device)
         ahead = self.log_probabilities(forward[:-1], targets[1:])
@@ -87,10 +86,31 @@ class LanguageModel(NamedTuple):
             start = own.stop + 1
 
     def log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
-        rows = math.ceil(_LOGITS_AT_ONCE / len(self.softmax.bias))
+        """Of one word for each state."""
+        weight, bias, _ = self.softmax
+        rows = math.ceil(_LOGITS_AT_ONCE / len(bias))
         found = states.new_empty(len(states), 1)
+        scratch = states.new_empty(2, min(rows, len(states)), len(bias))
         for some, words, out in zip(
             *(x.split(rows) for x in (states, targets, found)), strict=True
         ):
-            torch.gather(self.softmax.log_probabilities(some), 1, words[:, None], out=out)
+            logits, normalised = scratch[:, : len(some)]
+            if self._kernel:
+                self._kernel(some.contiguous(), logits)
+            else:
+                torch.addmm(bias, some, weight.T, out=logits)
+            torch.gather(torch.log_softmax(logits, 1, out=normalised), 1, words[:, None], out=out)
         return found[:, 0].numpy(force=True).astype(np.float64)
+
+    @cached_property
+    def _kernel(self) -> ops.Linear | None:
+        """The softmax's product takes most of the time, and is in float32 at every precision."""
+        weight, bias, _ = self.softmax
+        if self.engine.stack.backend is None or bias.device.type != "cpu":
+            return None
+        return ops.Linear(available(bias.device, "fp32")[0], LinearWeights(weight.T, bias))
+
+
+def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Tensor, ...]:
+    """Each direction's half of the top layer, for the tokens and the marks."""
+    return engine.marked_layers(*engine.read(batch))[-1].float().chunk(2, dim=1)
