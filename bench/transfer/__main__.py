@@ -17,10 +17,10 @@ from flash_elmo.weights import digest
 
 from ..pages import rewrite, table
 from .experiments import RECIPES, TASKS, TREC, Study
-from .vectors import BASELINES, BOTH, DISTILBERT, INT8, MINI, NONE, TOP, WORD2VEC, train_word2vec
+from .vectors import BASELINES, BOTH, DISTILBERT, MINI, NONE, TOP, WORD2VEC, train_word2vec
 
 SHARES = (0.01, 0.1, 1)
-ROWS = (*BASELINES, MINI, TOP, INT8, BOTH, DISTILBERT)
+ROWS = (*BASELINES, MINI, TOP, BOTH, DISTILBERT)
 PLOTTED = (NONE, WORD2VEC, MINI)
 
 
@@ -44,14 +44,8 @@ def error_cut(study: Study, task: str, name: str) -> str:
     return f"{(fmean(study.scores(task, name)) - best) / (1 - best):.0%}"
 
 
-def int8_change(study: Study, task: str) -> str:
-    exact = study.scores(task, MINI)
-    change = fmean(study.scores(task, INT8)) - fmean(exact)
-    return f"{100 * change:+.2f} ({100 * stdev(exact):.2f})"
-
-
 def markdown(study: Study) -> str:
-    speeds = {name: f"{study.speed(name):,.0f}" for name in (MINI, INT8, DISTILBERT)}
+    speeds = {name: f"{study.speed(name):,.0f}" for name in (MINI, DISTILBERT)}
     rows = [
         [name, *(spread(study.scores(task, name)) for task in TASKS), speeds.get(name, "")]
         for name in ROWS
@@ -63,9 +57,6 @@ def markdown(study: Study) -> str:
         ]
         for name in (MINI, BOTH)
     ]
-    effects.append(
-        ["int8's change (the seeds' deviation)", *(int8_change(study, x) for x in TASKS)]
-    )
     recipes = [
         [name or "frozen", spread(study.scores(TREC, MINI, 1, name))] for name in ("", *RECIPES)
     ]

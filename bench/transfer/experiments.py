@@ -17,14 +17,16 @@ from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
 from flash_elmo.engine import open_engine
 from flash_elmo.formats.atomic import replacing
+from flash_elmo.formats.inputs import Input
 from flash_elmo.transfer.bilms import Frozen
 from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
 from flash_elmo.transfer.labelled import Example, read_labelled
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.transfer.tasks import Task, read_task
+from flash_elmo.transfer.word_vectors import read_word_vectors
 
 from . import vectors
-from .vectors import INT8, MINI
+from .vectors import BOTH, MINI
 
 CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
@@ -57,15 +59,15 @@ class Study(NamedTuple):
 
     @property
     def word2vec(self) -> Path:
-        return self.folder / "word2vec.npz"
+        return self.folder / "word2vec.bin"
 
     def scores(self, task: str, given: str, share: float = 1, recipe: str = "") -> list[float]:
         """The test score of each seed, with the settings that do best on the development set."""
         epochs = _EPOCHS[task] if share == 1 else _CUT_EPOCHS
         candidates = [x._replace(epochs=epochs, **RECIPES.get(recipe, {})) for x in _CANDIDATES]
-        run = functools.partial(self._run, task, MINI if given == INT8 else given, share, recipe)
+        run = functools.partial(self._run, task, given, share, recipe)
         best = max(candidates, key=lambda options: run(options)["dev"])
-        return [run(best._replace(seed=s))["int8" if given == INT8 else "test"] for s in SEEDS]
+        return [run(best._replace(seed=s))["test"] for s in SEEDS]
 
     def probes(self) -> list[float]:
         """The test accuracy of a linear classifier of the tags, on each layer alone."""
@@ -113,13 +115,12 @@ class Study(NamedTuple):
                 weights, softmax = read_with_softmax(DEFAULT)
                 fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
                 embed = open_engine(fitted.changed or weights, CPU, Settings()).embed
-                bilms = {"test": Frozen(embed, (example.tokens for example in test), CPU)}
+                bilm = Frozen(embed, (example.tokens for example in test), CPU)
             else:
-                bilms = {"test": self._frozen(name, given)}
-                bilms |= {"int8": self._frozen(name, INT8)} if (given, share) == (MINI, 1) else {}
-                fitted = fit_heads([task], bilms["test"], sized, say=len)
-            found = {key: evaluate(fitted.heads[0], bilm, test) for key, bilm in bilms.items()}
-            return {"dev": fitted.scores[0], **found}
+                joined = read_word_vectors(self.word2vec) if given == BOTH else None
+                bilm = self._frozen(name, MINI if joined else given)
+                fitted = fit_heads([task], bilm, sized, say=len, vectors=joined)
+            return {"dev": fitted.scores[0], "test": evaluate(fitted.heads[0], bilm, test)}
 
         return self._kept(repr((name, given, options, float(share), recipe)), measure)
 
@@ -133,13 +134,13 @@ class Study(NamedTuple):
         return json.loads(file.read_text())["result"]
 
     def _examples(self, name: str) -> tuple[Task, list[Example]]:
-        train, dev, test = (file and self.data / file for file in TASKS[name])
+        train, dev, test = (file and Input(self.data / file) for file in TASKS[name])
         task, some = read_task(train, dev), slice(self.limit)
         return Task(task.kind, task.train[some], task.dev[some]), read_labelled(test)[1][some]
 
     @functools.lru_cache(maxsize=2)  # noqa: B019
     def _frozen(self, name: str, given: str) -> Frozen:
         task, test = self._examples(name)
-        examples = test if given == INT8 else task.train + task.dev + test
+        examples = task.train + task.dev + test
         embed = vectors.embedder(given, self.word2vec)
         return Frozen(embed, (example.tokens for example in examples), CPU)

@@ -18,9 +18,10 @@ from flash_elmo.engine import open_engine
 from flash_elmo.formats.text import read_sentences
 from flash_elmo.training.initial import fresh_weights
 from flash_elmo.transfer.bilms import Embed
+from flash_elmo.transfer.word_vectors import read_word_vectors
 
 NONE, WORD2VEC, UNTRAINED = "no vectors", "word2vec", "untrained biLM"
-MINI, TOP, INT8, DISTILBERT = "`mini`", "`mini`, top layer", "`mini`, int8", "DistilBERT"
+MINI, TOP, DISTILBERT = "`mini`", "`mini`, top layer", "DistilBERT"
 BOTH = "`mini` and word2vec"
 BASELINES = NONE, WORD2VEC, UNTRAINED
 Batch = list[list[str]]
@@ -33,8 +34,7 @@ def train_word2vec(news: Path, file: Path, sentences: int | None) -> None:
     text = chain.from_iterable(map(read_sentences, sorted(news.glob("train-*.txt.gz"))))
     corpus = list(islice(text, sentences))
     model = Word2Vec(corpus, vector_size=192, sg=1, window=3, min_count=2, hashfxn=_hash)
-    with (partial := file.with_suffix(".partial")).open("wb") as out:
-        np.savez(out, words=model.wv.index_to_key, vectors=model.wv.vectors)
+    model.wv.save_word2vec_format(str(partial := file.with_suffix(".partial")), binary=True)
     partial.replace(file)
 
 
@@ -42,35 +42,19 @@ def embedder(name: str, word2vec: Path) -> Embed:
     if name == NONE:
         return lambda batch: [np.zeros((1, len(tokens), 0), np.float32) for tokens in batch]
     if name == WORD2VEC:
-        return _looked_up(word2vec)
-    if name == BOTH:
-        ours, theirs = embedder(MINI, word2vec), _looked_up(word2vec)
-        return lambda batch: [
-            np.concatenate([layers, words.repeat(len(layers), axis=0)], axis=2)
-            for layers, words in zip(ours(batch), theirs(batch), strict=True)
-        ]
+        vectors = read_word_vectors(word2vec)
+        return lambda batch: [vectors(tokens)[None] for tokens in batch]
     if name == DISTILBERT:
         return _distilbert()
     if name == UNTRAINED:
         options = parse_options(options_of(read_model(DEFAULT)), DEFAULT)
         return open_engine(fresh_weights(options, seed=0), torch.device("cpu"), Settings()).embed
-    model = load(precision="int8" if name == INT8 else "fp32")
+    model = load()
     return (lambda batch: [x[-1:] for x in model.embed(batch)]) if name == TOP else model.embed
 
 
 def _hash(word: str) -> int:
     return zlib.crc32(word.encode())
-
-
-def _looked_up(file: Path) -> Embed:
-    """A word that is absent is tried in any letter case, and is otherwise zero."""
-    with np.load(file) as stored:
-        words, table = stored["words"].tolist(), np.pad(stored["vectors"], [(0, 1), (0, 0)])
-    rows = {word: i for i, word in enumerate(words)}
-    folded = {word.lower(): rows[word] for word in reversed(words)}  # the commonest wins
-    return lambda batch: [
-        table[None, [rows.get(x, folded.get(x.lower(), -1)) for x in tokens]] for tokens in batch
-    ]
 
 
 def _distilbert() -> Embed:

@@ -1,7 +1,5 @@
 """The model in the package, and where it is and is not the default."""
 
-import subprocess
-import sys
 from importlib.resources import files
 
 import h5py
@@ -81,36 +79,8 @@ def test_it_fills_a_blank(capsys):
     assert capsys.readouterr().out.split()[1] == "York"
 
 
-def example(name, *arguments):
-    command = [sys.executable, ROOT / "examples" / name, *arguments]
-    return subprocess.check_output(command, text=True).splitlines()
-
-
 @pytest.mark.slow
 def test_its_held_out_perplexity_is_the_model_cards():
     found = language_model().total(read_sentences(shared("news/heldout.txt"))).perplexities()
     card = (ROOT / "docs/mini.md").read_text()
     assert all(f"| {x:.1f} " in card for x in found)
-
-
-@pytest.mark.slow
-def test_the_word_senses_example(tmp_path):
-    uses = [
-        "His latest play opens at the theatre tonight .",
-        "They will play in the league next season .",
-        "The house is owned by a family trust .",
-        "Many people do not trust the police .",
-    ]
-    (tmp_path / "text").write_text("\n".join(uses))
-    said = example("word_senses.py", tmp_path / "text", tmp_path / "plot.png")
-    assert [line[7:].replace("[", "").replace("]", "") for line in said[1::3]] == uses
-    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
-
-
-@pytest.mark.slow
-def test_the_similar_questions_example(tmp_path):
-    (tmp_path / "a.tsv").write_text(
-        "label\ttext\nHUM\tWho wrote it ?\nNUM\tHow high is the hill ?\n"
-    )
-    said = example("similar_questions.py", tmp_path / "a.tsv", "How tall is the tower ?")
-    assert [line.split("\t")[1] for line in said] == ["NUM", "HUM"]

@@ -6,6 +6,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import h5py
 import pytest
@@ -145,6 +146,26 @@ def test_a_blank_is_filled_from_either_side(toy, capsys, animal, noise):
         assert found[0][1] == word and float(found[0][0]) > 0.8
         assert len(found) == 10  # the whole vocabulary but for the marks and <UNK>
         assert sum(float(row[0]) for row in found) == pytest.approx(1, abs=1e-3)
+
+
+def test_substitutes_for_each_use_in_a_file(toy, tmp_path, capsys):
+    (raw := tmp_path / "raw").write_text("The Dog mooed. The cat purred.\n\ndog dog\nThe ____ mooed.")
+    flags = "--model", toy, "--top", 1, "--file", raw
+    found, _ = rows(capsys, "fill", *flags, "--word", "dog", "--split-sentences")
+    assert [row[:2] for row in found] == [["0.0", "1"], ["2.0", "0"], ["2.0", "1"]]
+    assert found[0][3] == "cow"
+    assert rows(capsys, "fill", *flags, "--tokenize")[0] == [["3", "1", ANY, "cow"]]
+    assert rows(capsys, "fill", "The dog mooed .", *flags[:4], "--word", "DOG")[0] == [
+        ["1", ANY, "cow"]
+    ]
+    assert main(["fill", *map(str, flags), "--word", "purred"]) == 2
+    assert "has no 'purred'. If the text is raw, add --tokenize" in capsys.readouterr().err
+
+
+def test_proteins_are_scored_by_residue_and_named_by_id(toy, tmp_path, capsys):
+    (fasta := tmp_path / "a.fasta").write_text(">P1 note\nMK\nV\n")
+    (row,), _ = rows(capsys, "score", fasta, "--model", toy)
+    assert (plain_scores(toy, list("MKV")), row[3]) == (numbers(row), "P1")
 
 
 def test_the_candidates_come_from_both_sides(toy, capsys):

@@ -1,5 +1,6 @@
-"""`fit` and `predict`, on toy tasks that can be learnt perfectly."""
+"""`fit`, `predict` and `evaluate`, on toy tasks that can be learnt perfectly."""
 
+import itertools
 import json
 import re
 import shutil
@@ -16,39 +17,12 @@ from flash_elmo.engine import Engine
 from flash_elmo.transfer.head import Head
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.weights import tensors_of
-from tests.command import names_in, write_text
-from tests.helpers import DATA
-from tests.training.runs import toy_language
+from tests.command import names_in, on_linux, python, write_fasta, write_text
+from tests.helpers import DATA, TEXT
 
 QUICK = "--epochs", 5, "--batch-size", 8, "--hidden", 8, "--dropout", 0.1, "--learning-rate", 0.03
-LINES = [["The", "cow", "mooed", "."], [], ["The", "dog", "barked", "."]]
 CLASSES = ["wild\tThe cow mooed .", "", "pet\tThe dog barked ."]
 TAGS = ["O B-wild E-wild O\tThe cow mooed .", "", "O S-pet O O\tThe dog barked ."]
-
-
-@pytest.fixture
-def files(tmp_path, monkeypatch):
-    """In the current folder: classes.tsv, tags.conll and text."""
-    monkeypatch.chdir(tmp_path)
-    table, tagged = [["label\ttext"]], []
-    for tokens in toy_language(60):
-        is_pet = tokens[1] in ("dog", "cat")
-        table.append(["pet\t" if is_pet else "wild\t", *tokens])
-        tags = "O S-pet O O" if is_pet else "O B-wild E-wild O"
-        tagged += [*zip(tokens, tags.split(), strict=True), []]
-    for name, rows in ("classes.tsv", table), ("tags.conll", tagged), ("text", LINES):
-        write_text(tmp_path / name, rows)
-    return tmp_path
-
-
-@pytest.fixture
-def run(files, capsys):
-    def run(*arguments, status=0):
-        assert main(list(map(str, arguments))) == status
-        said = capsys.readouterr()
-        return said.err if status else said.out.splitlines()
-
-    return run
 
 
 @pytest.fixture
@@ -186,6 +160,7 @@ def test_only_a_fitted_model_is_replaced_and_only_with_force(fit, files):
         ("--ulmfit --precision int8", "is for a frozen biLM"),
         ("--adapt-epochs 3", "has no effect"),
         ("--also a b c", "takes one training file"),
+        ("--labels classes.tsv", "is for FASTA"),
         ("--out absent/out", "does not exist"),
     ],
 )
@@ -197,7 +172,7 @@ def test_flags_that_do_not_fit(fit, flags, message):
     "name, content, message",
     [
         ("task.json", "{", "damaged"),
-        ("task.json", json.dumps({"format_version": 3}), "newer flash-elmo"),
+        ("task.json", json.dumps({"format_version": 4}), "newer flash-elmo"),
         ("task.hdf5", "", "damaged"),
     ],
 )
@@ -206,11 +181,86 @@ def test_a_folder_that_cannot_be_read(run, files, name, content, message):
     assert message in run("predict", "out", "text", status=2)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_folder_of_each_format_predicts_as_it_did(run, version):
-    """Made by `fit classes.tsv --also tags.conll --at-output --ulmfit` on the files above."""
+    """Made by `fit classes.tsv --also tags.conll --at-output --ulmfit` on the toy files.
+
+    The third also had --word-vectors and --warm-up.
+    """
     found = [run("predict", DATA / "fitted" / version, "text", "--task", n) for n in (1, 2)]
     assert found == [CLASSES, TAGS]
+
+
+STORED = DATA / "fitted/v2"
+
+
+def test_predict_reads_the_files_that_fit_does(run, files):
+    rows = [line.split("\t") for line in (files / "classes.tsv").read_text().splitlines()[1:]]
+    assert run("predict", STORED, "classes.tsv") == [f"{a}\t{b.strip()}" for a, b in rows]
+    given = [line.split() for line in (files / "tags.conll").read_text().splitlines()]
+    again = run("predict", STORED, "tags.conll", "--task", 2, "--conll")
+    assert [line.split() for line in again] == [row + row[1:] for row in given]
+    assert "is for tags" in run("predict", STORED, "text", "--conll", status=2)
+
+
+def test_json_has_probabilities_and_spans_with_offsets(run, files):
+    found = list(map(json.loads, run("predict", STORED, "text", "--json")))
+    assert [(x["key"], x["label"]) for x in found] == [("0", "wild"), ("1", None), ("2", "pet")]
+    assert found[2]["probabilities"]["pet"] > 0.5
+    assert sum(found[2]["probabilities"].values()) == pytest.approx(1)
+    text = "The dog barked.\nThe  cow\tmooed. The dog barked."
+    (files / "raw").write_text(text)
+    flags = "--task", 2, "--json", "--split-sentences"
+    found = list(map(json.loads, run("predict", STORED, "raw", *flags)))
+    spans = [span for answer in found for span in answer["spans"]]
+    assert [x["text"] for x in spans] == ["dog", "cow\tmooed", "dog"]
+    assert all(text[x["start"] : x["end"]] == x["text"] for x in spans)
+
+
+def test_evaluate_reports_each_class(run, files):
+    (files / "test.csv").write_text(
+        "y,x\npet,The dog barked.\nwild,The dog barked.\nwild,The cow mooed.\n"
+    )
+    command = "evaluate", STORED, "test.csv", "--tokenize", "--text-column", "x", "--label-column", 1
+    assert run(*command) == [
+        "class precision    recall        F1   support",
+        "pet       50.00    100.00     66.67         1",
+        "wild     100.00     50.00     66.67         2",
+        "",
+        "accuracy 66.67 on 3 examples",
+    ]
+    assert json.loads(run(*command, "--json")[0])["score"] == pytest.approx(2 / 3)
+    assert run("evaluate", STORED, "tags.conll", "--task", 2)[-1] == "span F1 100.00 on 60 examples"
+    assert "has classes, but" in run("evaluate", STORED, "tags.conll", status=2)
+
+
+def test_proteins_with_a_table_of_labels(fit, run, files):
+    entries = [(f"sp|P{i}|x", "MK" + "AW"[i % 2] * (2 + i % 5)) for i in range(40)]
+    write_fasta(files / "a.fasta", entries)
+    (files / "a.csv").write_text("id,label\n" + "".join(f"P{i},{i % 2}\n" for i in range(40)))
+    fit("a.fasta", "--labels", "a.csv")
+    assert run("predict", "out", "a.fasta")[:2] == ["0\tP0", "1\tP1"]
+    assert "accuracy 100.00" in run("evaluate", "out", "a.fasta", "--labels", "a.csv")[-1]
+    (files / "plain").write_text("mkwww\n")
+    assert run("predict", "out", "plain") == ["1\tM K W W W"]
+
+
+@pytest.mark.slow
+@on_linux
+@pytest.mark.parametrize("name", ["long.tsv", "long.conll"])
+def test_one_long_row_does_not_multiply_the_memory(files, name):
+    words = list(itertools.chain(*TEXT)) * 40
+    rows = [words[:10_000], *(words[i : i + 10] for i in range(400))]
+    tagged = [pair for row in rows for pair in [*([x, f"T{len(x)}"] for x in row), []]]
+    table = [["label\ttext"], *([f"{i % 2}\t", *row] for i, row in enumerate(rows))]
+    write_text(files / name, tagged if name == "long.conll" else table)
+    code = (
+        "import sys; from flash_elmo.cli import main; assert not main(sys.argv[1:]);"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    flags = "--dev", files / name, "--out", files / "out", "--epochs", 2
+    assert len(rows[0]) == 10_000
+    assert int(python(code, "fit", files / name, *flags).split()[-1]) * 1024 < 1e9
 
 
 def test_the_help_gives_the_real_defaults(capsys):

@@ -15,7 +15,8 @@ from flash_elmo.transfer.bilms import Frozen, Tunable
 from flash_elmo.transfer.crf import Crf
 from flash_elmo.transfer.fitting import fit_heads
 from flash_elmo.transfer.head import Head, HeadShape, Standardiser
-from flash_elmo.transfer.labelled import CLASSES, TAGS, Example
+from flash_elmo.transfer.labelled import Example
+from flash_elmo.transfer.schemes import CLASSES, TAGS
 from flash_elmo.transfer.loop import shuffled_batches
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.transfer.spans import SpanPredictor, choose_spans
@@ -29,41 +30,48 @@ BATCH = [["The", "owl", "hooted", "."], ["cow"], ["The", "yak"]]
 
 @given(st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(0, 99))
 def test_the_crf_agrees_with_trying_every_path(lengths, seed):
-    crf, mask = Crf(3), torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
+    crf = Crf(3)
     crf.load_state_dict(
         {k: randn(*x.shape, seed=seed + len(k)) for k, x in crf.state_dict().items()}
     )
-    scores, tags = randn(*mask.shape, 3, seed=seed), (randn(*mask.shape) * 9).long() % 3
-    losses, best = crf.loss(scores, tags, mask), crf.best(scores, mask)
-    for row, length in enumerate(lengths):
+    scores, tags = randn(sum(lengths), 3, seed=seed), (randn(sum(lengths)) * 9).long() % 3
+    with torch.inference_mode():
+        found = scores, tags, crf.best(scores, lengths), crf.probabilities(scores, lengths)
+    loss = 0
+    for own, right, best, chances in zip(*(x.split(lengths) for x in found), strict=True):
+        length = len(own)
         paths = list(itertools.product(range(3), repeat=length))
         totals = torch.stack(
             [
                 crf.first[path[0]]
-                + scores[row, range(length), path].sum()
+                + own[range(length), path].sum()
                 + sum(crf.transitions[pair] for pair in itertools.pairwise(path))
                 + crf.last[path[-1]]
                 for path in paths
             ]
         )
-        assert tuple(best[row, :length].tolist()) == paths[totals.argmax()]
-        own = paths.index(tuple(tags[row, :length].tolist()))
-        assert_close(losses[row], -totals.log_softmax(0)[own])
+        assert tuple(best.tolist()) == paths[totals.argmax()]
+        taken = torch.nn.functional.one_hot(torch.tensor(paths))
+        assert_close(chances, (totals.softmax(0)[:, None, None] * taken).sum(0))
+        loss -= totals.log_softmax(0)[paths.index(tuple(right.tolist()))]
+    assert_close(crf.loss(scores, tags, lengths), loss)
 
 
 @pytest.mark.parametrize("kind", [CLASSES, TAGS])
-def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
+def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind, monkeypatch):
     head = Head(HeadShape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
-    layers = randn(3, 7, 4)
-    together, _ = head(BATCH, layers)
-    for row, tokens, own in zip(together, BATCH, layers.split([4, 1, 2], dim=1), strict=True):
-        alone = head([tokens], own)[0][0]
-        assert_close(row[: len(alone)], alone)
+    batch = [BATCH[1], ["the"] * 70, *BATCH]  # the long one is not packed
+    layers = randn(3, 78, 4)
+    parts = zip(batch, layers.split(list(map(len, batch)), dim=1), strict=True)
+    together = head(batch, layers)
+    assert_close(together, torch.cat([head([tokens], own) for tokens, own in parts]))
+    monkeypatch.setattr("flash_elmo.transfer.head._LONGEST_PACKED", 99)
+    assert_close(head(batch, layers), together)
 
 
 def test_a_tag_depends_on_both_sides():
     head, layers = Head(HeadShape(TAGS, ["a", "b"], [], 1, 4, 5, False, False)), randn(1, 7, 4)
-    head(BATCH, layers.requires_grad_())[0][0, 1, 0].backward()
+    head(BATCH, layers.requires_grad_())[1, 0].backward()
     assert layers.grad[0].any(dim=1).tolist() == [True] * 4 + [False] * 3
 
 
@@ -91,7 +99,7 @@ def test_the_scale_and_offset_of_a_layer_change_nothing(width):
             return torch.cat([own[tuple(tokens)] for tokens in batch], dim=1) * scale + offset
 
         fitted = fit_heads([Task(CLASSES, examples, examples)], bilm, FitOptions(epochs=3), len)
-        return fitted.heads[0].eval()(BATCH, bilm(BATCH))[0]
+        return fitted.heads[0].eval()(BATCH, bilm(BATCH))
 
     assert_close(scores(torch.tensor([[[2.0]], [[16.0]]]), 3), scores(1, 0))
 

@@ -1,36 +1,35 @@
 """Train a tagger or a text classifier on top of a model."""
 
 import argparse
-from itertools import chain
 from pathlib import Path
 
-from ..backends import Settings, usable_device
-from ..checkpoints.sources import files_of, read_model, read_with_softmax
-from ..checkpoints.writer import require_exportable
-from ..formats.destination import require_apart, require_room
-from ..weights import tensors_of
 from .arguments import (
     above_zero,
+    add_input_arguments,
     add_model_arguments,
-    add_tokenizer_arguments,
+    add_warm_up_argument,
     fraction,
+    input_of,
     positive,
-    raw_language,
     require_transfer,
     seed,
-    tokenizer,
 )
 from .terminal import shown
+
+_PASSED_ON = "labels", "model", "word_vectors", "tokenize", "language", "device", "precision", "force"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("train", type=Path, help="tags as .conllu or CoNLL, or classes as .tsv or .csv")
+    add("train", type=Path, help="tags or classes, in any of the formats below")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the task's model")
     add("--dev", type=Path, metavar="FILE", help="chooses the epoch (default: a tenth of TRAIN)")
     add("--force", action="store_true", help="replace the model in --out")
+    add_labels_argument(parser)
     add_model_arguments(parser)
-    add_tokenizer_arguments(parser)
+    add("--word-vectors", type=Path, metavar="FILE", help="join GloVe, word2vec or fastText's")
+    add_warm_up_argument(parser)
+    add_input_arguments(parser, labels=True, split=False)
 
     # The defaults are those of `transfer.options`, which only `run` imports.
     add = parser.add_argument_group("learning", argument_default=argparse.SUPPRESS).add_argument
@@ -62,38 +61,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_labels_argument(parser: argparse.ArgumentParser) -> None:
+    about = "for FASTA: a table with the columns id and label"
+    parser.add_argument("--labels", type=Path, metavar="TABLE", help=about)
+
+
 def run(args: argparse.Namespace) -> int:
     require_transfer()
-    from ..transfer import fitting, task_folder
+    from ..transfer import fit
     from ..transfer.options import FitOptions
-    from ..transfer.tasks import read_task
 
-    options = FitOptions(
-        **{name: getattr(args, name) for name in FitOptions._fields if name in args}
+    fit(
+        input_of(args, args.train),
+        args.out,
+        dev=args.dev and input_of(args, args.dev),
+        also=[[input_of(args, path) for path in files] for files in args.also],
+        warm_up=args.warm_up or (),
+        progress=lambda line: print(shown(line)),
+        **{name: getattr(args, name) for name in (*_PASSED_ON, *FitOptions._fields) if name in args},
     )
-    fine_tunes = options.fine_tunes(1 + len(args.also))
-    if "adapt_epochs" in args and not options.adapts:
-        raise ValueError("--adapt-epochs has no effect without --ulmfit or --span-objective.")
-    if fine_tunes and args.precision != "fp32":
-        raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
-    if any(len(files) > 2 for files in args.also):
-        raise ValueError("--also takes one training file, and perhaps its development file.")
-    files = [(args.train, args.dev), *((*pair, None)[:2] for pair in args.also)]
-    require_apart([args.out], [*filter(None, chain(*files)), *files_of(args.model)])
-    with task_folder.claimed(args.out, args.force) as folder:
-        tasks = [read_task(train, dev, tokenizer(args)) for train, dev in files]
-        if "batch_size" not in args:
-            options = options.sized_for(sum(len(task.train) for task in tasks))
-        if changes := fine_tunes or options.adapts:
-            weights, softmax = read_with_softmax(args.model)
-            require_exportable(weights)
-        else:
-            weights, softmax = read_model(args.model), None
-        require_room(folder.parent, 1 + changes * sum(x.nbytes for x in tensors_of(weights)))
-        place = usable_device(args.device), Settings(args.precision)
-        fitted = fitting.fit(tasks, weights, softmax, options, *place)
-        task_folder.save(folder, fitted, args.model, weights, raw_language(args))
-    for (train, _), task, score in zip(files, tasks, fitted.scores, strict=True):
-        held = f"{len(task.dev):,} development examples"
-        print(f"{shown(str(train))}: {task.metric} {100 * score:.2f} on {held}")
     return 0

@@ -1,45 +1,76 @@
-"""Print each line's label or tags, from a model that `fit` made."""
+"""Print each text's label or tags, from a model that `fit` made."""
 
 import argparse
+import json
+import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
-
-from ..backends import PRECISIONS, Settings, usable_device
-from ..engine import open_engine
+from ..backends import PRECISIONS
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
-from ..formats.text import moses, read_sentences
-from .arguments import add_tokenizer_arguments, positive, raw_language, require_transfer
+from ..formats.conll import conll_lines
+from ..formats.lines import Record
+from .arguments import add_input_arguments, input_of, positive, require_transfer
 from .terminal import shown
+
+if TYPE_CHECKING:
+    from ..transfer.task_model import TaskModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("text", type=Path, help="a file of texts, or - for standard input")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", action="store_true", help="print JSON Lines, with probabilities and spans")
+    add("--conll", action="store_true", help="print a token a line, with its tag last")
+    add_input_arguments(parser)
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", type=Path, metavar="DIR", help="the --out of `fit`")
-    add("text", type=Path, help="one text a line, perhaps gzipped, or - for standard input")
     add("--task", type=positive, default=1, help="which of several, in fit's order (default: 1)")
     add("--model", help="where the frozen biLM is, if it has moved")
     add("--device", default="cpu", help="a torch device (default: cpu)")
     add("--precision", choices=PRECISIONS, default="fp32", help="the biLM's (default: fp32)")
-    add_tokenizer_arguments(parser)
+
+
+def task_model(args: argparse.Namespace) -> "TaskModel":
+    require_transfer()
+    from ..transfer import load
+
+    return load(
+        args.folder, args.task, model=args.model, device=args.device, precision=args.precision
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    require_transfer()
-    from ..transfer.bilms import Frozen
-    from ..transfer.fitting import predict
-    from ..transfer.task_folder import read_saved
-
-    device = usable_device(args.device)
-    head, weights, language = read_saved(args.folder, args.task, args.model)
-    engine = open_engine(weights, device, Settings(args.precision))
-    language = raw_language(args) or language
-    lines = read_sentences(args.text, moses(language) if language else str.split)
-
-    def layers(batch: list[list[str]]) -> Tensor:
-        return Frozen(engine.embed, batch, device)(batch)
-
-    for some in groups_of(lines, SENTENCES_AT_ONCE):
-        for labels, tokens in zip(predict(head.to(device), layers, some), some, strict=True):
-            print(*(shown(" ".join(part)) for part in (labels, tokens) if part), sep="\t")
+    source, task = input_of(args, args.text), task_model(args)
+    if args.conll and task.kind == "classes":
+        raise ValueError(f"--conll is for tags, but {args.folder} gives classes. Try --json.")
+    language = source.language if args.tokenize else task.language or source.language
+    source = replace(source, language=language, offsets=args.json)
+    has_ids = source.kind() == "fasta"
+    if task.input == "protein" and source.kind() == "text":  # one sequence a line is right here
+        source = replace(source, format="text")
+    for records in groups_of(source.records(), SENTENCES_AT_ONCE):
+        for record, answer in zip(records, task.predict(records), strict=True):
+            if args.json:
+                print(json.dumps({"key": record.key} | answer))
+            elif args.conll:
+                _print_conll(record, answer["tags"])
+            else:
+                _print_line(answer, [record.key] if has_ids else record.tokens)
     return 0
+
+
+def _print_line(answer: dict[str, Any], text: list[str]) -> None:
+    labels = answer["tags"] if "tags" in answer else [answer["label"] or ""]
+    print(*(shown(" ".join(part)) for part in (labels, text) if text), sep="\t")
+
+
+def _print_conll(record: Record, tags: list[str]) -> None:
+    for line in conll_lines(record, tags) if tags else ():
+        # A file must get the tokens as they were, even those that a terminal would obey.
+        print("\t".join(map(shown, line.split("\t"))) if sys.stdout.isatty() else line)

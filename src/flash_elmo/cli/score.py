@@ -5,36 +5,43 @@ import sys
 from itertools import tee
 from pathlib import Path
 
+from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.lines import name_of
-from ..formats.text import read_sentences
 from ..language.scoring import Score
-from .arguments import add_model_arguments, add_tokenizer_arguments, language_model, tokenizer
+from ..model import load
+from .arguments import (
+    add_input_arguments,
+    add_model_arguments,
+    add_warm_up_argument,
+    input_of,
+    warm_up_sentences,
+)
 from .terminal import shown
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("input", type=Path, help="one sentence a line, perhaps gzipped, or - for standard input")
+    parser.add_argument("input", type=Path, help="a file of sentences, or - for standard input")
     add_model_arguments(parser)
-    add_tokenizer_arguments(parser)
-    add("--stateful", action="store_true", help="carry state, as AllenNLP does")
-    add("--warm-up", type=Path, metavar="FILE", help="start from the state that this text leaves")
+    parser.add_argument("--stateful", action="store_true", help="carry state, as AllenNLP does")
+    add_warm_up_argument(parser)
+    add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    tokenize, model = tokenizer(args), language_model(args, args.stateful)
-    if args.warm_up:
-        model.engine.warm_up(list(filter(None, read_sentences(args.warm_up, tokenize))))
-    lines, sentences = tee(read_sentences(args.input, tokenize))
-    scores, total = model.scores(filter(None, sentences)), Score()
-    for tokens in lines:
-        if not tokens:
+    source, total = input_of(args, args.input), Score()
+    model = load(args.model, args.device, args.stateful, args.precision)
+    model.warm_up(warm_up_sentences(args))
+    has_ids, (records, ahead) = source.kind() == "fasta", tee(source.records())
+    groups = groups_of((record.tokens for record in ahead if record.tokens), SENTENCES_AT_ONCE)
+    scores = (score for group in groups for score in model.score(group))
+    for record in records:
+        if not record.tokens:
             print()
             continue
         score = next(scores)
         total = total.plus(score)
         numbers = f"{score.forward:.4f}", f"{score.backward:.4f}", score.unknown
-        print(*numbers, shown(" ".join(tokens)), sep="\t")
+        print(*numbers, shown(record.key if has_ids else " ".join(record.tokens)), sep="\t")
     if not total.predictions:
         raise ValueError(f"{name_of(args.input)} has no tokens.")
     sys.stdout.flush()

@@ -1,6 +1,6 @@
 """The biLM under the heads: frozen, or with gradients. Each gives (layers, tokens, width)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -32,10 +32,10 @@ class Frozen:
 
 
 class Tunable:
-    """Every sentence starts from a zero state, as with `load()`."""
+    """Every sentence starts from a zero state or from the warm-up's, as with `load()`."""
 
     def __init__(
-        self, weights: Weights, softmax: Softmax | None, corpus: Corpus, device: torch.device
+        self, weights: Weights, softmax: Softmax | None, corpus: Corpus, device: torch.device, warm_up: Sequence[list[str]] = ()
     ) -> None:
         self.has_new_softmax, usual = softmax is None, Recipe()
         width = len(weights.encoder.projection.bias)
@@ -43,6 +43,13 @@ class Tunable:
         self.weights, self.softmax = as_parameters((weights, softmax), device)
         self._engine = open_trainable(self.weights)
         self._chances = sampling_chances(class_counts(corpus, softmax.vocabulary), usual.samples)
+        self._warm_up = list(warm_up)
+        self.warm_up()
+
+    @torch.no_grad()
+    def warm_up(self) -> None:
+        """Read the warm-up again, with the weights as they now are."""
+        self._engine.warm_up(self._warm_up)
 
     def __call__(self, batch: TokenLists) -> Tensor:
         return self.read(batch)[0]

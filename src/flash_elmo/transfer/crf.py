@@ -1,7 +1,9 @@
-"""A linear-chain conditional random field. Scores are (sentences, steps, tags)."""
+"""A linear-chain conditional random field. Scores are (tokens, tags), the sentences end to end."""
 
 import torch
 from torch import Tensor, nn
+
+from .packing import Packing
 
 
 class Crf(nn.Module):
@@ -11,26 +13,43 @@ class Crf(nn.Module):
         self.first = nn.Parameter(torch.zeros(tags))
         self.last = nn.Parameter(torch.zeros(tags))
 
-    def loss(self, scores: Tensor, tags: Tensor, mask: Tensor) -> Tensor:
-        """Each sentence's negative log-likelihood."""
-        totals = self.first + scores[:, 0]
-        for step, present in zip(scores.unbind(1)[1:], mask.unbind(1)[1:], strict=True):
-            reached = (totals[:, :, None] + self.transitions).logsumexp(1) + step
-            totals = reached.where(present[:, None], totals)
-        own = (scores.gather(2, tags[:, :, None])[:, :, 0] * mask).sum(1)
-        own = own + (self.transitions[tags[:, :-1], tags[:, 1:]] * mask[:, 1:]).sum(1)
-        final = tags.gather(1, mask.sum(1, keepdim=True) - 1)[:, 0]
-        return (totals + self.last).logsumexp(1) - own - self.first[tags[:, 0]] - self.last[final]
+    def loss(self, scores: Tensor, tags: Tensor, lengths: list[int]) -> Tensor:
+        """The sum of the sentences' negative log-likelihoods."""
+        is_last = torch.zeros_like(tags, dtype=torch.bool)
+        is_last[torch.tensor(lengths).cumsum(0) - 1] = True
+        moves = self.transitions[tags[:-1], tags[1:]][~is_last[:-1]]
+        ends = self.first[tags[is_last.roll(1)]] + self.last[tags[is_last]]
+        own = scores.gather(1, tags[:, None]).sum() + moves.sum() + ends.sum()
+        return self._log_total(scores, lengths) - own
 
-    def best(self, scores: Tensor, mask: Tensor) -> Tensor:
-        """The likeliest tags, (sentences, steps)."""
-        totals, sources = self.first + scores[:, 0], []
-        same = torch.arange(len(self.first), device=scores.device)
-        for step, present in zip(scores.unbind(1)[1:], mask.unbind(1)[1:], strict=True):
-            reached, source = (totals[:, :, None] + self.transitions).max(1)
-            totals = (reached + step).where(present[:, None], totals)
-            sources.append(source.where(present[:, None], same))
-        path = [(totals + self.last).argmax(1, keepdim=True)]
+    def probabilities(self, scores: Tensor, lengths: list[int]) -> Tensor:
+        """Of each tag at each token, over all paths. They are the gradient of the paths' total."""
+        with torch.inference_mode(False), torch.enable_grad():
+            exact = scores.cpu().double().requires_grad_()  # a long sentence's total is large
+            return torch.autograd.grad(self._log_total(exact, lengths), exact)[0]
+
+    def best(self, scores: Tensor, lengths: list[int]) -> Tensor:
+        """Each token's tag on its sentence's likeliest path."""
+        packing = Packing(lengths, scores.device)
+        start, *steps = packing.steps(scores)
+        totals, sources = self.first + start, []
+        for step in steps:  # the rows of sentences that have ended stay as they are
+            reached, source = (totals[: len(step), :, None] + self.transitions).max(1)
+            totals[: len(step)] = reached + step
+            sources.append(source)
+        tags, path = (totals + self.last).argmax(1), []
         for source in reversed(sources):
-            path.append(source.gather(1, path[-1]))
-        return torch.cat(path[::-1], dim=1)
+            path.append(tags[: len(source)].clone())
+            tags[: len(source)] = source.gather(1, path[-1][:, None])[:, 0]
+        return packing.unpacked(torch.cat([tags, *reversed(path)]))
+
+    def _log_total(self, scores: Tensor, lengths: list[int]) -> Tensor:
+        first, transitions, last = (x.to(scores) for x in (self.first, self.transitions, self.last))
+        start, *steps = Packing(lengths, scores.device).steps(scores)
+        totals, ended = first + start, []
+        for step in steps:
+            if len(step) < len(totals):
+                totals, rest = totals.tensor_split([len(step)])
+                ended.append(rest)
+            totals = (totals[:, :, None] + transitions).logsumexp(1) + step
+        return (torch.cat([totals, *ended]) + last).logsumexp(1).sum()

@@ -1,7 +1,7 @@
 """The recipes, each a choice of what the loop trains and on what loss."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -18,18 +18,21 @@ from ..engine import open_engine
 from ..training.corpus import read_corpus
 from ..weights import Weights, map_tensors, tensors_of
 from .bilms import Frozen, Tunable
-from .head import Head, HeadShape
+from .head import Head, HeadShape, with_vectors
 from .labelled import Example
 from .loop import Group, epochs_of, shuffled_batches
 from .options import FitOptions
+from .schemes import spans_of
+from .scores import metric_of, report
 from .spans import SpanPredictor, choose_spans
-from .tasks import Task, entities, score
+from .tasks import Task
 from .ulmfit import layered, slanted
+from .word_vectors import WordVectors
 
 Layers = Callable[[TokenLists], Tensor]
 Say = Callable[[str], object]
 _BILM_SLOWER = 10  # than the heads, when it is fine-tuned without ULMFiT
-_TOKENS_AT_ONCE = 8192  # to predict for, with their padding, or to standardise by
+_TOKENS_AT_ONCE = 8192  # to predict for, or to standardise by
 
 
 class Fitted(NamedTuple):
@@ -46,28 +49,33 @@ def fit(
     device: torch.device,
     settings: Settings,
     say: Say = print,
+    vectors: WordVectors | None = None,
+    warm_up: Sequence[list[str]] = (),
 ) -> Fitted:
     changed = None
     if options.adapts or options.fine_tunes(len(tasks)):
         with tempfile.TemporaryDirectory() as folder:
             text = (example.tokens for task in tasks for example in task.train)
-            bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device)
+            bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device, warm_up)
         if options.adapts:
             _adapt(bilm, tasks, options, say)
         # These share their memory with the parameters, and so follow them.
         weights = changed = map_tensors(Tensor.detach, bilm.weights)
         if options.fine_tunes(len(tasks)):
-            return fit_heads(tasks, bilm, options, say)._replace(changed=changed)
+            return fit_heads(tasks, bilm, options, say, vectors)._replace(changed=changed)
     text = (example.tokens for task in tasks for example in task.train + task.dev)
-    frozen = Frozen(open_engine(weights, device, settings).embed, text, device)
-    return fit_heads(tasks, frozen, options, say)._replace(changed=changed)
+    engine = open_engine(weights, device, settings)
+    engine.warm_up(list(warm_up))
+    frozen = Frozen(engine.embed, text, device)
+    del engine  # with its word cache
+    return fit_heads(tasks, frozen, options, say, vectors)._replace(changed=changed)
 
 
-def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = print) -> Fitted:
+def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = print, vectors: WordVectors | None = None) -> Fitted:
     """Train a head for each task, and keep the epoch with the best mean development score."""
     torch.manual_seed(options.seed)
     rng = np.random.default_rng(options.seed)
-    heads = [_new_head(task, bilm, options, rng) for task in tasks]
+    heads = [_new_head(task, bilm, vectors, options, rng) for task in tasks]
     groups = _groups([p for head in heads for p in head.parameters()], bilm, options)
 
     def loss(numbered: tuple[int, list[Example]]) -> Tensor:
@@ -83,8 +91,10 @@ def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = p
     batches = partial(shuffled_batches, [task.train for task in tasks], options.batch_size, rng)
     parameters, best, kept = [p for group in groups for p in group.parameters], [-1.0], []
     for epoch, mean in enumerate(epochs_of(groups, options.epochs, batches, loss), start=1):
+        if isinstance(bilm, Tunable):
+            bilm.warm_up()
         scores = [evaluate(head, bilm, task.dev) for head, task in zip(heads, tasks, strict=True)]
-        found = ", ".join(f"{t.metric} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True))
+        found = ", ".join(f"{metric_of(t.kind)} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True))
         say(f"epoch {epoch}: loss {mean:.3f}, development {found}")
         if fmean(scores) >= fmean(best):
             best, kept = scores, [parameter.detach().clone() for parameter in parameters]
@@ -94,30 +104,36 @@ def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = p
 
 
 def evaluate(head: Head, bilm: Layers, examples: list[Example]) -> float:
-    return score(head.shape.kind, examples, predict(head, bilm, [x.tokens for x in examples]))
+    found = predict(head, bilm, [example.tokens for example in examples])
+    return report(head.shape.kind, examples, found)["score"]
 
 
 @torch.no_grad()
 def predict(head: Head, bilm: Layers, sentences: TokenLists) -> list[list[str]]:
-    found: list[list[str]] = [[] for _ in sentences]
+    found: dict[int, list[str]] = {}
+    for numbers, batch in batches_of(sentences):
+        labels = head.labels(batch, head.eval()(batch, bilm(batch)))
+        found.update(zip(numbers, labels, strict=True))
+    return [found.get(i, []) for i in range(len(sentences))]
+
+
+def batches_of(sentences: TokenLists) -> Iterator[tuple[list[int], TokenLists]]:
+    """Those that have tokens, by length, and their numbers."""
     order = sorted((i for i, x in enumerate(sentences) if x), key=lambda i: len(sentences[i]))
     while order:
         count = max(1, _TOKENS_AT_ONCE // len(sentences[order[-1]]))
         numbers = [order.pop() for _ in order[-count:]]
-        batch = [sentences[i] for i in numbers]
-        for i, labels in zip(numbers, head.eval().predict(batch, bilm(batch)), strict=True):
-            found[i] = labels
-    return found
+        yield numbers, [sentences[i] for i in numbers]
 
 
 @torch.no_grad()
-def _new_head(task: Task, bilm: Layers, options: FitOptions, rng: np.random.Generator) -> Head:
+def _new_head(task: Task, bilm: Layers, vectors: WordVectors | None, options: FitOptions, rng: np.random.Generator) -> Head:
     text = [task.train[i].tokens for i in rng.permutation(len(task.train))]
     count = np.cumsum(list(map(len, text))).searchsorted(_TOKENS_AT_ONCE) + 1
-    sample = bilm(text[:count])
+    sample = with_vectors(vectors, text[:count], bilm(text[:count]))
     sizes = len(sample), sample.shape[2], options.hidden, options.at_output, options.ulmfit
     shape = HeadShape(task.kind, task.labels(), task.words(), *sizes, standardised=True)
-    head = Head(shape, options.dropout).to(sample.device)
+    head = Head(shape, options.dropout, vectors).to(sample.device)
     assert head.standardiser is not None
     head.standardiser.measure(sample)
     return head
@@ -149,7 +165,8 @@ def _adapt(bilm: Tunable, tasks: list[Task], options: FitOptions, say: Say) -> N
         _, top = bilm.read(batch)
         value = bilm.language_loss(batch, top, rng)
         if options.span_objective:
-            spans = [choose_spans(len(x.tokens), entities(kind, x), rng) for x in examples]
+            known = ([span.tokens for span in spans_of(kind, x.labels)] for x in examples)
+            spans = [choose_spans(len(x), own, rng) for x, own in zip(batch, known, strict=True)]
             states, places = predictor(top, list(map(len, batch)), spans)
             targets = bilm.softmax.vocabulary.marked_ids(batch)[places]
             value = value + bilm.word_loss(states, targets, rng)
@@ -158,4 +175,5 @@ def _adapt(bilm: Tunable, tasks: list[Task], options: FitOptions, say: Say) -> N
     batches = partial(shuffled_batches, [task.train for task in tasks], options.batch_size, rng)
     groups = layered(layers, options.learning_rate, epochs, thawed_at)
     for epoch, mean in enumerate(epochs_of(groups, epochs, batches, loss), start=1):
+        bilm.warm_up()
         say(f"adapting, epoch {epoch}: loss {mean:.3f}")

@@ -1,20 +1,24 @@
 """One task's model: a mix of the biLM's layers and its own word embeddings, under a BiLSTM."""
 
-from functools import partial
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
-from torch.nn.utils.rnn import pad_sequence
 
 from ..characters import TokenLists
-from ..engine.sentences import Sentences
 from ..scalar_mix import ScalarMix
 from .crf import Crf
-from .labelled import CLASSES, Example
+from .labelled import Example
+from .packing import Packing
+from .schemes import CLASSES
+from .word_vectors import WordVectors
 
 _EMBEDDING = 64
+# On a CPU, torch's backward pass over packed sentences takes time with the square of their length.
+_LONGEST_PACKED = 64
 
 
 class HeadShape(NamedTuple):
@@ -24,7 +28,7 @@ class HeadShape(NamedTuple):
     labels: list[str]
     words: list[str]  # in lower case. The others share one embedding
     layers: int
-    width: int
+    width: int  # with that of any pretrained word vectors
     hidden: int
     at_output: bool  # whether a second mix joins the BiLSTM's output
     concatenated_pooling: bool
@@ -59,19 +63,18 @@ class Standardiser(nn.Module):
 class Head(nn.Module):
     """`layers` is always the biLM's output for the batch, (layers, tokens, width)."""
 
-    def __init__(self, shape: HeadShape, dropout: float = 0) -> None:
+    def __init__(
+        self, shape: HeadShape, dropout: float = 0, vectors: WordVectors | None = None
+    ) -> None:
         super().__init__()
-        self.shape, self._dropout = shape, dropout
+        self.shape, self._dropout, self._vectors = shape, dropout, vectors
         self._labels = {label: i for i, label in enumerate(shape.labels)}
         self._words = {word: i for i, word in enumerate(shape.words, start=1)}
         self.embedding = nn.Embedding(1 + len(shape.words), _EMBEDDING)
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.standardiser = Standardiser(shape.layers, shape.width) if shape.standardised else None
         self.mixes = nn.ModuleList(ScalarMix(shape.layers) for _ in range(1 + shape.at_output))
-        # Two padded LSTMs are exact too, and much faster on a CPU than one over packed sentences.
-        self.lstms = nn.ModuleList(
-            nn.LSTM(_EMBEDDING + shape.width, shape.hidden, batch_first=True) for _ in range(2)
-        )
+        self.lstm = nn.LSTM(_EMBEDDING + shape.width, shape.hidden, bidirectional=True)
         size = 2 * shape.hidden + shape.at_output * shape.width
         if shape.kind == CLASSES and shape.concatenated_pooling:
             size = 2 * size + 2 * shape.hidden
@@ -80,45 +83,74 @@ class Head(nn.Module):
 
     def loss(self, examples: list[Example], layers: Tensor) -> Tensor:
         """The mean for each label."""
-        scores, mask = self([example.tokens for example in examples], layers)
-        rows = [torch.tensor([self._labels[x] for x in example.labels]) for example in examples]
-        labels = pad_sequence(rows, batch_first=True).to(mask.device)
+        batch = [example.tokens for example in examples]
+        scores, ids = self(batch, layers), [self._labels[y] for x in examples for y in x.labels]
+        labels = torch.tensor(ids, device=scores.device)
         if self.crf is None:
-            return cross_entropy(scores, labels[:, 0])
-        return self.crf.loss(scores, labels, mask).sum() / mask.sum()
+            return cross_entropy(scores, labels)
+        return self.crf.loss(scores, labels, list(map(len, batch))) / len(labels)
 
     def mix_penalty(self) -> Tensor:
         """Zero when each mix is the layers' plain average."""
         weights = (p for name, p in self.mixes.named_parameters() if "gamma" not in name)
         return torch.cat(list(weights)).square().sum()
 
-    def predict(self, batch: TokenLists, layers: Tensor) -> list[list[str]]:
-        scores, mask = self(batch, layers)
-        best = scores.argmax(1, keepdim=True) if self.crf is None else self.crf.best(scores, mask)
-        pairs = zip(best.tolist(), batch, strict=True)
-        return [[self.shape.labels[i] for i in row[: len(tokens)]] for row, tokens in pairs]
+    def labels(self, batch: TokenLists, scores: Tensor) -> list[list[str]]:
+        """Each text's likeliest label, or its likeliest tags."""
+        counts = self._counts(batch)
+        best = scores.argmax(1) if self.crf is None else self.crf.best(scores, counts)
+        return [[self.shape.labels[i] for i in row.tolist()] for row in best.split(counts)]
 
-    def forward(self, batch: TokenLists, layers: Tensor) -> tuple[Tensor, Tensor]:
-        """The labels' scores, for each token or for each text, and the mask of the tokens."""
-        lengths = torch.tensor([len(tokens) for tokens in batch], device=layers.device)[:, None]
-        steps = torch.arange(max(map(len, batch)), device=layers.device)
-        mask = steps < lengths
-        ids = [self._words.get(token.lower(), 0) for tokens in batch for token in tokens]
+    def probabilities(self, batch: TokenLists, scores: Tensor) -> tuple[Tensor, ...]:
+        """For each text, a row of all the labels' probabilities for each of its `labels`."""
+        counts = self._counts(batch)
+        if self.crf is None:
+            return scores.cpu().double().softmax(1).split(counts)
+        return self.crf.probabilities(scores, counts).split(counts)
+
+    def forward(self, batch: TokenLists, layers: Tensor) -> Tensor:
+        """The labels' scores, with a row for each token or for each text."""
+        lengths = list(map(len, batch))
+        ids = [self._words.get(token.lower(), 0) for token in chain(*batch)]
         words = self.embedding(torch.tensor(ids, device=layers.device))
+        layers = with_vectors(self._vectors, batch, layers)
         layers = self.standardiser(layers) if self.standardiser else layers
         first, *second = (mix(layers.unbind()) for mix in self.mixes)
-        padded = partial(Sentences.in_order(map(len, batch)).padded, steps=len(steps))
-        x = padded(self._dropped(torch.cat([words, first], dim=1)))
-        mirror = torch.arange(len(batch))[:, None], (lengths - 1 - steps).where(mask, steps)
-        ahead, behind = self.lstms[0](x)[0], self.lstms[1](x[mirror])[0][mirror]
-        x = torch.cat([ahead, behind, *map(padded, second)], dim=2)
+        states = self._read(self._dropped(torch.cat([words, first], dim=1)), lengths)
+        x = torch.cat([states, *second], dim=1)
         if self.shape.kind == CLASSES:
-            pooled = [x.masked_fill(~mask[:, :, None], -torch.inf).amax(1)]
-            if self.shape.concatenated_pooling:
-                mean = (x * mask[:, :, None]).sum(1) / lengths
-                pooled += [mean, ahead[mirror][:, 0], behind[:, 0]]  # each direction's last state
-            x = torch.cat(pooled, dim=1)
-        return self.output(self._dropped(x)), mask
+            x = torch.stack([self._pooled(text) for text in x.split(lengths)])
+        return self.output(self._dropped(x))
+
+    def _read(self, x: Tensor, lengths: list[int]) -> Tensor:
+        """The BiLSTM's states, (tokens, 2 * hidden). A long text goes through it by itself."""
+        texts = x.split(lengths)
+        states: Iterator[Tensor] = iter(())
+        if short := [text for text in texts if len(text) <= _LONGEST_PACKED]:
+            sizes = list(map(len, short))
+            packing = Packing(sizes, x.device)
+            found = self.lstm(packing.packed(torch.cat(short)))[0].data
+            states = iter(packing.unpacked(found).split(sizes))
+        return torch.cat(
+            [next(states) if len(y) <= _LONGEST_PACKED else self.lstm(y)[0] for y in texts]
+        )
+
+    def _pooled(self, x: Tensor) -> Tensor:
+        if not self.shape.concatenated_pooling:
+            return x.amax(0)
+        size = self.shape.hidden  # the last two parts are each direction's last state
+        return torch.cat([x.amax(0), x.mean(0), x[-1, :size], x[0, size : 2 * size]])
+
+    def _counts(self, batch: TokenLists) -> list[int]:
+        return [1 if self.crf is None else len(tokens) for tokens in batch]
 
     def _dropped(self, x: Tensor) -> Tensor:
         return dropout(x, self._dropout, self.training)
+
+
+def with_vectors(vectors: WordVectors | None, batch: TokenLists, layers: Tensor) -> Tensor:
+    """Each word's vector joins every layer, so that a mix of the layers only scales it."""
+    if vectors is None:
+        return layers
+    words = torch.from_numpy(vectors(chain(*batch))).to(layers)
+    return torch.cat([layers, words.expand(len(layers), -1, -1)], dim=2)

@@ -1,20 +1,14 @@
-"""Labelled files: CoNLL and CoNLL-U for tags, and TSV and CSV for classes."""
+"""A labelled file's examples, and the kind of task that their labels make."""
 
-import csv
-import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, groupby
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from ..formats.conllu import read_rows
-from ..formats.lines import bad_line, check_length, read_lines
-from ..formats.text import Tokenizer
-
-CLASSES, TAGS, SPANS = "classes", "tags", "spans"
-_SPAN_TAG = re.compile(r"O|[BIES]-.+")
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+from ..formats.inputs import Input, read_labels
+from ..formats.lines import bad_line, name_of
+from .schemes import CLASSES, OUTSIDE, PREFIXED, SPANS, TAGS, class_of, kind_of_tags
 
 
 class Example(NamedTuple):
@@ -23,134 +17,65 @@ class Example(NamedTuple):
     lines: list[int]  # where each label stands
 
 
-def read_labelled(path: Path, tokenize: Tokenizer = str.split) -> tuple[str, list[Example]]:
-    """The kind of task, and the examples."""
-    ending = Path(path.name.lower().removesuffix(".gz")).suffix
-    if ending in (".tsv", ".csv"):
-        kind, examples = CLASSES, list(_read_table(path, ending == ".csv", tokenize))
+def read_labelled(source: Input, table: Path | None = None) -> tuple[str, list[Example]]:
+    """The kind of task, and the examples. `table` holds the labels, if the file is FASTA."""
+    path, examples, has_tags = source.path, [], False
+    if not is_protein(source):
+        for record in source.examples():
+            if examples and has_tags != (record.rows is not None):
+                raise bad_line(path, record.lines[0], "mixes tags with labels of whole texts.")
+            has_tags = record.rows is not None
+            examples.append(Example(record.tokens, record.labels or [], list(record.lines)))
+    elif table is None:
+        raise ValueError(
+            f"{name_of(path)} is FASTA, which has no labels. Add --labels with a table that has "
+            "the columns id and label."
+        )
     else:
-        examples = list(_read_conllu(path) if ending == ".conllu" else _read_conll(path))
-        kind = _kind_of_tags(path, examples)
+        examples, path = list(_joined(source, table)), table
     if not examples:
-        raise ValueError(f"{path} has no examples.")
+        raise ValueError(f"{name_of(source.path)} has no examples.")
+    kind = kind_of_tags(Counter(tag for tag, _ in _labels(examples))) if has_tags else CLASSES
+    if kind == SPANS:
+        _require_one_scheme(path, examples)
     if kind != TAGS:  # some sets of tags do tell letter case apart
-        _require_one_spelling(path, examples, skip=len("B-") if kind == SPANS else 0)
+        _require_one_spelling(path, kind, examples)
     return kind, examples
 
 
-def _read_conllu(path: Path) -> Iterator[Example]:
-    for rows in read_rows(path):
-        for number, columns in rows:
-            if columns[3] in ("", "_"):
-                raise bad_line(path, number, "has no UPOS tag.")
-        lines, columns_of = zip(*rows, strict=True)
-        yield Example([x[1] for x in columns_of], [x[3] for x in columns_of], list(lines))
+def is_protein(source: Input) -> bool:
+    return source.kind(labelled=True) == "fasta"
 
 
-def _read_conll(path: Path) -> Iterator[Example]:
-    """The token is the first column, and the tag the last."""
-    columns = 0
-    for is_sentence, lines in groupby(read_lines(path), key=lambda x: bool(x[1])):
-        example = Example([], [], [])
-        for number, line in lines if is_sentence else ():
-            if line.startswith("-DOCSTART-") or re.match(r"# [\w .]+ = ", line):
-                continue
-            fields = re.split(r"[ \t]+", line)
-            columns = columns or max(len(fields), 2)
-            if len(fields) != columns:
-                raise bad_line(
-                    path,
-                    number,
-                    f"has {len(fields)} columns where {columns} belong: a token first, and its tag "
-                    "last. A table of classes needs a name that ends in .tsv or .csv.",
-                )
-            if columns == 10 and fields[0] in ("1", "1-2", "1-3") and not example.tokens:
-                raise bad_line(path, number, "looks like CoNLL-U. End the file's name in .conllu.")
-            example.tokens.append(fields[0])
-            example.labels.append(fields[-1])
-            example.lines.append(number)
-            check_length(example.tokens, path, number)
-        if example.tokens:
-            yield example
-
-
-def _kind_of_tags(path: Path, examples: list[Example]) -> str:
-    tags = Counter(tag for example in examples for tag in example.labels)
-    if 2 * sum(n for tag, n in tags.items() if _SPAN_TAG.fullmatch(tag.upper())) <= tags.total():
-        return TAGS
-    for tag, number in _labels(examples):
-        if not _SPAN_TAG.fullmatch(tag):
+def _joined(source: Input, table: Path) -> Iterator[Example]:
+    labels = read_labels(
+        Input(table, text_column=source.text_column, label_column=source.label_column)
+    )
+    for record in source.examples():
+        if record.key not in labels:
+            like = f", whose ids are like {next(iter(labels))[:60]!r}" if labels else ""
             raise bad_line(
-                path, number, f"has the tag {tag!r} among BIO or BIOES tags, such as O and B-PER."
+                source.path,
+                record.lines[0],
+                f"has the id {record.key[:60]!r}, which is not in {table}{like}. Add it there, or "
+                "choose another part of the header with --id and --split-char.",
             )
-    return SPANS
+        label, line = labels[record.key]
+        yield Example(record.tokens, [label], [line])
 
 
-def _read_table(path: Path, is_csv: bool, tokenize: Tokenizer) -> Iterator[Example]:
-    rows = (
-        row for row in (_csv_rows if is_csv else _tsv_rows)(path) if any(map(str.strip, row[1]))
-    )
-    names: list[str] = []
-    for number, fields in rows:
-        if not names:
-            names = [name.strip().strip('"').lower() for name in fields]
-            if names.count("label") != 1 or names.count("text") != 1:
-                raise bad_line(
-                    path,
-                    number,
-                    f"must name the columns label and text, with {'commas' if is_csv else 'tabs'} "
-                    "between. A file of tags needs a name that ends in .conll.",
-                )
-            continue
-        if any(map(str.strip, fields[len(names) :])):
-            raise bad_line(path, number, f"has more fields than the header's {len(names)}.")
-        row = dict(zip(names, fields, strict=False))
-        label, tokens = " ".join(row.get("label", "").split()), tokenize(row.get("text", ""))
-        if not label or not tokens:
-            raise bad_line(path, number, f"has no {'text' if label else 'label'}.")
-        if (label.lower(), row["text"].strip().lower()) == ("label", "text"):
-            raise bad_line(path, number, "repeats the header. Remove it.")
-        check_length(tokens, path, number)
-        yield Example(tokens, [label], [number])
+def _require_one_scheme(path: Path, examples: list[Example]) -> None:
+    if any(PREFIXED.fullmatch(tag.upper()) for tag, _ in _labels(examples)):
+        for tag, number in _labels(examples):
+            if tag != OUTSIDE and not PREFIXED.fullmatch(tag):
+                problem = f"has the tag {tag!r} among the tags of spans, such as O and B-PER."
+                raise bad_line(path, number, problem)
 
 
-def _tsv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Quotes are text, as in most corpora, unless they can only be a spreadsheet's."""
-    quotes_all = None
-    for number, line in read_lines(path, strip=False):
-        if quotes_all is None and line.strip():
-            quotes_all = '"' in line
-        yield (
-            number,
-            [
-                x[1:-1].replace('""', '"')
-                if _QUOTED.fullmatch(x) and (quotes_all or '""' in x)
-                else x
-                for x in line.rstrip("\n").split("\t")
-            ],
-        )
-
-
-def _csv_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    lines = (line for _, line in read_lines(path, strip=False))
-    header = next(lines, "")
-    delimiter = max(",;\t", key=header.count)  # Excel saves semicolons in much of Europe
-    rows = csv.reader(
-        chain([header], lines), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    number = 1
-    try:
-        for fields in rows:
-            yield number, fields
-            number = rows.line_num + 1
-    except csv.Error as error:
-        raise bad_line(path, number, f"is not valid CSV ({error}). Check its quotes.") from None
-
-
-def _require_one_spelling(path: Path, examples: list[Example], skip: int) -> None:
+def _require_one_spelling(path: Path, kind: str, examples: list[Example]) -> None:
     spellings: dict[str, str] = {}
     for whole, number in _labels(examples):
-        label = whole[skip:]
+        label = class_of(kind, whole)
         if (first := spellings.setdefault(label.casefold(), label)) != label:
             raise bad_line(path, number, f"has the label {label!r}, but an earlier has {first!r}.")
 

@@ -1,8 +1,13 @@
-"""What `flash-elmo fit` can be asked for."""
+"""What `fit` can be asked for."""
 
-from typing import NamedTuple
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from ..engine.batches import check_size
 
 _LEAST_BATCHES = 10
+_LIMITS = {"learning_rate": math.inf, "dropout": 1, "mix_l2": math.inf, "lm_loss": math.inf}
 
 
 class FitOptions(NamedTuple):
@@ -19,6 +24,32 @@ class FitOptions(NamedTuple):
     lm_loss: float = 0
     span_objective: bool = False
     adapt_epochs: int = 2
+
+    @staticmethod
+    def checked(given: dict[str, Any]) -> "FitOptions":
+        plain: dict[str, Any] = {}  # since NumPy's numbers are not JSON
+        for name, value in given.items():
+            if name not in FitOptions._fields:
+                raise TypeError(f"fit() got an unexpected keyword argument {name!r}")
+            if name == "seed":
+                if not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
+                    raise ValueError(f"seed must be a whole number from 0, not {value!r}.")
+                plain[name] = int(value)
+            elif name in _LIMITS:
+                if not isinstance(value, Real) or not 0 <= float(value) < _LIMITS[name]:
+                    wanted = "from 0 and below 1" if name == "dropout" else "from 0"
+                    raise ValueError(f"{name} must be a number {wanted}, not {value!r}.")
+                plain[name] = float(value)
+            elif isinstance(FitOptions._field_defaults[name], bool):
+                plain[name] = bool(value)
+            else:
+                plain[name] = check_size(value, name)
+        options = FitOptions(**plain)
+        if not options.learning_rate:
+            raise ValueError("learning_rate must be above 0.")
+        if "adapt_epochs" in given and not options.adapts:
+            raise ValueError("--adapt-epochs has no effect without --ulmfit or --span-objective.")
+        return options
 
     @property
     def adapts(self) -> bool:

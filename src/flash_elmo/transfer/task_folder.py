@@ -1,15 +1,18 @@
-"""A fitted model's folder: JSON and HDF5, and so no pickled code."""
+"""A fitted model's folder: JSON, HDF5 and NPY, and so no pickled code."""
 
 import json
+import re
 import tempfile
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from ..characters import TokenLists
 from ..checkpoints import folders
-from ..checkpoints.sources import absolute, read_model
+from ..checkpoints.sources import Source, absolute, read_model
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..formats.atomic import durable
@@ -17,16 +20,28 @@ from ..formats.destination import contents, require_parent, whole_or_nothing
 from ..weights import Weights, digest
 from .fitting import Fitted
 from .head import Head, HeadShape
+from .word_vectors import WordVectors
 
 DESCRIPTION, HEADS = "task.json", "task.hdf5"
-FORMAT_VERSION = 2
-_FILES = {DESCRIPTION, HEADS, "options.json", "weights.hdf5"}
+WORDS, VECTORS = "word_vectors.json", "word_vectors.npy"
+FORMAT_VERSION = 3
+_FILES = {DESCRIPTION, HEADS, WORDS, VECTORS, "options.json", "weights.hdf5"}
+
+
+class Reading(NamedTuple):
+    """How the tasks' inputs became vectors, which is how later inputs must."""
+
+    language: str | None  # of --tokenize
+    proteins: list[bool]  # for each task, whether its tokens are residues
+    warm_up: TokenLists
+    vectors: WordVectors | None
 
 
 class Saved(NamedTuple):
     head: Head
     weights: Weights
-    language: str | None  # of --tokenize
+    reading: Reading
+    score: float  # on the development set
 
 
 def claimed(out: Path, force: bool) -> AbstractContextManager[Path]:
@@ -45,16 +60,24 @@ def _require_free(out: Path, force: bool) -> None:
         raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")
 
 
-def save(folder: Path, fitted: Fitted, source: str, given: Weights, language: str | None) -> None:
+def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Reading) -> None:
     """A biLM that was left as it was is named, not copied."""
-    files = model_files(fitted.changed, torch.float32) if fitted.changed else {}
+    files: dict[str, bytes | np.ndarray] = {}
+    if fitted.changed:
+        files.update(model_files(fitted.changed, torch.float32))
+    if reading.vectors:
+        files[WORDS] = json.dumps(reading.vectors.words).encode()
+        files[VECTORS] = reading.vectors.table
     heads = torch.nn.ModuleList(fitted.heads)
     files[HEADS] = hdf5_bytes(heads.state_dict(), torch.float32, {})
     description = {
         "format_version": FORMAT_VERSION,
         "model": None if fitted.changed else absolute(source),
         "model_sha256": None if fitted.changed else digest(given),
-        "tokenize": language,
+        "tokenize": reading.language,
+        "proteins": reading.proteins,
+        "warm_up": reading.warm_up,
+        "word_vectors": reading.vectors is not None,
         "development_scores": fitted.scores,
         "tasks": [head.shape._asdict() for head in fitted.heads],
     }
@@ -70,14 +93,17 @@ def save(folder: Path, fitted: Fitted, source: str, given: Weights, language: st
         ) from None
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> None:
+def _write(folder: Path, files: dict[str, bytes | np.ndarray]) -> None:
     folder.mkdir()
     for name, content in files.items():
         with durable(folder / name) as file:
-            file.write(content)
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                np.save(file, content)
 
 
-def read_saved(folder: Path, task: int, model: str | None) -> Saved:
+def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
     """`task` counts from 1. `model` says where a biLM that the folder only names is now."""
     file = folder / DESCRIPTION
     if not file.is_file():
@@ -89,11 +115,13 @@ def read_saved(folder: Path, task: int, model: str | None) -> Saved:
         else:
             shapes = [HeadShape(**fields) for fields in found["tasks"]]
             source, wanted, language = found["model"], found["model_sha256"], found["tokenize"]
+            scores, version = found["development_scores"], found["format_version"]
+            proteins = found.get("proteins", [False] * len(shapes))
     except (ValueError, LookupError, TypeError) as error:
         raise folders.damaged(file, "a task's description", repr(error)) from None
     if is_newer:
         raise ValueError(f"{file} was written by a newer flash-elmo. Upgrade to read it.")
-    if task > len(shapes):
+    if not 1 <= task <= len(shapes):
         raise ValueError(f"--task is {task}, but {folder} has {len(shapes)}.")
     if model and not source:
         raise ValueError(f"{folder} holds its own biLM. Leave out --model.")
@@ -103,9 +131,34 @@ def read_saved(folder: Path, task: int, model: str | None) -> Saved:
         raise FileNotFoundError(f"{error} If the biLM has moved, add --model.") from None
     if source and digest(weights) != wanted:
         raise ValueError(f"{model or source} is not the biLM that {folder} was fitted on.")
-    head = Head(shapes[task - 1])
+    shape, vectors = shapes[task - 1], None
+    if found.get("word_vectors"):
+        vectors = _read_vectors(folder, shape.width - weights.output_shape()[1])
+    head = Head(shape, vectors=vectors)
     with folders.open_hdf5(folder / HEADS) as datasets:
         read = WeightFile(datasets, str(folder / HEADS), str(file)).read
         own = head.state_dict().items()
-        head.load_state_dict({name: read(f"{task - 1}.{name}", *x.shape) for name, x in own})
-    return Saved(head, weights, language)
+        head.load_state_dict(
+            {name: read(f"{task - 1}.{_stored(name, version)}", *x.shape) for name, x in own}
+        )
+    reading = Reading(language, proteins, found.get("warm_up", []), vectors)
+    return Saved(head, weights, reading, scores[task - 1])
+
+
+def _stored(name: str, version: int) -> str:
+    """Before version 3, each direction of the BiLSTM was a module of its own."""
+    if version < 3 and (found := re.fullmatch(r"lstm\.(.+?)(_reverse)?", name)):
+        return f"lstms.{int(bool(found[2]))}.{found[1]}"
+    return name
+
+
+def _read_vectors(folder: Path, width: int) -> WordVectors:
+    """The table is mapped, so that only the rows in use are read."""
+    try:
+        words = json.loads((folder / WORDS).read_bytes())
+        table = np.load(folder / VECTORS, mmap_mode="r")
+        if table.shape != (len(words), width):
+            raise ValueError(f"{table.shape} is not {len(words), width}")
+    except (ValueError, TypeError, EOFError) as error:
+        raise folders.damaged(folder / VECTORS, f"the table of {WORDS}", str(error)) from None
+    return WordVectors(words, table)

@@ -1,17 +1,16 @@
-"""A task's examples, and how predictions for it are scored."""
+"""A task's examples for training and for choosing the epoch."""
 
 import random
-import re
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from seqscore.scoring import score_label_sequences
-from sklearn.metrics import accuracy_score
-
-from ..formats.text import Tokenizer
-from .labelled import SPANS, Example, read_labelled
+from ..formats.inputs import Input
+from ..formats.lines import name_of
+from .labelled import Example, read_labelled
+from .schemes import CLASSES, class_of
 
 
 class Task(NamedTuple):
@@ -19,12 +18,8 @@ class Task(NamedTuple):
     train: list[Example]
     dev: list[Example]
 
-    @property
-    def metric(self) -> str:
-        return "span F1" if self.kind == SPANS else "accuracy"
-
     def labels(self) -> list[str]:
-        return sorted({label for example in self.train for label in example.labels})
+        return sorted(_labels(self.train))
 
     def words(self) -> list[str]:
         """Those that get an embedding of their own."""
@@ -32,48 +27,41 @@ class Task(NamedTuple):
         return sorted(word for word, count in counts.items() if count > 1)
 
 
-def read_task(train: Path, dev: Path | None, tokenize: Tokenizer = str.split) -> Task:
+def read_task(train: Input, dev: Input | None, table: Path | None = None) -> Task:
     """Without a development file, a fixed tenth of the training file is one."""
-    kind, examples = read_labelled(train, tokenize)
-    labels = {label for example in examples for label in example.labels}
-    if len(labels) < 2 or len(examples) < 2:
-        raise ValueError(f"{train} needs at least two examples and two different labels.")
-    if dev is None:
-        random.Random(0).shuffle(examples)
-        held = max(1, len(examples) // 10)
-        return Task(kind, examples[held:], examples[:held])
-    dev_kind, dev_examples = read_labelled(dev, tokenize)
-    if dev_kind != kind:
-        raise ValueError(f"{train} has {kind}, but {dev} has {dev_kind}.")
-    spell = as_bio if kind == SPANS else list
-    if unseen := {x for example in dev_examples for x in spell(example.labels)} - {
-        *spell([*labels])
-    }:
-        warnings.warn(f"{dev} has labels that {train} lacks: {sorted(unseen)[:9]}.", stacklevel=2)
-    return Task(kind, examples, dev_examples)
+    (kind, examples), name = read_labelled(train, table), name_of(train.path)
+    if len(_labels(examples)) < 2 or len(examples) < 2:
+        raise ValueError(f"{name} needs at least two examples and two different labels.")
+    if dev is not None:
+        return Task(kind, examples, read_like(dev, table, name, kind, _labels(examples)))
+    random.Random(0).shuffle(examples)
+    count = max(1, len(examples) // 10)
+    held, rest = examples[:count], examples[count:]
+    known = _labels(rest)  # a label that was wholly held out could never be predicted
+    if spare := [x for x in held if known.issuperset(x.labels)]:
+        return Task(kind, rest + [x for x in held if not known.issuperset(x.labels)], spare)
+    warnings.warn(
+        f"{name} is too small to hold examples out, so its score is on some that it trains on. "
+        "Add --dev for a true score.",
+        stacklevel=2,
+    )
+    return Task(kind, examples, held)
 
 
-def score(kind: str, examples: list[Example], predicted: list[list[str]]) -> float:
-    """From 0 to 1. Spans are read as the CoNLL shared tasks' scorer reads them."""
-    right = [example.labels for example in examples]
-    if kind == SPANS:
-        found, wanted = ([as_bio(tags) for tags in side] for side in (predicted, right))
-        return score_label_sequences(found, wanted, "BIO", repair="conlleval")[0].f1
-    flat = ([label for labels in side for label in labels] for side in (right, predicted))
-    return float(accuracy_score(*flat))
+def read_like(
+    source: Input, table: Path | None, name: str, kind: str, labels: Iterable[str]
+) -> list[Example]:
+    """Examples on which to score the task called `name`, which has this kind and these labels."""
+    (own, examples), file = read_labelled(source, table), name_of(source.path)
+    if (own == CLASSES) != (kind == CLASSES):
+        both = ["classes" if x == CLASSES else "tags" for x in (kind, own)]
+        raise ValueError(f"{name} has {both[0]}, but {file} has {both[1]}.")
+    known, found = ({class_of(kind, x) for x in some} for some in (labels, _labels(examples)))
+    if unseen := sorted(found - known):
+        hint = " Is --label-column right?" if found.isdisjoint(known) else ""
+        warnings.warn(f"{file} has labels that {name} lacks: {unseen[:9]}.{hint}", stacklevel=2)
+    return examples
 
 
-def as_bio(tags: list[str]) -> list[str]:
-    return [re.sub("^E-", "I-", re.sub("^S-", "B-", tag)) for tag in tags]
-
-
-def entities(kind: str, example: Example) -> list[range]:
-    """Where the example's labelled spans are, if it has any."""
-    found: list[range] = []
-    tags = as_bio(example.labels) if kind == SPANS else []
-    for i, tag in enumerate(tags):
-        if i and tag.startswith("I-") and tags[i - 1][1:] == tag[1:]:
-            found[-1] = range(found[-1].start, i + 1)
-        elif tag != "O":
-            found.append(range(i, i + 1))
-    return found
+def _labels(examples: list[Example]) -> set[str]:
+    return {label for example in examples for label in example.labels}
