@@ -128,8 +128,8 @@ def _span(span: Span, record: Record, chances: list[float]) -> dict[str, Any]:
     return {
         "label": span.label,
         "text": record.text[start:end] if record.text else " ".join(record.tokens[own]),
-        "start": start,
-        "end": end,
+        "start": record.start + start,
+        "end": record.start + end,
         "token_start": own.start,
         "token_end": own.stop,
         "confidence": min(chances[own]),
