@@ -1,10 +1,13 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 from flash_elmo import load
 from flash_elmo.cli import main
-from tests.command import write_text
-from tests.helpers import TEXT
+from tests.command import MODEL, write_fasta, write_text
+from tests.helpers import DATA, ROOT, TEXT
 
 QUERY = ["I", "saw", "the", "cat"]
 LINES = [[], *TEXT]
@@ -13,6 +16,7 @@ LINES = [[], *TEXT]
 @pytest.fixture
 def neighbors(odd_folder, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("flash_elmo.language.neighbors.SENTENCES_AT_ONCE", 5)
+    monkeypatch.setattr("flash_elmo.language.neighbors._COMPARED_AT_ONCE", 12)
 
     def neighbors(*flags, lines=LINES, status=0):
         given = str(write_text(tmp_path / "text", lines)), "--in", " ".join(QUERY)
@@ -70,3 +74,80 @@ def test_equals_come_in_order_and_escapes_are_shown(neighbors):
 )
 def test_what_cannot_be_compared(neighbors, flags, lines, message):
     assert message in neighbors(*flags, lines=lines, status=2)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*given, status=0):
+        assert main(list(map(str, given))) == status
+        said = capsys.readouterr()
+        return said.err if status else [line.split("\t") for line in said.out.splitlines()]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "name, stored, asked",
+    [
+        ("a.hdf5", [], []),
+        ("a.npz", ["--layers", "top", "--pool", "mean"], ["--layers", "top"]),
+        ("a.parquet", ["--pool", "mean"], ["--layers", "all"]),
+        ("a.parquet", [], ["--word", "the"]),
+        ("a.h5", ["--pool", "mean", "--matrix"], []),
+        ("a.npz", ["--word", "the", "--word", "a"], ["--word", "the", "--layers", "1"]),
+        ("a.h5", ["--word", "the", "--layers", "2"], ["--word", "the", "--layers", "2"]),
+        ("a.npz", ["--word", "the", "--word", "a", "--matrix"], ["--word", "the"]),
+    ],
+)
+def test_stored_vectors_give_what_their_text_gives(run, tmp_path, name, stored, asked):
+    text, warm = write_text(tmp_path / "text", LINES), write_text(tmp_path / "warm", TEXT[:1])
+    made = "--model", MODEL, "--warm-up", warm
+    run("embed", text, tmp_path / name, *made, *stored)
+    asked = "--in", " ".join(QUERY), "--top", "99", *asked
+    wanted, found = run("neighbors", text, *made, *asked), run("neighbors", tmp_path / name, *asked)
+    assert wanted != run("neighbors", text, *made[:2], *asked)
+    assert [int(row[1]) + 1 for row in found] == [int(row[1]) for row in wanted]
+    assert [float(x[0]) for x in found] == pytest.approx([float(x[0]) for x in wanted], abs=2e-4)
+
+
+@pytest.mark.parametrize("name", ["v1.hdf5", "v1.npz", "v1.parquet", "v2.hdf5", "v2-matrix.hdf5"])
+def test_every_stored_format_is_searched(run, name):
+    sentence = (DATA / "outputs" / "in.txt").read_text(encoding="utf-8").splitlines()[2]
+    asked = [sentence] if "v1" in name else ["Then the case closed.", "--word", "case"]
+    found = run("neighbors", DATA / "outputs" / name, "--model", MODEL, "--in", *asked)
+    assert found[0][:2] == ["1.0000", "2" if "v1" in name else "3.0"]
+
+
+def test_proteins_are_compared_by_residue_and_named_by_id(run, tmp_path):
+    known = write_fasta(tmp_path / "a.fa", [("p1", "MKTAYIAK"), ("p2", "GGSAKMKT")])
+    asked = write_fasta(tmp_path / "b.fa", [("q1", "GGSAKMKT"), ("q2", "MKTAYIAK")])
+    found = run("neighbors", known, "--model", MODEL, "--in", "ggsak MKT")
+    assert found[0] == ["1.0000", "p2", "GGSAKMKT"] and float(found[1][0]) < 0.9999
+    found = run("neighbors", known, "--model", MODEL, "--queries", asked, "--top", "1")
+    assert [row[:3] for row in found] == [["q1", "1.0000", "p2"], ["q2", "1.0000", "p1"]]
+
+
+@pytest.mark.parametrize(
+    "name, flags, message",
+    [
+        ("v1.npz", ["--model", "mini"], "was made by another model"),
+        ("v1.npz", ["--word", "a"], "needs the tokens"),
+        ("v1.npz", ["--warm-up", DATA / "outputs" / "in.txt"], "not made with this warm-up"),
+        ("v2.npz", ["--word", "case", "--layers", "1"], "has only --layers top"),
+        ("v2.npz", [], "Give --word one of: case"),
+        ("../golden.npz", [], "is not a finished output"),
+    ],
+)
+def test_what_stored_vectors_cannot_answer(run, name, flags, message):
+    given = DATA / "outputs" / name, "--in", "a case", "--model", MODEL, *flags
+    assert message in run("neighbors", *given, status=2)
+
+
+@pytest.mark.slow
+def test_the_example_finds_each_protein_its_nearest_label(tmp_path):
+    known = [("p1 Nucleus", "KKRKKRKKPKRK"), ("p2 Membrane", "LLIVFLLAVILF")]
+    asked = [("q1", "LIVLFLAVLLIF"), ("q2", "KRKKPKKRKRKK")]
+    files = write_fasta(tmp_path / "a.fa", known), write_fasta(tmp_path / "b.fa", asked)
+    command = [sys.executable, ROOT / "examples" / "protein_location.py", *files]
+    rows = [line.split("\t") for line in subprocess.check_output(command, text=True).splitlines()]
+    assert [row[:3] for row in rows] == [["q1", "Membrane", "p2"], ["q2", "Nucleus", "p1"]]

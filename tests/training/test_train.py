@@ -95,6 +95,37 @@ def test_adapting_keeps_the_words_and_adds_new_ones(toy, tmp_path):
     assert max(perplexities(tmp_path / "out", text)) < BEST + 0.2
 
 
+def test_adapting_reports_the_same_predictions_before_and_after(toy, tmp_path, capsys):
+    """A step too small to matter changes no figure, although the vocabulary grows."""
+    corpus = prepare(tmp_path, toy_language(200, noises=NEW_NOISES))[0]
+    trained(tmp_path / "out", corpus, "--from", toy, "--epochs", "0.01", "--learning-rate", "1e-9")
+    said = capsys.readouterr()
+    before, after = (line.split("; ") for line in said.out.splitlines()[-2:] if "; " in line)
+    assert before[0] == "before adapting" and before[1] == after[1]
+    assert "Only 8 tokens are held out" in said.err
+
+
+def test_shards_in_a_folder_or_by_a_pattern_train_as_one_file(tmp_path):
+    text, shards = toy_language(30), tmp_path / "shards"
+    corpus, *flags = prepare(tmp_path, text)
+    (shards / "more").mkdir(parents=True)
+    (shards / ".DS_Store").write_bytes(b"\0")
+    write_text(shards / "a.txt", text[:20])
+    write_text(shards / "more" / "b.csv", [["text"], *text[20:]])
+    flags += "--heldout", write_text(shards / "dev.txt", text[:2]), "--force"
+    wanted = trained(tmp_path / "out", corpus, *flags)
+    for given in shards / "*", shards, shards:  # the last would meet its own output
+        out = (shards if given == shards else tmp_path) / "out"
+        assert all(map(torch.equal, trained(out, given, *flags), wanted))
+    assert train(tmp_path / "out", shards / "*.gz", *flags) == 2
+
+
+def test_fasta_trains_on_residues(tmp_path):
+    (tmp_path / "a.fasta").write_text(">p1 made up\nMKTAYIAK\n>p2 made up\nGGSAKMKT\n")
+    trained(tmp_path / "out", tmp_path / "a.fasta", *prepare(tmp_path, [])[1:])
+    assert set(read_with_softmax(tmp_path / "out")[1].vocabulary.words[3:]) == set("MKTAG")
+
+
 def test_a_model_without_a_softmax_is_left_alone_until_the_new_one_has_begun(
     odd_folder, tmp_path, monkeypatch
 ):

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from importlib.util import find_spec
@@ -82,9 +83,11 @@ def add_input_arguments(
     )
 
 
-def input_of(args: argparse.Namespace, path: Path) -> Input:
-    """This file as the flags say to read it. A flag that it has no use for is refused."""
+def input_of(args: argparse.Namespace, path: Path, shares_flags: bool = False) -> Input:
+    """This file as the flags say to read it. A useless flag is refused, unless it is shared."""
     source = _input(args, path)
+    if shares_flags:
+        return source
     kind = source.kind(labelled="label_column" in args)
     is_read_as = f"{name_of(path)} is read as {kind}. Say what it is with --input-format."
     if kind != "fasta" and (args.split_char, args.id) != (None, None):
@@ -96,19 +99,24 @@ def input_of(args: argparse.Namespace, path: Path) -> Input:
     return source
 
 
+def further_input(args: argparse.Namespace, path: Path) -> Input:
+    """A second file, which is read as the main input is, unless its name gives a format."""
+    source = _input(args, path)
+    return replace(source, format=None) if format_of(path) not in (None, source.format) else source
+
+
 def add_warm_up_argument(parser: argparse._ActionsContainer) -> None:
     about = "start from the state that this text leaves"
     parser.add_argument("--warm-up", type=Path, metavar="FILE", help=about)
 
 
 def warm_up_sentences(args: argparse.Namespace) -> list[list[str]]:
-    """The file is read as the input is, unless its name gives a format."""
     if args.warm_up is None:
         return []
-    source = _input(args, args.warm_up)
-    return list(
-        replace(source, format=None if format_of(source.path) else source.format).sentences()
-    )
+    sentences = list(further_input(args, args.warm_up).sentences())
+    if not sentences:
+        warnings.warn(f"{name_of(args.warm_up)} has no tokens to warm up on.", stacklevel=2)
+    return sentences
 
 
 def _input(args: argparse.Namespace, path: Path) -> Input:

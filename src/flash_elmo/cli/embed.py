@@ -2,15 +2,24 @@
 
 import argparse
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
 from ..backends import BACKENDS
+from ..formats.destination import require_apart
 from ..formats.inputs import TOKENISED, Input
 from ..formats.layout import DTYPES, LAYERS
 from ..jobs.job import Job
 from ..jobs.runner import LocalRunner, ModelChoice, Runner
-from .arguments import add_input_arguments, add_model_arguments, input_of, layers
+from .arguments import (
+    add_input_arguments,
+    add_model_arguments,
+    add_warm_up_argument,
+    input_of,
+    layers,
+    warm_up_sentences,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", choices=BACKENDS, default="auto")
     parser.add_argument("--stateful", action="store_true", help="carry state, as AllenNLP does")
 
+    add_warm_up_argument(parser)
     add_input_arguments(parser)
 
     add = parser.add_argument_group("output").add_argument
@@ -30,6 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(LAYERS)}, or one layer's number from 0 (default: all)",
     )
     add("--pool", choices=("none", "mean"), default="none", help="mean: average over the tokens")
+    add(
+        "--word",
+        action="append",
+        default=[],
+        help="keep only this word's vectors, in any letter case; may be repeated",
+    )
+    add("--matrix", action="store_true", help="with --pool or --word: one matrix, and its keys")
     add("--dtype", choices=DTYPES, default="float32", help="of the stored vectors")
     add("--force", action="store_true", help="replace the output if it exists")
 
@@ -39,10 +56,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.word and (args.stateful or args.pool != "none"):
+        raise ValueError(
+            "--word skips records and tokens, so it cannot go with --stateful or --pool."
+        )
+    if any(word.split() != [word] for word in args.word):
+        raise ValueError("--word takes one word. Repeat the flag for several.")
+    if args.matrix and args.pool == "none" and not args.word:
+        raise ValueError("--matrix has one vector in a row, so it needs --pool mean or --word.")
+    require_apart([args.output], filter(None, [args.warm_up]))
+    warm_up = tuple(map(tuple, warm_up_sentences(args)))
     model = ModelChoice(
-        args.model, args.device, args.stateful, args.precision, args.backend, args.layers
+        args.model, args.device, args.stateful, args.precision, args.backend, args.layers, warm_up
     )
-    job = Job(_input(args), args.output, model, args.layers, args.pool, args.dtype)
+    stored = args.layers, args.pool, args.dtype, tuple(args.word), args.matrix
+    job = Job(_input(args), args.output, model, *stored)
     with _runner(job, args.scheduler) as runner:
         job.run(runner, args.resume, args.force)
     return 0
@@ -50,9 +78,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _input(args: argparse.Namespace) -> Input:
     source = input_of(args, args.input)
-    if args.tokenize and (kind := source.kind()) in TOKENISED:
+    kind = source.kind()
+    if args.tokenize and kind in TOKENISED:
         raise ValueError(f"--tokenize is for text, but {args.input} is read as {kind}.")
-    return source
+    return replace(
+        source, offsets=kind not in TOKENISED and bool(source.split_sentences or args.word)
+    )
 
 
 def _runner(job: Job, scheduler: str | None) -> AbstractContextManager[Runner]:

@@ -1,8 +1,6 @@
 """Train a model on your text, or adapt one to it."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -13,13 +11,13 @@ from ..checkpoints.options import ModelOptions, parse_options, read_json
 from ..checkpoints.sources import files_of, read_with_softmax
 from ..checkpoints.writer import options_file
 from ..formats.destination import require_apart
-from ..formats.text import read_sentences
 from ..training.initial import fresh_weights
 from ..training.model_folder import files_in
 from ..training.recipe import Recipe
 from ..training.run import Run
+from ..training.shards import shards_of
 from ..training.team import join_team
-from .arguments import above_zero, add_tokenizer_arguments, fraction, positive, seed, tokenizer
+from .arguments import above_zero, add_input_arguments, fraction, input_of, positive, seed
 
 _MINI = seeded.Shape(384, 192, 1, filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)))
 _SIZES = {"mini": _MINI, **seeded.PUBLISHED}
@@ -28,7 +26,7 @@ _ADAPTING_RATE = 1e-3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, usual = parser.add_argument, Recipe()
-    add("corpus", type=Path, nargs="+", help="one sentence a line, perhaps gzipped")
+    add("corpus", type=Path, nargs="+", help="files, folders of them, or patterns")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the model")
     add(
         "--heldout",
@@ -37,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="text to measure on (default: a sample that is kept out of the corpus)",
     )
     add("--device", default="cpu", help="a torch device (default: cpu)")
-    add_tokenizer_arguments(parser)
+    add_input_arguments(parser)
 
     add = parser.add_mutually_exclusive_group().add_argument
     add("--size", help=f"{', '.join(_SIZES)} or an options.json (default: mini)")
@@ -87,14 +85,15 @@ def _train(args: argparse.Namespace) -> None:
     if args.learning_rate is None:
         args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
     recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
-    read = partial(read_sentences, tokenize=tokenizer(args))
+    files = shards_of(args.corpus, [args.out, *filter(None, [args.heldout])])
+    corpus = [input_of(args, file) for file in files]
     inputs = [
-        *args.corpus,
+        *files,
         *filter(None, [args.heldout]),
         *(files_of(args.start) if adapting else []),
     ]
     require_apart(files_in(args.out), inputs)
-    held_out = _held_out(args.heldout, args.corpus, read)
+    held_out = _held_out(args, files)
     if adapting:
         weights, softmax = read_with_softmax(args.start)
     else:
@@ -102,21 +101,19 @@ def _train(args: argparse.Namespace) -> None:
         size = Path(args.size or "")
         if size.is_file() and size.read_bytes() != options_file(weights):  # or nothing is lost
             require_apart(files_in(args.out), [size])
-    sentences = filter(None, chain.from_iterable(map(read, args.corpus)))
+    sentences = chain.from_iterable(source.sentences() for source in corpus)
     with join_team(args.device) as team:
         saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force
         job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
         job.train(weights, softmax, sentences, held_out)
 
 
-def _held_out(
-    file: Path | None, corpus: list[Path], read: Callable[[Path], Iterator[list[str]]]
-) -> list[list[str]] | None:
-    if file is None:
+def _held_out(args: argparse.Namespace, corpus: list[Path]) -> list[list[str]] | None:
+    if (file := args.heldout) is None:
         return None
     if file.resolve() in [part.resolve() for part in corpus]:
         raise ValueError(f"{file} is in the corpus too, so it is not held out.")
-    sentences = list(filter(None, read(file)))
+    sentences = list(input_of(args, file, shares_flags=True).sentences())
     if not sentences:
         raise ValueError(f"{file} has no tokens.")
     return sentences

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .columns import Columns, position
-from .lines import Lines, Record, bad_line, check_length, read_lines
+from .lines import Lines, Record, bad_line, check_length
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the id of a multiword token or of an empty node
@@ -23,10 +23,6 @@ def read_conllu(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
         numbers, rows = [number for number, _ in words], [row for _, row in words]
         tags = [row[tag] for row in rows] if wanted.labelled else None
         yield Record(str(count), [row[word] for row in rows], tags, numbers, rows=rows, notes=notes)
-
-
-def read_rows(path: Path) -> Iterator[list[tuple[int, list[str]]]]:
-    return (words for words, _ in _sentences(path, read_lines(path)))
 
 
 def _sentences(

@@ -40,12 +40,12 @@ class Hdf5Writer(Writer):
             file.attrs.update(self.description)
             for part in parts:
                 offsets = []
-                for key, tokens, *_ in part.records:
-                    space = h5s.create_simple(self.layout.shape(len(tokens)))
+                for entry in part.records:
+                    space = h5s.create_simple(self.layout.shape(entry.size))
                     dataset = h5py.Dataset(h5d.create(file.id, None, kind, space, dcpl=reserved))
-                    file[key] = dataset
-                    if self.description["tokenize"] != "none":
-                        dataset.attrs["tokens"] = " ".join(tokens)
+                    file[entry.key] = dataset
+                    if self.description["tokenize"] != "none" or entry.places:
+                        dataset.attrs.update(tokens=" ".join(entry.tokens), **entry.notes())
                     offsets.append(dataset.id.get_offset() or 0)  # an empty dataset has none
                 with durable(self._offsets(part)) as notes:
                     notes.write(np.array(offsets, "<i8").tobytes())

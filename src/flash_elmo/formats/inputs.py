@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..text import tokenize, words
+from ..text.tokens import moses
 from . import fasta
 from .columns import Columns
 from .conll import read_conll
@@ -16,7 +17,7 @@ from .jsonl import TEXT_KEYS, fields_in, read_jsonl
 from .lines import Lines, Record, bad_line, check_length, cleaned, name_of, peek, raw_lines
 from .lookalikes import lookalike
 from .tables import header_of, read_table
-from .text import moses, read_fasttext, read_text
+from .text import read_fasttext, read_text
 
 FORMATS = {
     "text": (".txt",),

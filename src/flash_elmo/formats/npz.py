@@ -9,14 +9,14 @@ import json
 import struct
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from .atomic import durable
-from .writer import OTHER_KEY, Arrays, Description, Part, Writer
+from .writer import OTHER_KEY, Arrays, Description, Entry, Part, Writer
 
 _ZIP64 = 45  # the version of the specification that a reader needs
 _UTF8_NAME = 0x800
@@ -40,18 +40,19 @@ class NpzWriter(Writer):
             raise ValueError(error) from None
 
     def start(self, parts: Iterable[Part]) -> None:
+        comment_of(self.description)
         self.path.touch()
 
     def write(self, part: Part, arrays: Arrays) -> None:
         members, size = self._totals_before(part.number)
-        entries = [b""] * len(part.records)  # in the input's order, whatever the members' order
+        entries: list[list[bytes]] = [[]] * len(part.records)  # in the input's order
         with durable(self.path, "r+b") as file:
             file.truncate(file.seek(size))
             for i, array in arrays:
-                entries[i] = _write_member(file, f"{part.records[i].key}.npy".encode(), array)
-            totals = _TOTALS.pack(members + len(entries), file.tell())
+                entries[i] = [_write_member(file, *x) for x in _members(part.records[i], array)]
+            totals = _TOTALS.pack(members + sum(map(len, entries)), file.tell())
         with durable(self._notes(part.number)) as notes:
-            notes.writelines([totals, *entries])
+            notes.writelines([totals, *map(b"".join, entries)])
 
     def finish(self, parts: int) -> None:
         members, size = self._totals_before(parts)
@@ -59,13 +60,27 @@ class NpzWriter(Writer):
             file.truncate(file.seek(size))
             for number in range(parts):
                 file.write(self._notes(number).read_bytes()[_TOTALS.size :])
-            _write_end(file, members, size, json.dumps(self.description).encode())
+            _write_end(file, members, size, comment_of(self.description))
 
     def _notes(self, number: int) -> Path:
         return self.folder / f"{number}.directory"
 
     def _totals_before(self, number: int) -> tuple[int, int]:
         return _TOTALS.unpack_from(self._notes(number - 1).read_bytes()) if number else (0, 0)
+
+
+def comment_of(description: Description) -> bytes:
+    comment = json.dumps(description).encode()
+    if len(comment) > 0xFFFF:
+        raise ValueError("NPZ cannot store so long a --warm-up or --word. Write HDF5 or Parquet.")
+    return comment
+
+
+def _members(entry: Entry, vectors: np.ndarray) -> Iterator[tuple[bytes, np.ndarray]]:
+    yield f"{entry.key}.npy".encode(), vectors
+    if notes := entry.notes():
+        for name, array in {"tokens": np.array(entry.tokens, str), **notes}.items():
+            yield f"{entry.key}/{name}.npy".encode(), array
 
 
 def _write_member(file: IO[bytes], name: bytes, array: np.ndarray) -> bytes:

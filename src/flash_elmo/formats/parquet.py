@@ -17,6 +17,10 @@ from .writer import Arrays, Description, Part, Writer
 
 _FILE = "part-{:08}.parquet"
 _METADATA_KEY = b"flash_elmo"
+_NOTES = (  # each column, the field of the description that asks for it, and its type
+    ("places", "words", pa.list_(pa.int64())),
+    ("offsets", "offsets", pa.list_(pa.list_(pa.int64()))),
+)
 _GROUP_VALUES = 1 << 23  # bounds the memory for writing a row group, and for reading one
 
 
@@ -75,7 +79,7 @@ class ParquetWriter(Writer):
 
     def _row_groups(self, part: Part, arrays: Arrays) -> Iterator[list[tuple[int, np.ndarray]]]:
         """Put the arrays in order by way of a scratch file, since a part may not fit in memory."""
-        shapes = [self.layout.shape(len(record.tokens)) for record in part.records]
+        shapes = [self.layout.shape(record.size) for record in part.records]
         starts = np.cumsum([0, *map(math.prod, shapes)])
         kind = self.layout.stored_type
         with tempfile.TemporaryFile(dir=self.folder) as scratch:
@@ -103,6 +107,12 @@ class ParquetWriter(Writer):
                 columns[f"layer_{layer}"] = self._column([array[layer] for _, array in rows])
         else:
             columns["vectors"] = self._column([array for _, array in rows])
+        notes = [part.records[i].notes() for i, _ in rows]
+        for name, field, kind in _NOTES:
+            if self.description.get(field):
+                columns[name] = pa.array(
+                    [x[name].tolist() if name in x else None for x in notes], kind
+                )
         return pa.table(columns, metadata={_METADATA_KEY: json.dumps(self.description)})
 
     def _column(self, arrays: list[np.ndarray]) -> pa.Array:
@@ -113,6 +123,23 @@ class ParquetWriter(Writer):
         if self.layout.pool != "none":
             return vectors
         return pa.ListArray.from_arrays(np.cumsum([0, *map(len, arrays)]), vectors)
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, np.ndarray, list[str], list[int] | None]]:
+    """Each record's key, the flat values of its vectors, its tokens and their chosen places."""
+    for name in sorted(filter(_is_part, path.iterdir())):
+        with pq.ParquetFile(name) as file:
+            for table in map(file.read_row_group, range(file.num_row_groups)):
+                names = table.column_names
+                layers = [table[x] for x in names if x.startswith(("vectors", "layer_"))]
+                for i, key in enumerate(table["key"].to_pylist()):
+                    places = table["places"][i].as_py() if "places" in names else None
+                    values = np.stack([_flat(layer[i].values) for layer in layers])
+                    yield key, values, table["tokens"][i].as_py(), places
+
+
+def _flat(values: pa.Array) -> np.ndarray:
+    return (values.flatten() if pa.types.is_fixed_size_list(values.type) else values).to_numpy()
 
 
 def _is_part(file: Path) -> bool:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from ..text.tokens import Tokenizer as Tokenizer
-from ..text.tokens import moses as moses
+from ..text.tokens import Tokenizer
 from .lines import MAX_LINE_CHARACTERS, Lines, Record, bad_line, check_length, read_lines
 
 SAMPLE = Path(__file__).parents[1] / "sample.txt"

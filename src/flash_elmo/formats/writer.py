@@ -10,13 +10,35 @@ import numpy as np
 
 from .destination import check_free
 from .layout import Layout
-from .lines import Record
 
-FORMAT_VERSION = 1
-OTHER_KEY = "Choose another id with --id and --split-char, or write Parquet."
+FORMAT_VERSION = 2  # an output that uses nothing new since version 1 is still marked 1
+OTHER_KEY = (
+    "Choose another id with --id and --split-char, or write Parquet, or add --pool mean --matrix."
+)
 
 Description = dict[str, Any]  # the model, input and settings that an output was made from
 Arrays = Iterable[tuple[int, np.ndarray]]  # each with its record's place in a part, in any order
+
+
+class Entry(NamedTuple):
+    """What an output needs of a record."""
+
+    key: str
+    tokens: list[str]
+    offsets: list[tuple[int, int]] | None = None  # of each token, in a text file or in its cell
+    places: list[int] | None = None  # of the tokens whose vectors are kept, unless all are
+
+    @property
+    def size(self) -> int:
+        return len(self.tokens if self.places is None else self.places)
+
+    def notes(self) -> dict[str, np.ndarray]:
+        """The places and offsets that go with the vectors, one for each."""
+        notes = {} if self.places is None else {"places": np.array(self.places, "<i8")}
+        if self.offsets is not None:
+            offsets = np.array(self.offsets, "<i8").reshape(-1, 2)
+            notes["offsets"] = offsets[notes.get("places", slice(None))]
+        return notes
 
 
 class Part(NamedTuple):
@@ -24,7 +46,7 @@ class Part(NamedTuple):
 
     number: int
     first: int  # how many records come before these
-    records: list[Record]
+    records: list[Entry]
 
 
 @dataclass(frozen=True)

@@ -17,9 +17,10 @@ from ..engine.batches import CARRIED_ROWS
 from ..formats.destination import publish, require_apart
 from ..formats.inputs import Input
 from ..formats.layout import Layout
-from ..formats.lines import Record, name_of
+from ..formats.lines import name_of
 from ..formats.outputs import writer_for
-from ..formats.writer import FORMAT_VERSION, Description, Writer
+from ..formats.writer import FORMAT_VERSION, Description, Entry, Writer
+from ..text.chosen import ChosenWords
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 
@@ -28,7 +29,9 @@ _NAMES = {
     "input_sha256": "the input",
     "model_sha256": "the model's weights",
     _INT8: "flash-elmo's int8 arithmetic",
+    "warm_up": "the warm-up",
 }
+_OPTIONAL = "split_sentences", "unwrap", "words", "matrix", "warm_up"  # stored only where used
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,11 @@ class Job:
     layers: str
     pool: str
     dtype: str
+    words: tuple[str, ...] = ()  # whose vectors alone are kept
+    matrix: bool = False
 
     def run(self, runner: Runner, resume: bool, force: bool) -> None:
-        kind = writer_for(self.output)
+        kind = writer_for(self.output, self.matrix)
         require_apart([self.output], [self.input.path, *files_of(self.model.source)])
         kind.check_output(self.output, force or resume)
         with open_workspace(self.output, resume, force) as workspace:
@@ -56,7 +61,8 @@ class Job:
                 # Carried state must not depend on where a part ends.
                 tokens = workspace.store(records, CARRIED_ROWS if self.model.stateful else 1)
             if not any(tokens):
-                warnings.warn(f"{name_of(self.input.path)} has no tokens.", stacklevel=2)
+                missing = "use of --word" if self.words else "tokens"
+                warnings.warn(f"{name_of(self.input.path)} has no {missing}.", stacklevel=2)
             facts = runner.facts()
             layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
             description = self._description(digest.hexdigest(), facts)
@@ -76,15 +82,35 @@ class Job:
 
     def _records(
         self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
-    ) -> Iterator[Record]:
+    ) -> Iterator[Entry]:
+        chosen = ChosenWords(self.words)
         for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
+            places = chosen.places(record.tokens) if self.words else None
+            if places == []:
+                continue
             kind.check_key(record.key)
             add_to_digest(json.dumps(record[:2]).encode())
-            yield Record(*record[:2])
+            if offsets := record.offsets:
+                offsets = [(record.start + start, record.start + end) for start, end in offsets]
+                add_to_digest(json.dumps(offsets).encode())
+            yield Entry(record.key, record.tokens, offsets, places)
+        if not self.input.language:
+            chosen.warn_of_missed()
 
     def _description(self, input_digest: str, facts: ModelFacts) -> Description:
+        layout = {
+            "offsets": self.input.offsets,
+            "split_sentences": self.input.split_sentences,
+            "unwrap": self.input.unwrap,
+            "words": " ".join(ChosenWords(self.words).words),
+            "matrix": self.matrix,
+        }
+        optional = layout | {
+            "warm_up": self.model.warm_up and json.dumps(self.model.warm_up, ensure_ascii=False),
+            _INT8: self.model.precision == "int8" and facts.int8_version,
+        }
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if any(layout.values()) else 1,
             "model": label(self.model.source),
             "model_sha256": facts.digest,
             "input_sha256": input_digest,
@@ -97,7 +123,7 @@ class Job:
             "precision": self.model.precision,
             "backend": self.model.backend,
             "device": torch.device(self.model.device).type,
-        } | ({_INT8: facts.int8_version} if self.model.precision == "int8" else {})
+        } | {name: value for name, value in optional.items() if value}
 
     def _check_unchanged(self, before: Description, now: Description) -> None:
         if changes := _changes(before, now):
@@ -118,8 +144,8 @@ def _changes(before: Description, now: Description) -> list[str]:
     """A model is known by its weights, so its name may change."""
     return [
         _NAMES.get(key) or f"{key} (it was {before.get(key)})"
-        for key in now
-        if key != "model" and before.get(key) != now[key]
+        for key in now | {key: None for key in before if key in _OPTIONAL}
+        if key != "model" and before.get(key) != now.get(key)
     ]
 
 

@@ -15,7 +15,7 @@ Report = Callable[[int], object]  # told of each further number of tokens embedd
 
 
 class ModelChoice(NamedTuple):
-    """The arguments of `load`, and the layers that are wanted."""
+    """The arguments of `load`, the layers that are wanted, and the sentences to warm up on."""
 
     source: str
     device: str
@@ -23,6 +23,7 @@ class ModelChoice(NamedTuple):
     precision: str
     backend: str
     layers: str = "all"
+    warm_up: tuple[tuple[str, ...], ...] = ()
 
 
 class ModelFacts(NamedTuple):
@@ -62,7 +63,8 @@ class LocalRunner:
     def write(self, part: Part, writer: Writer, report: Report = lambda _: None) -> None:
         def arrays() -> Arrays:
             for i, vectors in self._loaded[0].embed_each([x.tokens for x in part.records]):
-                yield i, writer.layout.apply(vectors)
+                places = part.records[i].places
+                yield i, writer.layout.apply(vectors if places is None else vectors[:, places])
                 report(vectors.shape[1])
                 del vectors  # a long record's must not outlive its batch
 
@@ -70,8 +72,11 @@ class LocalRunner:
 
     @cached_property
     def _loaded(self) -> tuple[Engine, ModelFacts]:
-        source, device, stateful, precision, backend, layers = self._choice
+        source, device, stateful, precision, backend, layers, warm_up = self._choice
         settings, place = Settings(precision, backend), usable_device(device)
         weights = read_model(source)
         facts = ModelFacts(digest(weights), *weights.output_shape())
-        return open_engine(weights.for_layers(layers), place, settings, stateful), facts
+        engine = open_engine(weights.for_layers(layers), place, settings, stateful)
+        if warm_up:
+            engine.warm_up(list(map(list, warm_up)))
+        return engine, facts

@@ -22,8 +22,7 @@ import torch
 
 from ..formats.atomic import durable, replacing
 from ..formats.destination import claimed
-from ..formats.lines import Record
-from ..formats.writer import Description, Part
+from ..formats.writer import Description, Entry, Part
 from ..reference import State
 
 # A part is sorted by length as one, so it must be large enough to fill batches of similar
@@ -40,7 +39,7 @@ class Plan(NamedTuple):
 class Workspace:
     folder: Path
 
-    def store(self, records: Iterable[Record], multiple: int) -> list[int]:
+    def store(self, records: Iterable[Entry], multiple: int) -> list[int]:
         """Cut the records into parts, a multiple of `multiple` in each, and count their tokens."""
         tokens, first = [], 0
         for number, group in enumerate(_groups(records, multiple)):
@@ -52,7 +51,7 @@ class Workspace:
 
     def part(self, number: int) -> Part:
         first, records = json.loads((self.folder / f"{number}.records").read_bytes())
-        return Part(number, first, [Record(*record) for record in records])
+        return Part(number, first, [Entry(*record) for record in records])
 
     def plan(self) -> Plan | None:
         """The plan, if there is any work to keep."""
@@ -110,9 +109,9 @@ def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspac
                 workspace.discard()
 
 
-def _groups(records: Iterable[Record], multiple: int) -> Iterator[list[Record]]:
+def _groups(records: Iterable[Entry], multiple: int) -> Iterator[list[Entry]]:
     """At least one group, so that an empty input has an output too."""
-    group: list[Record] = []
+    group: list[Entry] = []
     size = 0
     for record in records:
         if size >= PART_TOKENS and len(group) % multiple == 0:

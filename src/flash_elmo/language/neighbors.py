@@ -1,7 +1,8 @@
-"""The uses of a word, or the sentences, whose vectors are nearest to a query's."""
+"""The uses of a word, or the records, whose vectors are nearest to each query's."""
 
 import heapq
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,45 +10,83 @@ import numpy as np
 from ..engine import Engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.layout import Layout
+from ..formats.lines import Record
+from ..formats.stored import Stored
+from ..text.chosen import ChosenWords
+
+_COMPARED_AT_ONCE = 256
 
 
-class Query(NamedTuple):
-    tokens: list[str]
-    word: str | None  # without one, whole sentences are compared by their mean vector
-    layers: str
+class Point(NamedTuple):
+    """A use of the word, or else a whole record by its mean vector."""
 
-    def places(self, tokens: list[str]) -> list[int | None]:
-        """What is to be compared in a sentence: some tokens, or None for the whole."""
-        if self.word is None:
-            return [None] if tokens else []
-        word = self.word.casefold()
-        return [i for i, token in enumerate(tokens) if token.casefold() == word]
-
-    def direction(self, layers: np.ndarray, place: int | None) -> np.ndarray:
-        layout = Layout(self.layers, "mean", "float32", len(layers), layers.shape[2])
-        vector = layout.apply(layers if place is None else layers[:, place, None]).ravel()
-        return vector / max(np.linalg.norm(vector), 1e-30)
-
-
-class Neighbor(NamedTuple):
-    cosine: float
-    line: int  # from 1
+    order: int  # of its record
+    key: str
+    tokens: list[str] | None
     place: int | None
-    tokens: list[str]
+    vector: np.ndarray
 
 
-def nearest(engine: Engine, query: Query, lines: Iterable[list[str]], count: int) -> list[Neighbor]:
-    """Nearest first, and among equals the earliest. The corpus is never held whole."""
-    return heapq.nsmallest(
-        count, _compared(engine, query, lines), key=lambda x: (-x.cosine, x.line, x.place)
-    )
+def embedded_points(
+    engine: Engine, records: Iterable[Record], word: ChosenWords | None, layers: str
+) -> Iterator[Point]:
+    """Only the records that have a point are embedded. They come out in any order."""
+    places = ((n, x, word.places(x.tokens) if word else [None]) for n, x in enumerate(records))
+    for some in groups_of((x for x in places if x[1].tokens and x[2]), SENTENCES_AT_ONCE):
+        for i, vectors in engine.embed_each([record.tokens for _, record, _ in some]):
+            layout = Layout(layers, "mean", "float32", len(vectors), vectors.shape[2])
+            order, record, found = some[i]
+            for place in found:
+                vector = layout.apply(vectors if place is None else vectors[:, place, None])
+                yield Point(order, record.key, record.tokens, place, vector)
 
 
-def _compared(engine: Engine, query: Query, lines: Iterable[list[str]]) -> Iterator[Neighbor]:
-    wanted = query.direction(engine.embed([query.tokens])[0], query.places(query.tokens)[0])
-    relevant = ((n, tokens) for n, tokens in enumerate(lines, start=1) if query.places(tokens))
-    for some in groups_of(relevant, SENTENCES_AT_ONCE):
-        for i, layers in engine.embed_each([tokens for _, tokens in some]):
-            line, tokens = some[i]
-            for place in query.places(tokens):
-                yield Neighbor(float(query.direction(layers, place) @ wanted), line, place, tokens)
+def stored_points(
+    records: Iterable[Stored], word: ChosenWords | None, stored: Layout, layers: str
+) -> Iterator[Point]:
+    """`layers` are those that were stored, unless all were."""
+    layout = replace(stored, layers=layers if stored.layers == "all" else "0", pool="mean")
+    layout = replace(layout, dtype="float32")
+    for order, (key, array, tokens, places) in enumerate(records):
+        vectors = array.reshape(stored.depth if stored.layers == "all" else 1, -1, stored.width)
+        if word and tokens is not None:
+            rows = {place: row for row, place in enumerate(places or range(len(tokens)))}
+            if vectors.shape[1] != len(rows):
+                raise ValueError(
+                    f"A token of record {key} has a space. Store this text as Parquet."
+                )
+            for place in word.places(tokens):
+                yield Point(order, key, tokens, place, layout.apply(vectors[:, rows[place], None]))
+        elif word:
+            raise ValueError(
+                "--word needs the tokens, which were not stored. Run `embed` again with --word."
+            )
+        elif vectors.any():  # a record without tokens has none, or zeros
+            yield Point(order, key, tokens, None, layout.apply(vectors))
+
+
+def nearest(
+    queries: list[Point], points: Iterable[Point], count: int
+) -> list[list[tuple[float, Point]]]:
+    """Each query's cosines: highest first, and among equals the earliest. Points are not held."""
+    wanted = _directions(queries)
+    best: list[list[tuple[float, int, int, Point]]] = [[] for _ in queries]
+    floors = np.full((len(queries), 1), -np.inf)
+    for some in groups_of(points, _COMPARED_AT_ONCE):
+        # Rounding hides the order of the sums, so that equal vectors stay equals.
+        cosines = (wanted @ _directions(some).T).astype(np.float32)
+        some = [point._replace(vector=np.empty(0)) for point in some]
+        if len(some) > count:
+            floors = np.maximum(floors, np.partition(cosines, -count)[:, -count, None])
+        for row, i in zip(*np.nonzero(cosines >= floors), strict=True):
+            heap, point = best[row], some[i]
+            entry = float(cosines[row, i]), -point.order, -(point.place or 0), point
+            (heapq.heappush if len(heap) < count else heapq.heappushpop)(heap, entry)
+            if len(heap) == count:
+                floors[row] = max(floors[row, 0], heap[0][0])
+    return [[(cosine, point) for cosine, *_, point in sorted(x, reverse=True)] for x in best]
+
+
+def _directions(points: list[Point]) -> np.ndarray:
+    vectors = np.stack([point.vector.ravel() for point in points]).astype(np.float64)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)

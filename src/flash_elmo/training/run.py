@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from ..backends import Settings
@@ -28,6 +28,7 @@ from .team import Team
 from .trainer import Trainer
 
 _INTERIM_SENTENCES = 500  # of the held-out text, for each report but the last
+_FEWEST_TOKENS = 2000  # held out: with fewer, a few rare words decide the perplexity
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ class Run:
                 f"{len(corpus.tokens):,} tokens with marks, {len(head.vocabulary):,} words, "
                 f"{sum(p.numel() for p in trainer.network.parameters()):,} parameters"
             )
+            if self.adapting:
+                self._report_start(weights, head if softmax else None, held_out)
             self._loop(trainer, steps, self.adapting and softmax is None, identity, held_out)
 
     @contextmanager
@@ -137,16 +140,33 @@ class Run:
     def _report(self, trainer: Trainer, steps: int, held_out: list[list[str]]) -> None:
         line = f"step {trainer.step:,} of {steps:,} saved"
         if held_out:
-            network = trainer.network
-            weights, softmax = map_tensors(Tensor.detach, (network.weights, network.softmax))
-            engine = open_engine(weights, self.team.device, Settings(), stateful=True)
-            model = LanguageModel(engine, softmax)
-            own = model.total(held_out[self.team.rank :: self.team.size])
-            forward, backward, count = self.team.summed(*own[:3])
-            both = Score(forward, backward, int(count)).perplexities()
-            line += f"; perplexity of {len(held_out):,} held-out sentences: "
-            line += "{:.1f} forward, {:.1f} backward".format(*both)
+            line += self._perplexity(trainer.network.weights, trainer.network.softmax, held_out)
         self._say(line)
+
+    def _report_start(
+        self, weights: Weights, head: Softmax | None, held_out: list[list[str]]
+    ) -> None:
+        """The head has the new words already, so it makes the same predictions as later ones."""
+        if (tokens := sum(map(len, held_out))) < _FEWEST_TOKENS and self.team.rank == 0:
+            warnings.warn(
+                f"Only {tokens:,} tokens are held out, too few to tell whether adapting helps. "
+                f"Give --heldout a file of at least {_FEWEST_TOKENS:,}.",
+                stacklevel=2,
+            )
+        if head and held_out:
+            self._say("before adapting" + self._perplexity(weights, head, held_out))
+
+    def _perplexity(self, weights: Weights, head: Softmax, held_out: list[list[str]]) -> str:
+        device = self.team.device
+        weights, head = map_tensors(lambda x: x.detach().to(device), (weights, head))
+        model = LanguageModel(open_engine(weights, device, Settings(), stateful=True), head)
+        own = model.total(held_out[self.team.rank :: self.team.size])
+        forward, backward, count = self.team.summed(*own[:3])
+        both = Score(forward, backward, int(count)).perplexities()
+        return (
+            f"; perplexity of {len(held_out):,} held-out sentences: "
+            f"{both[0]:.1f} forward, {both[1]:.1f} backward"
+        )
 
     def _checksum(self, weights: Weights) -> int:
         """Fresh weights are known by their shape, since torch's random numbers may change."""

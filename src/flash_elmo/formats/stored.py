@@ -1,0 +1,81 @@
+"""Reads back what `embed` wrote, a record at a time."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from .outputs import writer_for
+from .writer import FORMAT_VERSION, Description
+
+_ROWS_AT_ONCE = 1024
+
+
+class Stored(NamedTuple):
+    key: str
+    vectors: np.ndarray
+    tokens: list[str] | None = None
+    places: list[int] | None = None  # of the tokens that have vectors, unless all do
+
+
+def is_stored(path: Path) -> bool:
+    return path.suffix.lower() in (".hdf5", ".h5", ".npz", ".parquet")
+
+
+def description_of(path: Path) -> Description:
+    kind = writer_for(path)
+    path.stat()
+    try:
+        description = kind.read_description(path)
+    except (OSError, ValueError):
+        description = {}
+    if "input_sha256" not in description:
+        raise ValueError(f"{path} is not a finished output of `flash-elmo embed`.")
+    if description["format_version"] > FORMAT_VERSION:
+        raise ValueError(f"{path} was written by a newer flash-elmo. Upgrade to read it.")
+    return description
+
+
+def read_stored(path: Path, description: Description) -> Iterator[Stored]:
+    if path.suffix.lower() == ".parquet":
+        from .parquet import read_rows
+
+        yield from (Stored(*row) for row in read_rows(path))
+    elif path.suffix.lower() == ".npz":
+        with np.load(path) as file:
+            yield from _matrix(dict(file)) if description.get("matrix") else _members(file)
+    else:
+        with h5py.File(path) as file:
+            yield from _matrix(file) if description.get("matrix") else _datasets(file)
+
+
+def _datasets(file: h5py.File) -> Iterator[Stored]:
+    for key, dataset in file.items():
+        tokens, places = dataset.attrs.get("tokens"), dataset.attrs.get("places")
+        tokens = None if tokens is None else [x for x in tokens.split(" ") if x]
+        yield Stored(key, dataset[()], tokens, None if places is None else places.tolist())
+
+
+def _members(file: Any) -> Iterator[Stored]:
+    names = set(file.files)
+    for key in (name for name in file.files if "/" not in name):
+        notes = (f"{key}/tokens", f"{key}/places")
+        yield Stored(
+            key, file[f"{key}.npy"], *(file[x].tolist() if x in names else None for x in notes)
+        )
+
+
+def _matrix(file: Any) -> Iterator[Stored]:
+    def texts(name: str, some: slice) -> list[str]:
+        return [x.decode() if isinstance(x, bytes) else str(x) for x in file[name][some]]
+
+    for start in range(0, len(file["keys"]), _ROWS_AT_ONCE):
+        some = slice(start, start + _ROWS_AT_ONCE)
+        keys, rows = texts("keys", some), file["vectors"][some]
+        if "tokens" not in file:
+            yield from map(Stored, keys, rows)
+            continue
+        for key, row, word in zip(keys, rows, texts("tokens", some), strict=True):
+            yield Stored(key, row[..., None, :], [word])
