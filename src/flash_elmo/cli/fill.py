@@ -44,7 +44,9 @@ def run(args: argparse.Namespace) -> int:
     if not uses:
         wanted = repr(args.word) if args.word else f"blank, written {_BLANK}"
         hint = "" if args.tokenize or not args.word else " If the text is raw, add --tokenize."
-        raise ValueError(f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}")
+        raise ValueError(
+            f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
+        )
     model = load(args.model, args.device, precision=args.precision)
     model.warm_up(warm_up_sentences(args))
     for names, tokens, at in uses:

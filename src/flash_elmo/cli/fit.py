@@ -16,7 +16,16 @@ from .arguments import (
 )
 from .terminal import shown
 
-_PASSED_ON = "labels", "model", "word_vectors", "tokenize", "language", "device", "precision", "force"
+_PASSED_ON = (
+    "labels",
+    "model",
+    "word_vectors",
+    "tokenize",
+    "language",
+    "device",
+    "precision",
+    "force",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,6 +87,8 @@ def run(args: argparse.Namespace) -> int:
         also=[[input_of(args, path) for path in files] for files in args.also],
         warm_up=args.warm_up or (),
         progress=lambda line: print(shown(line)),
-        **{name: getattr(args, name) for name in (*_PASSED_ON, *FitOptions._fields) if name in args},
+        **{
+            name: getattr(args, name) for name in (*_PASSED_ON, *FitOptions._fields) if name in args
+        },
     )
     return 0

@@ -35,7 +35,12 @@ class Tunable:
     """Every sentence starts from a zero state or from the warm-up's, as with `load()`."""
 
     def __init__(
-        self, weights: Weights, softmax: Softmax | None, corpus: Corpus, device: torch.device, warm_up: Sequence[list[str]] = ()
+        self,
+        weights: Weights,
+        softmax: Softmax | None,
+        corpus: Corpus,
+        device: torch.device,
+        warm_up: Sequence[list[str]] = (),
     ) -> None:
         self.has_new_softmax, usual = softmax is None, Recipe()
         width = len(weights.encoder.projection.bias)

@@ -71,7 +71,13 @@ def fit(
     return fit_heads(tasks, frozen, options, say, vectors)._replace(changed=changed)
 
 
-def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = print, vectors: WordVectors | None = None) -> Fitted:
+def fit_heads(
+    tasks: list[Task],
+    bilm: Layers,
+    options: FitOptions,
+    say: Say = print,
+    vectors: WordVectors | None = None,
+) -> Fitted:
     """Train a head for each task, and keep the epoch with the best mean development score."""
     torch.manual_seed(options.seed)
     rng = np.random.default_rng(options.seed)
@@ -94,7 +100,9 @@ def fit_heads(tasks: list[Task], bilm: Layers, options: FitOptions, say: Say = p
         if isinstance(bilm, Tunable):
             bilm.warm_up()
         scores = [evaluate(head, bilm, task.dev) for head, task in zip(heads, tasks, strict=True)]
-        found = ", ".join(f"{metric_of(t.kind)} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True))
+        found = ", ".join(
+            f"{metric_of(t.kind)} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True)
+        )
         say(f"epoch {epoch}: loss {mean:.3f}, development {found}")
         if fmean(scores) >= fmean(best):
             best, kept = scores, [parameter.detach().clone() for parameter in parameters]
@@ -127,7 +135,13 @@ def batches_of(sentences: TokenLists) -> Iterator[tuple[list[int], TokenLists]]:
 
 
 @torch.no_grad()
-def _new_head(task: Task, bilm: Layers, vectors: WordVectors | None, options: FitOptions, rng: np.random.Generator) -> Head:
+def _new_head(
+    task: Task,
+    bilm: Layers,
+    vectors: WordVectors | None,
+    options: FitOptions,
+    rng: np.random.Generator,
+) -> Head:
     text = [task.train[i].tokens for i in rng.permutation(len(task.train))]
     count = np.cumsum(list(map(len, text))).searchsorted(_TOKENS_AT_ONCE) + 1
     sample = with_vectors(vectors, text[:count], bilm(text[:count]))

@@ -55,7 +55,9 @@ def fit(
     reader = Flags(**{name: flags.pop(name) for name in Flags._fields if name in flags})
     options, language = FitOptions.checked(flags), language_of(tokenize, language)
     pairs = [(train, dev), *map(_pair, [also] if isinstance(also, str | os.PathLike) else also)]
-    files = [(reader.input(a, language), reader.input(b, language) if b else None) for a, b in pairs]
+    files = [
+        (reader.input(a, language), reader.input(b, language) if b else None) for a, b in pairs
+    ]
     proteins = [is_protein(source) for source, _ in files]
     table, vector_file = (None if x is None else Path(x) for x in (labels, word_vectors))
     if table and not any(proteins):

@@ -72,7 +72,11 @@ def _record(text: Any, name: str, language: str | None, is_protein: bool) -> Rec
         offsets = [x.span() for x in re.finditer(r"\S+", text)]
         return Record("", text.split(), text=text, offsets=offsets)
     try:
-        tokens = words(text, language) if isinstance(text, str) and language else token_lists([text], name)[0]
+        tokens = (
+            words(text, language)
+            if isinstance(text, str) and language
+            else token_lists([text], name)[0]
+        )
     except TypeError:
         raise TypeError(f"{name} must be a str or a list of them, not {text!r:.60}.") from None
     places = [(x.start, x.end) for x in tokens if isinstance(x, Token)]

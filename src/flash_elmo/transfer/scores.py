@@ -36,7 +36,9 @@ def _of_labels(kind: str, *sides: list[list[str]]) -> tuple[float, dict[str, Any
 def _of_spans(kind: str, *sides: list[list[str]]) -> tuple[float, dict[str, Any]]:
     right, predicted = ([_as_bio(kind, tags) for tags in side] for side in sides)
     total = score_label_sequences(predicted, right, "BIO", repair=None)[0]
-    rows = {name: (x.precision, x.recall, x.f1, x.total_ref) for name, x in total.type_scores.items()}
+    rows = {
+        name: (x.precision, x.recall, x.f1, x.total_ref) for name, x in total.type_scores.items()
+    }
     return total.f1, rows
 
 

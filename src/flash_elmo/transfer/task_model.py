@@ -101,7 +101,9 @@ class TaskModel:
         if self._kind == TAGS:
             return answer
         located = _with_offsets(record)
-        return answer | {"spans": [_span(x, located, chances) for x in spans_of(self._kind, labels)]}
+        return answer | {
+            "spans": [_span(x, located, chances) for x in spans_of(self._kind, labels)]
+        }
 
     def _layers(self, batch: TokenLists) -> Tensor:
         return Frozen(self._engine.embed, batch, self._device)(batch)
