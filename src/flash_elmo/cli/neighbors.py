@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _follow(args: argparse.Namespace, stored: Description) -> None:
     """Make the queries' vectors as the stored ones were made."""
-    if args.model is None and "://" not in stored["model"]:  # no file starts a download from afar
+    if args.model is None and "://" not in stored["model"]:  # a file must not choose a URL
         args.model = stored["model"]
     if stored["tokenize"] != "none":
         args.tokenize, args.language = True, args.language or stored["tokenize"]

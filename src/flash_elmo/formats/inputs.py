@@ -161,8 +161,9 @@ class Input:
                 raise ValueError(f"{name} is not CoNLL. It seems to need --input-format {seems}.")
         elif format_of(self.path) in TABLES and first:
             warnings.warn(
-                f"{name} names no column 'text', so each whole line is being read as text. Choose "
-                "a column with --text-column, or confirm this with --input-format text.",
+                f"{name} names no column 'text' in its first line, so each whole line is being "
+                "read as text. Choose a column with --text-column, "
+                "or confirm this with --input-format text.",
                 stacklevel=2,
             )
         elif seems:

@@ -34,9 +34,9 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
             raise bad_line(
                 path,
                 first[0],
-                f"must name the column {column!r} once, but has {listed(names)}. Give {flag} a "
-                "name, or a number if there is no header. For one token a line, add "
-                "--input-format conll.",
+                f"must name the column {column!r} once, but has {listed(names)}. Remove any rows "
+                f"above the header, or give {flag} a name, or a number if there is no header. "
+                "For other separators or one token a line, choose an --input-format.",
             )
     places = [position(path, column, flag, names) for flag, column in chosen.items()]
     if not has_header and len(first[1][places[0]].split()) == 1:
