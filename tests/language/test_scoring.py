@@ -149,7 +149,9 @@ def test_a_blank_is_filled_from_either_side(toy, capsys, animal, noise):
 
 
 def test_substitutes_for_each_use_in_a_file(toy, tmp_path, capsys):
-    (raw := tmp_path / "raw").write_text("The Dog mooed. The cat purred.\n\ndog dog\nThe ____ mooed.")
+    (raw := tmp_path / "raw").write_text(
+        "The Dog mooed. The cat purred.\n\ndog dog\nThe ____ mooed."
+    )
     flags = "--model", toy, "--top", 1, "--file", raw
     found, _ = rows(capsys, "fill", *flags, "--word", "dog", "--split-sentences")
     assert [row[:2] for row in found] == [["0.0", "1"], ["2.0", "0"], ["2.0", "1"]]

@@ -221,7 +221,16 @@ def test_evaluate_reports_each_class(run, files):
     (files / "test.csv").write_text(
         "y,x\npet,The dog barked.\nwild,The dog barked.\nwild,The cow mooed.\n"
     )
-    command = "evaluate", STORED, "test.csv", "--tokenize", "--text-column", "x", "--label-column", 1
+    command = (
+        "evaluate",
+        STORED,
+        "test.csv",
+        "--tokenize",
+        "--text-column",
+        "x",
+        "--label-column",
+        1,
+    )
     assert run(*command) == [
         "class precision    recall        F1   support",
         "pet       50.00    100.00     66.67         1",

@@ -44,7 +44,9 @@ def test_tagging_entities(tmp_path):
     tags = ["B-PER", "L-PER", "O", "O", "U-LOC", "O"]
     for file, places in ("train", ["Paris", "London", "Berlin", "Madrid"]), ("test", ["Tokyo"]):
         texts = (f"{x} went to {y} .".split() for x, y in itertools.product(names, places))
-        write_text(tmp_path / file, [x for text in texts for x in [*zip(text, tags, strict=True), []]])
+        write_text(
+            tmp_path / file, [x for text in texts for x in [*zip(text, tags, strict=True), []]]
+        )
     files = (tmp_path / name for name in ("train", "test", "tagger"))
     said = example("tag_entities.py", *files, "Ada Berg flew to Rome.")
     assert ["span F1 100.0% on the test file"] in said

@@ -16,9 +16,9 @@ from flash_elmo.transfer.crf import Crf
 from flash_elmo.transfer.fitting import fit_heads
 from flash_elmo.transfer.head import Head, HeadShape, Standardiser
 from flash_elmo.transfer.labelled import Example
-from flash_elmo.transfer.schemes import CLASSES, TAGS
 from flash_elmo.transfer.loop import shuffled_batches
 from flash_elmo.transfer.options import FitOptions
+from flash_elmo.transfer.schemes import CLASSES, TAGS
 from flash_elmo.transfer.spans import SpanPredictor, choose_spans
 from flash_elmo.transfer.tasks import Task
 from flash_elmo.transfer.ulmfit import layered

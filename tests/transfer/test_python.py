@@ -24,7 +24,11 @@ def test_a_task_is_fitted_loaded_asked_and_scored(files, toy, capsys):
     again, texts = transfer.load("out"), [["The", "cow", "mooed", "."], [], "The dog barked ."]
     found = task.predict(iter(texts))
     assert found == again.predict(texts)
-    assert [x["tags"] for x in found] == [["O", "B-wild", "E-wild", "O"], [], ["O", "S-pet", "O", "O"]]
+    assert [x["tags"] for x in found] == [
+        ["O", "B-wild", "E-wild", "O"],
+        [],
+        ["O", "S-pet", "O", "O"],
+    ]
     place = {"start": 4, "end": 13, "token_start": 1, "token_end": 3}
     confidence = min(found[0]["probabilities"][1:3])
     assert found[0]["spans"] == [

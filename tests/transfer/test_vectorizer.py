@@ -27,7 +27,9 @@ def test_a_row_is_the_mean_of_its_tokens(layers):
     for texts in TEXTS, iter(TEXTS), np.array(TEXTS), column, TOKENS:
         assert_identical(vectorizer.transform(texts), wanted)
     assert vectorizer.transform([]).shape == (0, len(vectorizer.get_feature_names_out()))
-    assert_identical(pickle.loads(pickle.dumps(vectorizer)).transform(TEXTS[::-1]), wanted[::-1].copy())
+    assert_identical(
+        pickle.loads(pickle.dumps(vectorizer)).transform(TEXTS[::-1]), wanted[::-1].copy()
+    )
 
 
 def test_proteins_and_a_loaded_model():
@@ -65,7 +67,9 @@ def test_it_tells_scikit_learn_that_it_takes_strings():
 
 
 def test_in_a_search_over_a_table():
-    table = np.array([[f"{word} {i}", i] for i in range(4) for word in ("aaaa", "Zq")], object)
+    table = np.array(
+        [[f"{word} " * (1 + i), i] for i in range(4) for word in ("aaaa", "Zq")], object
+    )
     columns = ColumnTransformer([("elmo", ElmoVectorizer(TINY), 0)])
     grid = {"columntransformer__elmo__layers": [0, "top"]}
     search = GridSearchCV(make_pipeline(columns, LogisticRegression(C=1e4)), grid, cv=2)

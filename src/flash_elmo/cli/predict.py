@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
             elif args.conll:
                 _print_conll(record, answer["tags"])
             else:
-                _print_line(answer, [record.key] if has_ids else record.tokens)
+                _print_line(answer, [record.key] if has_ids else answer["tokens"])
     return 0
 
 
