@@ -4,11 +4,26 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
+from . import (
+    bench,
+    convert,
+    elmo,
+    embed,
+    export,
+    fill,
+    fit,
+    neighbors,
+    predict,
+    score,
+    train,
+    validate,
+)
 
 _COMMANDS = {
     "embed": embed,
     "elmo": elmo,
+    "convert": convert,
+    "export": export,
     "train": train,
     "score": score,
     "fill": fill,
