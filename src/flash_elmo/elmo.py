@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from .characters import batch_to_ids
-from .checkpoints.reader import PathLike
+from .checkpoints.reader import PathLike, WeightSource
 from .modules.bilm import _ElmoBiLm, is_plain, unpadded_layers
 from .modules.character_encoder import _ElmoCharacterEncoder
 from .modules.edits import obstacle
@@ -40,7 +40,7 @@ class Elmo(KernelModule):
     def __init__(
         self,
         options_file: PathLike | None,
-        weight_file: PathLike | None,
+        weight_file: WeightSource | None,
         num_output_representations: int,
         requires_grad: bool = False,
         do_layer_norm: bool = False,

@@ -21,7 +21,7 @@ Names = tuple[tuple[str, ...], ...]
 _MAX_DEPTH = 4
 
 
-def damaged(file: Entry, kind: str, cause: Exception | str, brief: bool = False) -> Exception:
+def damaged(file: Entry | str, kind: str, cause: Exception | str, brief: bool = False) -> Exception:
     """The error to raise for a file that could not be read. `brief` gives only the cause's type."""
     if isinstance(cause, Exception) and is_out_of_memory(cause):
         return MemoryError(f"Could not read {file}")

@@ -19,7 +19,7 @@ from ..weights import (
 )
 from .folders import Entry, damaged, matching, only, seekable
 from .options import Fields, ModelOptions, read_json
-from .weight_file import WeightFile
+from .weight_file import WeightFile, read_tensors
 
 FILES = ("encoder.pkl", "token_embedder.pkl", "char.dic")
 # The published models name one of these files, which come with that package and not with them.
@@ -151,16 +151,7 @@ def _file(folder: Entry, name: str) -> Entry:
 
 def _state(folder: Entry, name: str, config: Fields) -> WeightFile:
     file = _file(folder, name)
-    with seekable(file) as source:
-        try:
-            state = torch.load(source, map_location="cpu", weights_only=True)
-            tensors = {key: value.detach().float() for key, value in state.items()}
-        except PermissionError:
-            raise
-        except Exception as error:  # a broken pickle can raise any kind
-            # Torch's own message would advise running the pickle's code.
-            raise damaged(file, "a pickle of tensors alone", error, brief=True) from None
-    return WeightFile(tensors, str(file), config.source)
+    return WeightFile(read_tensors(file), str(file), config.source)
 
 
 def _read_ids(file: Entry, needed: tuple[str, ...]) -> tuple[dict[str, int], int]:

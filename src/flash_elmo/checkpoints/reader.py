@@ -123,16 +123,22 @@ class Checkpoint:
         return inputs == self.options.width and projection not in self._datasets
 
 
+WeightSource = PathLike | Checkpoint
+
+
 def _identity(size: int) -> torch.Tensor:
     return torch.eye(size, dtype=torch.float32, device="cpu")
 
 
 @contextmanager
-def open_checkpoint(options_file: PathLike, weight_file: PathLike) -> Iterator[Checkpoint]:
-    """Each of the two is a path or a URL."""
-    with _file(options_file, "options_file") as options:
+def open_checkpoint(options_file: PathLike, weight_file: WeightSource) -> Iterator[Checkpoint]:
+    """Each of the two is a path or a URL, unless the second is a checkpoint already."""
+    if isinstance(weight_file, Checkpoint):
+        yield weight_file
+        return
+    with local_file(options_file, "options_file") as options:
         parse_options(read_json(options), str(options))  # before any long download
-        with _file(weight_file, "weight_file") as weights, open_files(options, weights) as found:
+        with local_file(weight_file, "weight_file") as weights, open_files(options, weights) as found:
             yield found
 
 
@@ -144,7 +150,7 @@ def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
 
 
 @contextmanager
-def _file(given: PathLike, argument: str) -> Iterator[Path]:
+def local_file(given: PathLike, argument: str) -> Iterator[Path]:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
     with local(given, alone=False) as path:

@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 
 from ..weights import Weights
-from . import folders, manylangs, published, seeded
+from . import archive, folders, manylangs, published, seeded
 from .downloads import is_url, local, path_of
-from .reader import PathLike, open_checkpoint, open_files
+from .reader import PathLike, local_file, open_checkpoint, open_files
 from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
 
 Source = PathLike | tuple[PathLike, PathLike]
@@ -20,7 +20,8 @@ DEFAULT = "builtin:mini"  # unlike "mini", no folder of the user's can stand in 
 _MINI = Path(__file__).parents[1] / "mini"
 _SEEDED = "seeded:"
 _WAYS = (
-    "Give a folder, a zip, a zip's URL, two files or URLs as OPTIONS,WEIGHTS, or one of "
+    "Give a folder, a zip, an AllenNLP archive, the URL of either, "
+    "two files or URLs as OPTIONS,WEIGHTS, or one of "
     + ", ".join(["mini", *published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
 )
 _OPTIONS = ("options.json", "options_file"), ("*options*.json",)
@@ -31,10 +32,11 @@ _WEIGHTS = (
     ("*.h5",),
 )
 _UNSUPPORTED = {
-    "a TensorFlow Hub module, which is not supported": ("tfhub_module.pb", "saved_model.pb"),
-    "a TensorFlow checkpoint. Turn it into HDF5 with bilm-tf's dump_weights": ("*.ckpt*",),
+    "a TensorFlow Hub module": ("tfhub_module.pb", "saved_model.pb"),
+    "a TensorFlow checkpoint": ("*.ckpt*",),
 }
-_SIGNS = tuple(chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *_UNSUPPORTED.values()))
+_CONVERT = "Turn it into a model folder with `flash-elmo convert`."
+_SIGNS = tuple(chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *archive.WEIGHTS, *_UNSUPPORTED.values()))
 
 
 def is_untrained(model: Source) -> bool:
@@ -67,6 +69,8 @@ def files_of(model: Source) -> list[Path]:
         folder = folders.descend(path, *_SIGNS)
         if _is_manylangs(folder):
             found = manylangs.files_of(folder)
+        elif _is_archive(folder):
+            found = archive.files_of(folder)
         else:
             found = [folders.only(folder, names) for names in (_OPTIONS, _WEIGHTS)]
             if softmax := folders.matching(folder, SOFTMAX):
@@ -82,7 +86,7 @@ def read_model(model: Source) -> Weights:
 
 
 def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
-    """Only a folder or a zip that `flash-elmo train` wrote has a softmax."""
+    """Only a folder or a zip that `flash-elmo train` or `convert` wrote has a softmax."""
     with _opened(model) as (weights, folder):
         return weights, None if folder is None else read_softmax(folder, weights)
 
@@ -91,8 +95,7 @@ def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
 def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     model = _resolved(model)
     if isinstance(model, tuple | list) and len(model) == 2:
-        with open_checkpoint(*model) as checkpoint:
-            yield checkpoint.weights(), None
+        yield _read_pair(*model), None
         return
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
@@ -108,7 +111,10 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     if not os.fspath(model):
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
-        _require_folder_or_zip(path, model)
+        _require_whole_model(path, model)
+        if path.is_file() and archive.is_tar(path):
+            yield _read_tar(path), None
+            return
         with folders.open_folder(path) as top:
             folder = folders.descend(top, *_SIGNS)
             yield _read_folder(folder), folder
@@ -142,14 +148,12 @@ def _is_file_or_url(given: str) -> bool:
     return is_url(given) or os.path.isfile(os.path.expanduser(given))
 
 
-def _require_folder_or_zip(path: Path, model: PathLike) -> None:
+def _require_whole_model(path: Path, model: PathLike) -> None:
     if path.is_dir():
         return
     if not path.is_file():
         raise FileNotFoundError(f"There is no model {model}. {_WAYS}.")
-    if path.name.lower().endswith((".tar", ".tar.gz", ".tgz")):
-        raise ValueError(f"{model} is a tar archive. Unpack it, and give the folder.")
-    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl"):
+    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl", ".th"):
         raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
 
 
@@ -157,19 +161,51 @@ def _has(folder: folders.Entry, names: folders.Names) -> bool:
     return bool(folders.matching(folder, *chain(*names)))
 
 
+def _is_bilm(folder: folders.Entry) -> bool:
+    return _has(folder, _OPTIONS) and _has(folder, _WEIGHTS)
+
+
 def _is_manylangs(folder: folders.Entry) -> bool:
-    is_bilm = _has(folder, _OPTIONS) and _has(folder, _WEIGHTS)
-    return not is_bilm and _has(folder, (manylangs.FILES,))
+    return not _is_bilm(folder) and _has(folder, (manylangs.FILES,))
+
+
+def _is_archive(folder: folders.Entry) -> bool:
+    return not _is_bilm(folder) and archive.is_archive(folder)
+
+
+def _read_pair(options: PathLike, weights: PathLike) -> Weights:
+    if isinstance(weights, str | os.PathLike):
+        path = path_of(weights)
+        if archive.is_tar(path) or (path.is_dir() and archive.is_archive(path)):
+            with local_file(options, "options_file") as own:
+                if path.is_dir():
+                    return archive.read_archive(path, str(path), own).weights()
+                with local_file(weights, "The archive") as tar:
+                    return _read_tar(tar, own)
+    with open_checkpoint(options, weights) as checkpoint:
+        return checkpoint.weights()
+
+
+def _read_tar(path: Path, options: Path | None = None) -> Weights:
+    with archive.unpacked(path) as folder:
+        if archive.is_archive(folder):
+            return archive.read_archive(folder, str(path), options).weights()
+    raise ValueError(
+        f"{path} is a tar archive, but not AllenNLP's. Unpack it, and give the folder. "
+        "If it holds a TensorFlow model, give it to `flash-elmo convert`."
+    )
 
 
 def _read_folder(folder: folders.Entry) -> Weights:
     if _is_manylangs(folder):
         return manylangs.read_manylangs(folder)
+    if _is_archive(folder):
+        return archive.read_archive(folder, str(folder)).weights()
     has_options, has_weights = _has(folder, _OPTIONS), _has(folder, _WEIGHTS)
     if not (has_options and has_weights):
         for what, patterns in _UNSUPPORTED.items():
             if not has_weights and folders.matching(folder, *patterns):
-                raise ValueError(f"{folder} has no weights.hdf5. It is {what}.")
+                raise ValueError(f"{folder} has no weights.hdf5. It is {what}. {_CONVERT}")
         if not has_options and folders.matching(folder, "config.json"):
             raise FileNotFoundError(
                 f"{folder} has no options.json, nor the encoder.pkl of an ELMoForManyLangs model."

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .. import threads
+from .folders import Entry, damaged, seekable
 
 
 class Mismatch(ValueError):
@@ -46,3 +47,20 @@ class WeightFile(NamedTuple):
             f"{self.weights_name} {weights_say}, but {self.options_name} {options_say}. "
             "Are the two files from the same model?"
         )
+
+
+def read_tensors(file: Entry, name: str | None = None) -> dict[str, Tensor]:
+    """A saved `state_dict` in float32. No code in the pickle runs."""
+    with seekable(file) as source:
+        try:
+            state = torch.load(source, map_location="cpu", weights_only=True)
+            return {
+                key: value.detach().float()
+                for key, value in state.items()
+                if isinstance(value, Tensor)
+            }
+        except PermissionError:
+            raise
+        except Exception as error:  # a broken pickle can raise any kind
+            # Torch's own message would advise running the pickle's code.
+            raise damaged(name or file, "a pickle of tensors alone", error, brief=True) from None

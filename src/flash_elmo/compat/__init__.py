@@ -11,6 +11,11 @@ __all__ = ["ElmoModel", "install"]
 
 # A folder on the path, unlike an import hook, is handed on to spawned workers.
 _PACKAGES = Path(__file__).with_name("packages")
+_REAL_PACKAGES = Path(__file__).with_name("real_packages")
+_INSTALL_REAL = (
+    "For the real AllenNLP, run `pip install 'flash-elmo[allennlp]'` and `pip install --no-deps "
+    "allennlp==2.10.1 allennlp-models==2.10.1`, and use compat's --real or install(real=True)."
+)
 
 
 def __getattr__(name: str) -> Any:
@@ -22,16 +27,28 @@ def __getattr__(name: str) -> Any:
     return ElmoModel
 
 
-def install() -> None:
+def install(real: bool = False) -> None:
     """Make `import allennlp` and `import simple_elmo` find flash-elmo, even if they are installed.
 
-    Only AllenNLP's ELMo is there. Calling this again does no harm.
+    Only AllenNLP's ELMo is there, unless `real` is true: then the rest is the installed AllenNLP
+    2.10.1. Calling this again does no harm, and a plain call does not undo `real`.
     """
     for name in ("allennlp", "simple_elmo"):
         module = sys.modules.get(name)
-        if module and Path(getattr(module, "__file__", None) or "").parent != _PACKAGES:
+        if not module or getattr(module, "_has_flash_elmo", False):
+            continue
+        if Path(getattr(module, "__file__", None) or "").parent != _PACKAGES:
             raise RuntimeError(
                 f"{name} itself is already imported. Call flash_elmo.compat.install() before that."
             )
-    if sys.path[:1] != [str(_PACKAGES)]:
-        sys.path.insert(0, str(_PACKAGES))
+        if real and name == "allennlp":
+            raise RuntimeError(
+                "flash-elmo's small allennlp is already imported. "
+                "Call flash_elmo.compat.install(real=True) before that."
+            )
+    first = _folders(real or str(_REAL_PACKAGES) in sys.path)
+    sys.path[:] = [*first, *(folder for folder in sys.path if folder not in first)]
+
+
+def _folders(real: bool) -> list[str]:
+    return [str(_REAL_PACKAGES), str(_PACKAGES)] if real else [str(_PACKAGES)]

@@ -7,14 +7,19 @@ import subprocess
 import sys
 import sysconfig
 
-from . import _PACKAGES
+from . import _folders
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m flash_elmo.compat", description=__doc__)
+    parser.add_argument(
+        "--real", action="store_true", help="keep the rest of the installed AllenNLP 2.10.1"
+    )
     parser.add_argument("command", help="a Python script, or a command such as seqvec or python")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help="passed on as they are")
-    name, arguments = parser.parse_args(sys.argv[1:2]).command, sys.argv[2:]
+    end = 3 if sys.argv[1:2] == ["--real"] else 2
+    own, arguments = parser.parse_args(sys.argv[1:end]), sys.argv[end:]
+    name, folders = own.command, os.pathsep.join(_folders(own.real))
     # This Python's own commands come first, since they are the ones that can import flash_elmo.
     path = _before(sysconfig.get_path("scripts"), "PATH")
     program = (
@@ -23,7 +28,7 @@ def main() -> int:
     if not program and not os.path.isfile(name):
         parser.error(f"{name!r} is neither a file nor a command.")
     command = [program, *arguments] if program else [sys.executable, name, *arguments]
-    environment = {**os.environ, "PYTHONPATH": _before(str(_PACKAGES), "PYTHONPATH")}
+    environment = {**os.environ, "PYTHONPATH": _before(folders, "PYTHONPATH")}
     if os.name == "nt":  # its exec does not wait for the command
         return subprocess.call(command, env=environment)
     try:

@@ -1,5 +1,6 @@
 """What stands behind each of AllenNLP's names, for its users' code and for their pickles."""
 
+from types import ModuleType
 from typing import Any
 
 from torch import nn
@@ -7,6 +8,8 @@ from torch import nn
 from .. import elmo, embedder, scalar_mix
 from ..modules.character_encoder import Highway
 from ..modules.elmo_lstm import ElmoLstm, LstmCell
+from . import _INSTALL_REAL, data, utilities
+from .token_embedder import ElmoTokenEmbedder
 
 
 class ScalarMix(scalar_mix.ScalarMix):
@@ -17,36 +20,56 @@ class ScalarMix(scalar_mix.ScalarMix):
         self.__class__ = scalar_mix.ScalarMix  # type: ignore[assignment]
 
 
-def _for_pickles(name: str, ours: type[nn.Module] = nn.Module) -> type:
-    """A class that cannot be called, and whose pickled objects load as `ours`."""
+class Embedding(nn.Module):
+    """A pickled ELMo may hold one for its cached words, of which only the `weight` is read."""
 
-    def refuse(*_: object, **__: object) -> None:
-        raise NotImplementedError(f"flash-elmo has AllenNLP's {name} only to load pickles.")
+    def __init__(self, *_: object, **__: object) -> None:
+        raise NotImplementedError(
+            f"flash-elmo has AllenNLP's Embedding only to load pickles. {_INSTALL_REAL}"
+        )
 
-    def become_ours(self: Any, state: dict[str, Any]) -> None:
-        self.__class__ = ours
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__class__ = nn.Module  # type: ignore[assignment]
         self.__setstate__(state)
 
-    return type(name, (ours,), {"__init__": refuse, "__setstate__": become_ours})
+
+def _of(module: ModuleType, *names: str) -> dict[str, object]:
+    return {name: getattr(module, name) for name in names}
 
 
 NAMES: dict[str, dict[str, object]] = {
-    "commands.elmo": {
-        **{name: getattr(embedder, name) for name in embedder.__all__},
-        **{name: getattr(elmo, name) for name in ("_ElmoBiLm", "batch_to_ids")},
-    },
+    "commands.elmo": _of(embedder, *embedder.__all__) | _of(elmo, "_ElmoBiLm", "batch_to_ids"),
     "common.checks": {"ConfigurationError": ValueError},
-    "modules": {"Elmo": elmo.Elmo, "ScalarMix": ScalarMix},
-    "modules.elmo": {name: getattr(elmo, name) for name in elmo.__all__},
+    "common.file_utils": _of(utilities, "cached_path"),
+    "common.util": _of(utilities, "lazy_groups_of"),
+    "data": _of(data, "Instance", "Token", "Vocabulary") | {"Batch": data.NestedBatch},
+    "data.batch": {"Batch": data.NestedBatch},
+    "data.dataset": _of(data, "Batch"),
+    "data.fields": _of(data, "TextField"),
+    "data.instance": _of(data, "Instance"),
+    "data.token_indexers": _of(data, "ELMoTokenCharactersIndexer"),
+    "data.token_indexers.elmo_indexer": _of(
+        data, "ELMoCharacterMapper", "ELMoTokenCharactersIndexer"
+    ),
+    "data.tokenizers": _of(data, "Token"),
+    "data.tokenizers.token": _of(data, "Token"),
+    "data.vocabulary": _of(data, "Vocabulary"),
+    "modules": {"Elmo": elmo.Elmo, "Highway": Highway, "ScalarMix": ScalarMix},
+    "modules.elmo": _of(elmo, *elmo.__all__),
+    "modules.elmo_lstm": {"ElmoLstm": ElmoLstm},
+    "modules.highway": {"Highway": Highway},
+    "modules.lstm_cell_with_projection": {"LstmCellWithProjection": LstmCell},
     "modules.scalar_mix": {"ScalarMix": ScalarMix},
-    "modules.elmo_lstm": {"ElmoLstm": _for_pickles("ElmoLstm", ElmoLstm)},
-    "modules.highway": {"Highway": _for_pickles("Highway", Highway)},
-    "modules.lstm_cell_with_projection": {
-        "LstmCellWithProjection": _for_pickles("LstmCellWithProjection", LstmCell)
-    },
-    # Only the cached vocabulary's `weight` is read, and nothing of the indexer.
-    "modules.token_embedders.embedding": {"Embedding": _for_pickles("Embedding")},
-    "data.token_indexers.elmo_indexer": {
-        name: _for_pickles(name) for name in ("ELMoCharacterMapper", "ELMoTokenCharactersIndexer")
-    },
+    "modules.token_embedders": {"ElmoTokenEmbedder": ElmoTokenEmbedder},
+    "modules.token_embedders.elmo_token_embedder": {"ElmoTokenEmbedder": ElmoTokenEmbedder},
+    "modules.token_embedders.embedding": {"Embedding": Embedding},
+    "nn.util": _of(
+        utilities,
+        "add_sentence_boundary_token_ids",
+        "get_device_of",
+        "remove_sentence_boundaries",
+        "sort_batch_by_length",
+    ),
 }
+# Code also takes these from the modules that AllenNLP imports them into.
+NAMES["modules.elmo"] |= NAMES["data.token_indexers.elmo_indexer"] | NAMES["nn.util"]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ..characters import END, MARKS, MAX_CHARACTERS, START, token_lists, word_ids
-from ..checkpoints.reader import PathLike, open_checkpoint
+from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
 from ..engine import Engine
 from ..engine.sentences import Sentences, from_ids, lengths_of, require_ids
 from ..weights import need_derivatives
@@ -29,7 +29,7 @@ class _ElmoBiLm(nn.Module):
     def __init__(
         self,
         options_file: PathLike,
-        weight_file: PathLike,
+        weight_file: WeightSource,
         requires_grad: bool = False,
         vocab_to_cache: Sequence[str] | None = None,
         *,
@@ -54,7 +54,8 @@ class _ElmoBiLm(nn.Module):
             self.create_cached_cnn_embeddings(vocab_to_cache)
         with open_checkpoint(options_file, weight_file) as checkpoint:
             weights = checkpoint.stack()
-        self._elmo_lstm = ElmoLstm(weights, requires_grad, stateful, self._token_embedder._settings)
+        settings = self._token_embedder._settings
+        self._elmo_lstm = ElmoLstm._of(weights, requires_grad, stateful, settings)
         self.num_layers = len(weights.layers) + 1
 
     def get_output_dim(self) -> int:

@@ -1,5 +1,6 @@
 """AllenNLP's `_ElmoCharacterEncoder`: a vector for each word, out of context."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from ..backends import Settings
-from ..checkpoints.reader import PathLike, open_checkpoint
+from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
 from ..engine.core import make_encoder
 from ..engine.encoder import Encoder
 from ..engine.sentences import from_ids
@@ -20,21 +21,41 @@ from .tracing import untraced
 class Highway(nn.Module):
     """Each layer's outputs are the transform, then the carry gate."""
 
-    def __init__(self, layers: tuple[HighwayWeights, ...], requires_grad: bool) -> None:
+    def __init__(
+        self,
+        input_dim: int,
+        num_layers: int = 1,
+        activation: Callable[[Tensor], Tensor] = nn.functional.relu,
+    ) -> None:
         super().__init__()
-        self._layers = nn.ModuleList(
+        self._input_dim, self._activation = input_dim, activation
+        layers = [nn.Linear(input_dim, 2 * input_dim) for _ in range(num_layers)]
+        for layer in layers:  # a new layer mostly carries its input
+            nn.init.ones_(layer.bias[input_dim:])
+        self._layers = nn.ModuleList(layers)
+
+    @classmethod
+    def _of(cls, channels: int, layers: tuple[HighwayWeights, ...], trained: bool) -> "Highway":
+        highway = cls(channels, 0)
+        highway._layers.extend(
             linear(
                 torch.cat([layer.transform, layer.carry], dim=1),
                 torch.cat([layer.transform_bias, layer.carry_bias]),
-                requires_grad,
+                trained,
             )
             for layer in layers
         )
+        return highway
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if not hasattr(self, "_activation"):  # an older pickle
+            self._activation = nn.functional.relu
 
     def forward(self, inputs: Tensor) -> Tensor:
         for layer in self._layers:
             transform, carry = layer(inputs).chunk(2, dim=-1)
-            inputs = carry.sigmoid() * inputs + (1 - carry.sigmoid()) * transform.relu()
+            inputs = carry.sigmoid() * inputs + (1 - carry.sigmoid()) * self._activation(transform)
         return inputs
 
     def _weights(self) -> tuple[HighwayWeights, ...]:
@@ -49,7 +70,7 @@ class _ElmoCharacterEncoder(KernelModule):
     def __init__(
         self,
         options_file: PathLike,
-        weight_file: PathLike,
+        weight_file: WeightSource,
         requires_grad: bool = False,
         *,
         precision: str = "fp32",
@@ -69,7 +90,7 @@ class _ElmoCharacterEncoder(KernelModule):
             conv.weight = parameter(weight.permute(2, 1, 0), requires_grad)
             conv.bias = parameter(bias, requires_grad)
             self.add_module(f"char_conv_{i}", conv)
-        self._highways = Highway(weights.highways, requires_grad)
+        self._highways = Highway._of(sum(weights.conv.sizes()[1]), weights.highways, requires_grad)
         self._projection = linear(*weights.projection, requires_grad)
 
     def get_output_dim(self) -> int:
@@ -102,6 +123,12 @@ class _ElmoCharacterEncoder(KernelModule):
         yield self._highways, Highway, None
         yield from ((layer, nn.Linear, True) for layer in self._highways._layers)
         yield self._projection, nn.Linear, True
+
+    def _obstacle(self) -> str | None:
+        if reason := super()._obstacle():
+            return reason
+        is_relu = self._highways._activation in (nn.functional.relu, torch.relu)
+        return None if is_relu else "_highways has another activation"
 
     def _convs(self) -> list[Any]:
         count = len(self._options["char_cnn"]["filters"])

@@ -8,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ..backends import Settings
+from ..checkpoints.assumed import assumed_options
+from ..checkpoints.folders import open_hdf5
+from ..checkpoints.reader import Checkpoint, PathLike, local_file
 from ..engine.core import make_stack
 from ..engine.sentences import Sentences, lengths_of
 from ..engine.stack import Stack
@@ -25,19 +28,58 @@ class ElmoLstm(KernelModule, States):
     _skip_connections = True
 
     def __init__(
-        self, weights: StackWeights, requires_grad: bool, stateful: bool, settings: Settings
+        self,
+        input_size: int,
+        hidden_size: int,
+        cell_size: int,
+        num_layers: int,
+        requires_grad: bool = False,
+        recurrent_dropout_probability: float = 0.0,
+        memory_cell_clip_value: float | None = None,
+        state_projection_clip_value: float | None = None,
+        *,
+        backend: str = "auto",
     ) -> None:
+        """As in AllenNLP, new weights are trainable, and `requires_grad` is for loaded ones."""
         super().__init__()
-        self._settings = settings
-        self._skip_connections = weights.skip_connections
-        self.stateful, self.carried = stateful, None
-        self.requires_grad = requires_grad
-        self.num_layers = len(weights.layers)
-        self.cell_size, self.hidden_size = weights.layers[0][0].projection.shape
-        self.input_size = self.hidden_size
-        for i, (forward, backward) in enumerate(weights.layers):
-            self.add_module(f"forward_layer_{i}", LstmCell(forward, True, requires_grad))
-            self.add_module(f"backward_layer_{i}", LstmCell(backward, False, requires_grad))
+        self._settings = Settings(backend=backend)
+        self.stateful, self.carried = True, None
+        self.input_size, self.hidden_size, self.cell_size = input_size, hidden_size, cell_size
+        self.num_layers, self.requires_grad = num_layers, requires_grad
+        rest = recurrent_dropout_probability, memory_cell_clip_value, state_projection_clip_value
+        for i in range(num_layers):
+            for name in "forward", "backward":
+                sizes = hidden_size if i else input_size, hidden_size, cell_size
+                self.add_module(f"{name}_layer_{i}", LstmCell(*sizes, name == "forward", *rest))
+        self._list_cells()
+
+    @classmethod
+    def _of(
+        cls, weights: StackWeights, requires_grad: bool, stateful: bool, settings: Settings
+    ) -> "ElmoLstm":
+        first = weights.layers[0][0]
+        (cells, width), clips = first.projection.shape, (first.cell_clip, first.proj_clip)
+        with torch.device("meta"):
+            lstm = cls(width, width, cells, len(weights.layers), requires_grad, 0.0, *clips)
+        lstm._settings, lstm.stateful = settings, stateful
+        lstm._skip_connections = weights.skip_connections
+        for cell, own in zip(chain(*lstm._cells()), chain(*weights.layers), strict=True):
+            cell._take(own, requires_grad)
+        return lstm
+
+    def load_weights(self, weight_file: PathLike) -> None:
+        """Take the LSTMs' weights from a published weight file. The clips stay as they are."""
+        with local_file(weight_file, "weight_file") as file, open_hdf5(file) as datasets:
+            layers = Checkpoint(assumed_options(datasets, str(file)), datasets, "ELMo", str(file))
+            weights = layers.stack()
+        loaded = self._of(weights, False, False, self._settings)
+        if (theirs := loaded._sizes()) != self._sizes():
+            raise ValueError(
+                f"{weight_file} has an input_size, hidden_size, cell_size and num_layers of "
+                f"{theirs}, but this ElmoLstm has {self._sizes()}."
+            )
+        self.load_state_dict(loaded.state_dict())
+        self.requires_grad_(self.requires_grad)
 
     @untraced
     def forward(self, inputs: Tensor, mask: Tensor) -> Tensor:
@@ -73,6 +115,21 @@ class ElmoLstm(KernelModule, States):
             yield cell.state_linearity, nn.Linear, True
             yield cell.state_projection, nn.Linear, False
 
+    def _obstacle(self) -> str | None:
+        if reason := super()._obstacle():
+            return reason
+        if self.input_size != self.hidden_size:
+            return "input_size differs from its hidden_size"
+        drops = any(cell._drops() for cell in chain(*self._cells()))
+        return "LSTMs have recurrent dropout" if drops else None
+
+    def _sizes(self) -> tuple[int, ...]:
+        return self.input_size, self.hidden_size, self.cell_size, self.num_layers
+
+    def _list_cells(self) -> None:
+        self.forward_layers = [forward for forward, _ in self._cells()]
+        self.backward_layers = [backward for _, backward in self._cells()]
+
     def _cells(self) -> list[tuple[LstmCell, LstmCell]]:
         return [
             (getattr(self, f"forward_layer_{i}"), getattr(self, f"backward_layer_{i}"))
@@ -93,8 +150,12 @@ class ElmoLstm(KernelModule, States):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        for forward, backward in self._cells():  # older pickles' cells do not know their direction
-            forward.go_forward, backward.go_forward = True, False
+        self._list_cells()
+        sizes = dict.fromkeys(["input_size", "hidden_size"], self.hidden_size)
+        for pair in self._cells():  # older pickles' cells know neither their sizes nor direction
+            for cell, go_forward in zip(pair, (True, False), strict=True):
+                known = {"cell_size": self.cell_size, "go_forward": go_forward, **vars(cell)}
+                vars(cell).update(sizes | known)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> "ElmoLstm":
         """`.to()` takes the carried state along."""

@@ -1,0 +1,1 @@
+"""Task models that were built on ELMo, on the real AllenNLP."""

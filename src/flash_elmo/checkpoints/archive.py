@@ -1,0 +1,161 @@
+"""The biLM inside a task model that AllenNLP saved, as model.tar.gz or as a folder.
+
+Its configuration names the biLM's two files, which are often gone, but its weights hold the biLM's.
+"""
+
+import glob
+import lzma
+import os
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from gzip import BadGzipFile
+from itertools import count, takewhile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from . import folders
+from .assumed import assumed_checkpoint
+from .downloads import path_of
+from .folders import Entry
+from .options import read_json
+from .reader import Checkpoint, cell_name
+from .weight_file import read_tensors
+
+CONFIG, WEIGHTS = "config.json", (("weights.th",), ("best.th",))
+Arrays = dict[str, np.ndarray]
+
+_TABLE = "_token_embedder._char_embedding_weights"  # every biLM has one
+_INPUT = "input_linearity.weight"
+_CARRIED = "fta"  # AllenNLP 0.x's folder of "files to archive", each named by its key
+
+
+def is_tar(path: Path) -> bool:
+    return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+
+
+def is_archive(folder: Entry) -> bool:
+    return bool(folders.matching(folder, CONFIG) and folders.matching(folder, *sum(WEIGHTS, ())))
+
+
+def files_of(folder: Entry) -> list[Entry]:
+    return [folders.only(folder, names) for names in (((CONFIG,),), WEIGHTS)]
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """A temporary folder with those of a tar's files that may belong to the biLM, side by side."""
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            with tarfile.open(path) as tar:
+                for member in tar:
+                    name = PurePosixPath(member.name.replace("\\", "/")).name
+                    if member.isfile() and name.endswith((".th", ".json", "options_file")):
+                        with Path(scratch, name.replace(":", "_")).open("wb") as copy:
+                            shutil.copyfileobj(tar.extractfile(member), copy)  # type: ignore[misc]
+                while tar.fileobj.read(1 << 20):  # the checksum is at the very end
+                    pass
+        except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, BadGzipFile) as error:
+            raise folders.damaged(path, "a tar archive", error, brief=True) from None
+        yield Path(scratch)
+
+
+def read_archive(folder: Entry, name: str, options: Entry | None = None) -> Checkpoint:
+    """`name` is the archive's in messages, and `options` is the user's own file."""
+    config, weights = files_of(folder)
+    found = bilms_in(read_tensors(weights, f"{weights.name} in {name}"), name)
+    if not found:
+        raise ValueError(f"{name} is an AllenNLP model with no ELMo in it.")
+    first, *others = found.values()
+    if not all(_are_equal(first, other) for other in others):
+        raise ValueError(
+            f"{name} holds several different ELMos: {', '.join(found)}. "
+            "Load the whole model under flash_elmo.compat.install(real=True)."
+        )
+    for named in _options_named_in(read_json(config)):
+        options = options or carried_options(folder, named) or local_options(named)
+    way_out = "give the model as OPTIONS,ARCHIVE, such as options.json,model.tar.gz"
+    return checkpoint_of(first, name, options, way_out)
+
+
+def checkpoint_of(arrays: Arrays, name: str, options: Entry | None, way_out: str) -> Checkpoint:
+    if options is None:
+        return assumed_checkpoint(arrays, name, way_out)
+    return Checkpoint(read_json(options), arrays, str(options), name)
+
+
+def local_options(named: str) -> Path | None:
+    """The file that a configuration names, if it is on this machine. Nothing is downloaded."""
+    return path if os.path.isfile(path := path_of(named)) else None
+
+
+def carried_options(folder: Entry, named: str) -> Entry | None:
+    """The archive's own copy of that file."""
+    places = [folder, *([folder / _CARRIED] if (folder / _CARRIED).is_dir() else [])]
+    base = glob.escape(PurePosixPath(named).name.lower())
+    found = [file for place in places for file in folders.matching(place, "*.options_file")]
+    found = found or [file for file in folders.matching(folder, base) if file.name != CONFIG]
+    return min(found, key=lambda file: file.name, default=None)
+
+
+def bilms_in(state: Mapping[str, Tensor], name: str) -> dict[str, Arrays]:
+    """Each biLM of a task model's `state_dict`, by its path there, in the published layout."""
+    found = {}
+    for prefix in [key.removesuffix(_TABLE) for key in state if key.endswith(_TABLE)]:
+        own = {k.removeprefix(prefix): x.numpy() for k, x in state.items() if k.startswith(prefix)}
+        try:
+            found[prefix.rstrip(".")] = dict(_encoder(own)) | dict(_lstms(own))
+        except (LookupError, ValueError) as error:
+            raise ValueError(
+                f"The ELMo at {prefix[:-1]} in {name} is not laid out as AllenNLP's is ({error})."
+            ) from None
+    return found
+
+
+def _encoder(state: Arrays) -> Iterator[tuple[str, np.ndarray]]:
+    yield "char_embed", state[_TABLE][1:]
+    for k, layer in _numbered(state, "_token_embedder.char_conv_{}", "weight"):
+        yield f"CNN/W_cnn_{k}", state[f"{layer}.weight"].transpose(2, 1, 0)[None]
+        yield f"CNN/b_cnn_{k}", state[f"{layer}.bias"]
+    for k, layer in _numbered(state, "_token_embedder._highways._layers.{}", "weight"):
+        for letter, kind in ("W", "weight"), ("b", "bias"):
+            transform, carry = np.split(state[f"{layer}.{kind}"], 2)
+            yield f"CNN_high_{k}/{letter}_transform", transform.T
+            yield f"CNN_high_{k}/{letter}_carry", -carry.T
+    yield "CNN_proj/W_proj", state["_token_embedder._projection.weight"].T
+    yield "CNN_proj/b_proj", state["_token_embedder._projection.bias"]
+
+
+def _lstms(state: Arrays) -> Iterator[tuple[str, np.ndarray]]:
+    for d, direction in enumerate(["forward", "backward"]):
+        for k, cell in _numbered(state, f"_elmo_lstm.{direction}_layer_{{}}", _INPUT):
+            both = np.hstack([state[f"{cell}.{_INPUT}"], state[f"{cell}.state_linearity.weight"]])
+            i, f, g, o = np.split(both, 4)
+            yield f"{cell_name(d, k)}/W_0", np.concatenate([i, g, f, o]).T
+            i, f, g, o = np.split(state[f"{cell}.state_linearity.bias"], 4)
+            yield f"{cell_name(d, k)}/B", np.concatenate([i, g, f - 1, o])
+            yield f"{cell_name(d, k)}/W_P_0", state[f"{cell}.state_projection.weight"].T
+
+
+def _numbered(state: Arrays, pattern: str, weight: str) -> Iterator[tuple[int, str]]:
+    return enumerate(takewhile(lambda x: f"{x}.{weight}" in state, map(pattern.format, count())))
+
+
+def _are_equal(one: Arrays, other: Arrays) -> bool:
+    return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
+
+
+def _options_named_in(config: Any) -> Iterator[str]:
+    """An ELMo that names none has the published options, which are the assumed ones."""
+    if isinstance(config, dict):
+        if isinstance(named := config.get("options_file"), str):
+            yield named
+        config = list(config.values())
+    for inner in config if isinstance(config, list) else ():
+        yield from _options_named_in(inner)

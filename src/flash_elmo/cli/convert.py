@@ -1,0 +1,59 @@
+"""Turn a bilm-tf training checkpoint or a TF Hub module into a model folder."""
+
+import argparse
+from contextlib import ExitStack
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+
+from ..checkpoints.downloads import local
+from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
+from ..checkpoints.writer import model_files
+from ..formats import destination
+from ..formats.atomic import replacing
+from ..training import model_folder
+from .terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", help="a folder, a tar or zip of one, its URL, or a checkpoint: model.ckpt-100")
+    add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+    add("--vocab", type=Path, metavar="FILE", help="its vocabulary, if that is not in the folder")
+    add("--options", type=Path, metavar="FILE", help="its options.json, if not in the folder")
+    add("--force", action="store_true", help="replace an earlier model in DIR")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not find_spec("tensorflow"):
+        raise ValueError("This command needs an extra: pip install 'flash-elmo[tensorflow]'.")
+    check = partial(_require_free, args.out, args.force)
+    with destination.whole_or_nothing(args.out, check, last="options.json") as folder:
+        with ExitStack() as unpacked:
+            with local(args.source) as source:  # only a download that cannot be unpacked is lost
+                files = unpacked.enter_context(find_files(source, args.options, args.vocab))
+            destination.require_apart([args.out], [source, *files.all()])
+            weights, softmax = read_tensorflow(files)
+        folder.mkdir()
+        if softmax:
+            model_folder.export(folder, weights, softmax, torch.float32)
+        else:
+            for name, content in model_files(weights, torch.float32).items():
+                with replacing(folder / name) as file:
+                    file.write(content)
+    words = f"a softmax over {len(softmax.vocabulary):,} words" if softmax else "no softmax"
+    say(f"Wrote {args.out} from {files.name}, with {words}.")
+    return 0
+
+
+def _require_free(out: Path, force: bool) -> None:
+    destination.require_parent(out)
+    if out.exists() and not out.is_dir():
+        raise FileExistsError(f"{out} is a file. Give the name of a folder to write.")
+    names = sorted(entry.name for entry in destination.contents(out)) if out.exists() else []
+    if others := [name for name in names if name not in model_folder.FILES]:
+        raise FileExistsError(f"{out} holds {others[0]}, which would be lost. Give another --out.")
+    if names and not force:
+        raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")

@@ -1,0 +1,26 @@
+"""Write the biLM as one ONNX file, for any batch size and length."""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from ..checkpoints.sources import DEFAULT, files_of, read_model
+from ..formats.destination import check_free, require_apart, whole_or_nothing
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("output", type=Path, help="the file to write, such as elmo.onnx")
+    add("--model", default=DEFAULT, help="as for `embed` (default: mini)")
+    add("--force", action="store_true", help="replace the output if it exists")
+
+
+def run(args: argparse.Namespace) -> int:
+    if not find_spec("onnx"):
+        raise ValueError("This command needs an extra: pip install 'flash-elmo[onnx]'.")
+    from ..checkpoints.onnx_graph import onnx_model
+
+    require_apart([args.output], files_of(args.model))
+    with whole_or_nothing(args.output, lambda: check_free(args.output, args.force)) as path:
+        path.write_bytes(onnx_model(read_model(args.model)).SerializeToString())
+    return 0

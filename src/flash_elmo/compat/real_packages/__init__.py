@@ -1,0 +1,1 @@
+"""As `packages`, for `install(real=True)`, which puts this folder before that one."""
