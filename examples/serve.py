@@ -1,7 +1,7 @@
 """An HTTP service for ELMo vectors. It needs `pip install fastapi uvicorn`.
 
-    python examples/serve.py --model mini --port 8000
-    curl 127.0.0.1:8000/embed --json '{"sentences": [["A", "cat", "."]]}'
+python examples/serve.py --model mini --port 8000
+curl 127.0.0.1:8000/embed --json '{"sentences": [["A", "cat", "."]]}'
 """
 
 import argparse

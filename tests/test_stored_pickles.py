@@ -1,6 +1,6 @@
 """What users pickled with an earlier release must open in this one. Never remake these files.
 
-Each holds a model of tests/data/tiny that has embedded the first of the golden's calls.
+Each holds a model of tests/data that has embedded the first of its golden's calls.
 """
 
 import numpy as np
@@ -8,19 +8,44 @@ import pytest
 import torch
 
 from flash_elmo import batch_to_ids
+from flash_elmo.elmo import _ElmoBiLm
+from tests.checkpoints import manylangs_peer
 from tests.data.make import CALLS
-from tests.helpers import DATA, assert_close
+from tests.helpers import DATA, assert_close, randn
 
 NEXT_VECTORS = {
-    "load-1": lambda model: model.embed(CALLS[1])[0].mean(axis=0),
-    "elmo-1": lambda model: model(batch_to_ids(CALLS[1]))["elmo_representations"][0][0].detach(),
-    "embedder-1": lambda model: model.embed_batch(CALLS[1])[0].mean(axis=0),
+    "load": lambda model: model.embed(CALLS[1])[0].mean(axis=0),
+    "elmo": lambda model: model(batch_to_ids(CALLS[1]))["elmo_representations"][0][0].detach(),
+    "embedder": lambda model: model.embed_batch(CALLS[1])[0].mean(axis=0),
 }
 
 
-@pytest.mark.parametrize("name", NEXT_VECTORS)
+@pytest.mark.parametrize("name", ["load-1", "elmo-1", "elmo-2", "embedder-1", "embedder-2"])
 def test_a_stored_model_goes_on_from_its_state(name):
     model = torch.load(DATA / "pickles" / f"{name}.pt", weights_only=False)
     with np.load(DATA / "golden.npz") as golden:
         wanted = golden["arr_1"][:, 0, 1:-1].mean(axis=0)
-    assert_close(np.asarray(NEXT_VECTORS[name](model)), wanted)
+    assert_close(np.asarray(NEXT_VECTORS[name[:-2]](model)), wanted)
+
+
+def test_a_stored_elmoformanylangs_model_goes_on_from_its_state():
+    model = torch.load(DATA / "pickles" / "manylangs-1.pt", weights_only=False)
+    first, *later = manylangs_peer.CALLS
+    with np.load(manylangs_peer.GOLDEN / "outputs.npz") as golden:
+        wanted = list(golden.values())[len(first) :]
+    assert wanted
+    assert_close([layers for batch in later for layers in model.embed(batch)], wanted)
+
+
+@pytest.mark.parametrize("name", ["elmo-1", "elmo-2"])
+def test_the_layers_of_a_stored_model_can_be_called_alone(name):
+    bilm = torch.load(DATA / "pickles" / f"{name}.pt", weights_only=False)._elmo_lstm
+    fresh = _ElmoBiLm(DATA / "tiny" / "options.json", DATA / "tiny" / "weights.hdf5")
+    stored, new = (
+        (
+            x._elmo_lstm.backward_layers[1](randn(1, 3, 6), [3]),
+            x._token_embedder._highways(randn(14)),
+        )
+        for x in (bilm, fresh)
+    )
+    assert_close(stored, new)

@@ -54,12 +54,20 @@ class Task(NamedTuple):
         }
         if "characters" in self.model["text_field_embedder"]["token_embedders"]:
             indexers["characters"] = {"type": "characters", "min_padding_length": 5}
+        data = str(examples.parent if self.reader["type"] == "srl" else examples)
         config = {
             "dataset_reader": {**self.reader, "token_indexers": indexers},
-            "train_data_path": str(examples.parent if self.reader["type"] == "srl" else examples),
+            "train_data_path": data,
+            "validation_data_path": data,
             "model": self.model,
             "data_loader": {"batch_size": 2},
-            "trainer": {"num_epochs": 2, "optimizer": {"type": "adam"}, "cuda_device": -1},
+            "trainer": {
+                "num_epochs": 2,
+                "optimizer": {"type": "adam"},
+                "learning_rate_scheduler": {"type": "reduce_on_plateau", "factor": 0.5},
+                "grad_norm": 5.0,
+                "cuda_device": -1,
+            },
         }
         (file := folder / "config.json").write_text(json.dumps(config))
         return file

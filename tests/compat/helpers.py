@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import h5py
+import pytest
 import torch
 
 from flash_elmo.cli import main
@@ -49,14 +51,14 @@ def read_output(path):
     return found, None if index is None else json.loads(index[0])
 
 
-def python(*arguments, cwd, path=(), check=True, **options):
-    """Run a new interpreter, with the folders in `path` importable."""
+def python(*arguments, cwd, path=(), check=True, offline=False, **options):
+    """Run a new interpreter, with the folders in `path` importable, and if asked no network."""
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, path)),
         "FLAIR_CACHE_ROOT": str(cwd),
     }
-    command = [sys.executable, *map(str, arguments)]
+    command = [*(_without_network() if offline else []), sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600, **options
     )
@@ -64,13 +66,33 @@ def python(*arguments, cwd, path=(), check=True, **options):
     return done
 
 
+def _without_network():
+    prefix = ["unshare", "--map-root-user", "--net"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("needs `unshare`, to run other packages with no network")
+    return prefix
+
+
 def installed(requirement, dependencies=False):
     """A folder that holds this package, and if asked those that it needs and we lack."""
-    folder = ROOT / "build" / "packages" / requirement.replace("==", "-")
+    return _installed(requirement.replace("==", "-"), [requirement], dependencies)
+
+
+def real_allennlp():
+    """The folders that hold what the two documented commands would add to this environment."""
+    import tomllib  # from Python 3.11
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extra = _installed("extra-allennlp", project["optional-dependencies"]["allennlp"], True)
+    return [extra, installed("allennlp-models==2.10.1")]
+
+
+def _installed(name, wanted, dependencies):
+    folder = ROOT / "build" / "packages" / name
     if not folder.exists():
-        pip, wanted = [sys.executable, "-m", "pip", "install", "--quiet"], [requirement]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
         if dependencies:  # --target alone would fetch a second torch
-            report = subprocess.check_output([*pip, "--dry-run", "--report", "-", requirement])
+            report = subprocess.check_output([*pip, "--dry-run", "--report", "-", *wanted])
             found = [each["metadata"] for each in json.loads(report)["install"]]
             wanted = [f"{each['name']}=={each['version']}" for each in found]
         folder.parent.mkdir(parents=True, exist_ok=True)

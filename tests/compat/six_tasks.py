@@ -1,4 +1,4 @@
-"""Run as a script: `train` on AllenNLP's own ELMo, or `predict` on whichever is installed."""
+"""A script. With `theirs` it trains and predicts on plain AllenNLP, and with `ours` it predicts."""
 
 import json
 import sys
@@ -33,17 +33,31 @@ def predict(prepare=lambda model: None):
             + predictor.predict_batch_json(inputs),
             "classes": sorted({str(type(x)) for x in predictor._model.modules()}),
         }
-        if name == "classifier" and not Path("classifier.pt").exists():
-            torch.save(predictor._model._elmo, "classifier.pt")
     return results
 
 
+def keep_for_later(results):
+    """What the other tests compare with: a pickle, and what `allennlp evaluate` gives."""
+    from allennlp.commands import main
+    from allennlp.models import load_archive
+
+    torch.save(load_archive("classifier/out/model.tar.gz").model._elmo, "classifier.pt")
+    files = "tagger/out/model.tar.gz", "tagger/data/train.gold_conll"
+    sys.argv[1:] = "evaluate", *files, "--output-file", "their-metrics.json"
+    main()
+    results["tagger"]["metrics"] = json.loads(Path("their-metrics.json").read_text())
+
+
 if __name__ == "__main__":
-    if sys.argv[1] == "theirs":
+    (whose,) = sys.argv[1:]
+    if whose == "theirs":
         plain.import_allennlp()
     from allennlp.common.plugins import import_plugins
 
     import_plugins()
-    if sys.argv[1] == "theirs":
+    if whose == "theirs":
         train()
-    Path(f"{sys.argv[1]}.json").write_text(json.dumps(predict()))
+        keep_for_later(results := predict())
+    else:
+        results = predict()
+    Path(f"{whose}.json").write_text(json.dumps(results))

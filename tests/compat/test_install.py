@@ -38,10 +38,17 @@ for model, inputs in torch.load("theirs.pt", weights_only=False):
     results.append((model(*inputs), model))
     assert model._elmo_lstm._elmo_lstm in kernel_module._packed
 torch.save(results, "ours.pt")
+import importlib.util
+assert importlib.util.find_spec("allennlp.training") is None
+for line in "import allennlp.training", "from allennlp.modules import FeedForward":
+    try:
+        exec(line)
+    except ModuleNotFoundError as error:
+        print(error)
 try:
-    import allennlp.training
-except ModuleNotFoundError:
-    print("absent")
+    compat.install(real=True)
+except RuntimeError as error:
+    print(error)
 """
 
 
@@ -64,6 +71,16 @@ def test_an_unknown_command(monkeypatch, capsys):
     assert "'no-such-command' is neither a file nor a command" in capsys.readouterr().err
 
 
+def test_real_without_the_right_allennlp_says_how_to_install_it(tmp_path):
+    (tmp_path / "allennlp").mkdir()
+    (tmp_path / "allennlp" / "__init__.py").touch()
+    (about := tmp_path / "allennlp-0.9.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: allennlp\nVersion: 0.9.0\n")
+    command = "-m", "flash_elmo.compat", "--real", "python", "-c", "import allennlp"
+    error = python(*command, cwd=tmp_path, path=[tmp_path], check=False).stderr
+    assert "needs AllenNLP 2.10.1, but 0.9.0 is installed" in error and "pip install" in error
+
+
 def test_install_refuses_to_mix_with_the_real_allennlp(allennlp):
     with pytest.raises(RuntimeError, match="allennlp itself is already imported"):
         compat.install()
@@ -80,7 +97,10 @@ def test_pickles_of_allennlp_2_10_go_on_from_their_state_on_our_kernels(allennlp
     for model, _ in models:
         model(ids)
     torch.save(models, tmp_path / "theirs.pt")
-    assert python("-c", UNPICKLE, cwd=tmp_path).stdout == "absent\n"
+    module, name, too_late = python("-c", UNPICKLE, cwd=tmp_path).stdout.splitlines()
+    assert "no allennlp.training" in module and "no allennlp.modules.FeedForward" in name
+    assert all("pip install --no-deps allennlp==2.10.1" in line for line in (module, name))
+    assert "install(real=True) before that" in too_late
     results = torch.load(tmp_path / "ours.pt", weights_only=False)
     for (found, ours), (theirs, inputs) in zip(results, models, strict=True):
         assert_close(found, theirs(*inputs))
@@ -99,5 +119,5 @@ def test_a_mix_that_was_pickled_before_torch_1_12():
 
 
 def test_a_class_that_is_only_for_pickles_says_so():
-    with pytest.raises(NotImplementedError, match="Highway only to load pickles"):
-        NAMES["modules.highway"]["Highway"](8, 2)
+    with pytest.raises(NotImplementedError, match=r"Embedding only to load pickles.*--real"):
+        NAMES["modules.token_embedders.embedding"]["Embedding"](8, 2)

@@ -6,8 +6,10 @@ import zipfile
 import numpy as np
 import pytest
 
-from flash_elmo import load
+from flash_elmo import batch_to_ids, load
+from flash_elmo.checkpoints.sources import read_with_softmax
 from flash_elmo.compat import ElmoModel
+from flash_elmo.elmo import _ElmoBiLm
 from tests.compat.helpers import allennlp_embedder, in_batches
 from tests.helpers import DATA, TEXT, assert_close, assert_identical
 
@@ -97,3 +99,32 @@ def test_refusals(odd_folder):
         ElmoModel().load(odd_folder, full=True)
     with pytest.raises(NotImplementedError, match="TensorFlow checkpoint"):
         loaded(odd_folder).get_elmo_substitutes(TEXTS)
+
+
+def test_the_names_of_simple_elmo_and_of_the_first_release(odd_folder):
+    for name in "directory", "dir_or_zip":
+        model = ElmoModel()
+        model.load(**{name: odd_folder}, max_batch_size=5)
+        assert (model.batch_size, model.max_chars) == (5, 50)
+    with pytest.raises(TypeError, match="takes one model"):
+        model.load()
+
+
+def test_substitutes_are_the_best_logits_after_all_the_words_on_one_side():
+    folder, tokens = DATA / "trained" / "v1", ["the", "unseen", "."]
+    _, softmax = read_with_softmax(folder)
+    model = ElmoModel()
+    model.load(folder, max_batch_size=2, full=True)
+    *others, found = model.get_elmo_substitutes(["a b", "", " ".join(tokens)], topn=4)
+    assert list(map(len, others)) == [2, 0] and found[1]["word"] == "<UNK>"
+    bilm = _ElmoBiLm(folder / "options.json", folder / "weights.hdf5")
+    forward, backward = bilm(batch_to_ids([tokens]))["activations"][-1][0].chunk(2, dim=1)
+    for i, entry in enumerate(found):
+        for side, state in ("forward", forward[i]), ("backward", backward[i + 2]):
+            logits = softmax.weight @ state + softmax.bias
+            best = (logits[2:].argsort(descending=True)[:4] + 2).tolist()
+            assert entry[side]["candidates"] == best
+            assert entry[side]["candidate_words"] == [softmax.vocabulary.words[k] for k in best]
+            assert_close(np.array(entry[side]["logp"]), logits[best].numpy())
+    ((entry,),) = model.get_elmo_substitutes(["a"], topn=1000, nodelimiters=False)
+    assert sorted(entry["forward"]["candidate_words"]) == sorted(softmax.vocabulary.words)

@@ -17,7 +17,7 @@ from ..weights import (
     StackWeights,
     Weights,
 )
-from .folders import Entry, damaged, matching, only, seekable
+from .folders import Entry, damaged, matching, only
 from .options import Fields, ModelOptions, read_json
 from .weight_file import WeightFile, read_tensors
 

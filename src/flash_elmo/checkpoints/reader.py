@@ -138,7 +138,10 @@ def open_checkpoint(options_file: PathLike, weight_file: WeightSource) -> Iterat
         return
     with local_file(options_file, "options_file") as options:
         parse_options(read_json(options), str(options))  # before any long download
-        with local_file(weight_file, "weight_file") as weights, open_files(options, weights) as found:
+        with (
+            local_file(weight_file, "weight_file") as weights,
+            open_files(options, weights) as found,
+        ):
             yield found
 
 

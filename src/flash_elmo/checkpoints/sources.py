@@ -36,7 +36,9 @@ _UNSUPPORTED = {
     "a TensorFlow checkpoint": ("*.ckpt*",),
 }
 _CONVERT = "Turn it into a model folder with `flash-elmo convert`."
-_SIGNS = tuple(chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *archive.WEIGHTS, *_UNSUPPORTED.values()))
+_SIGNS = tuple(
+    chain(*_OPTIONS, *_WEIGHTS, manylangs.FILES, *archive.WEIGHTS, *_UNSUPPORTED.values())
+)
 
 
 def is_untrained(model: Source) -> bool:

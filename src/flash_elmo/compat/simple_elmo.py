@@ -1,23 +1,33 @@
-"""simple_elmo's `ElmoModel`, written from a description of its calls and none of its code."""
+"""simple_elmo's `ElmoModel`, with its calls and none of its code."""
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..backends import Settings, usable_device
-from ..characters import token_lists
+from ..characters import MARKS, token_lists
 from ..checkpoints.reader import PathLike
-from ..checkpoints.sources import read_model
+from ..checkpoints.softmax import Softmax
+from ..checkpoints.sources import read_model, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import check_size, groups_of
 from ..formats.allennlp_hdf5 import LAYERS
+from ..weights import map_tensors
 
-_NO_SOFTMAX = "flash-elmo does not read the TensorFlow checkpoint, which word substitutes need."
+_STATES_AT_ONCE = 32  # 100 MB of logits, with the published vocabulary
+_NO_SOFTMAX = (
+    "Word substitutes need the softmax. Turn the TensorFlow checkpoint into a model folder with "
+    "`flash-elmo convert`, and load that with full=True."
+)
 
 
 class ElmoModel:
     """Padded float64 arrays for tokenised texts. The keyword arguments are `flash_elmo.load`'s."""
+
+    _softmax: Softmax | None = None
 
     def __init__(
         self,
@@ -31,18 +41,33 @@ class ElmoModel:
         self._device, self._stateful = usable_device(device), stateful
         self._settings = Settings(precision, backend, cache_mb)
         self._engine: Engine | None = None
-        self.vector_size = self.n_layers = 0
+        self.vector_size = self.n_layers = self.batch_size = self.max_chars = 0
 
     def load(
-        self, dir_or_zip: PathLike, max_batch_size: int = 32, limit: int = 100, full: bool = False
-    ) -> None:
-        """Load a model's folder or zip. `limit` has no effect, as no vocabulary is needed."""
-        if full:
+        self,
+        directory: PathLike | None = None,
+        max_batch_size: int = 32,
+        limit: int = 100,
+        full: bool = False,
+        *,
+        dir_or_zip: PathLike | None = None,
+    ) -> str:
+        """Load a model's folder or zip, and if `full` its softmax. `limit` has no effect.
+
+        `dir_or_zip` is another name for `directory`.
+        """
+        source = dir_or_zip if directory is None else directory
+        if source is None or (directory is not None and dir_or_zip is not None):
+            raise TypeError("load() takes one model, as `directory`.")
+        size = check_size(max_batch_size, "max_batch_size")
+        weights, softmax = read_with_softmax(source) if full else (read_model(source), None)
+        if full and softmax is None:
             raise NotImplementedError(f"{_NO_SOFTMAX} Leave out full=True to get vectors.")
-        size, weights = check_size(max_batch_size, "max_batch_size"), read_model(dir_or_zip)
         self._engine = open_engine(weights, self._device, self._settings, self._stateful)
-        self._batch_size = size
+        self._softmax = map_tensors(lambda tensor: tensor.to(self._device), softmax)
+        self.batch_size, self.max_chars = size, weights.encoder.max_characters
         self.n_layers, self.vector_size = weights.output_shape()
+        return "The model is now loaded."
 
     def get_elmo_vectors(
         self,
@@ -75,8 +100,32 @@ class ElmoModel:
             np.divide(total, length, out=row, where=length != 0)
         return out
 
-    def get_elmo_substitutes(self, data: object, topn: int = 3) -> None:
-        raise NotImplementedError(_NO_SOFTMAX)
+    def get_elmo_substitutes(
+        self, data: Iterable[str], topn: int = 3, nodelimiters: bool = True
+    ) -> list[list[dict[str, Any]]]:
+        """For each word of each sentence, a string, what each direction expects in its place."""
+        engine, softmax = self._engine, self._softmax
+        if engine is None or softmax is None:
+            raise NotImplementedError(_NO_SOFTMAX)
+        if isinstance(data, str):
+            raise TypeError("data must be a list of sentences, not a str.")
+        sentences = token_lists((x.split() if isinstance(x, str) else x for x in data), "data")
+        count, first = check_size(topn, "topn"), len(MARKS) if nodelimiters else 0
+        found = []
+        for batch in groups_of(sentences, self.batch_size):
+            engine.states.reset_states()
+            top = engine.marked_layers(*engine.read(batch))[-1].float()
+            for tokens, own in zip(batch, top.split([len(x) + 2 for x in batch]), strict=True):
+                forward, backward = own.chunk(2, dim=1)
+                columns = (
+                    [softmax.vocabulary.words[i] for i in softmax.vocabulary.ids(tokens)],
+                    _likeliest(softmax, forward[:-2], count, first),
+                    _likeliest(softmax, backward[2:], count, first),
+                )
+                keys = "word", "forward", "backward"
+                rows = zip(*columns, strict=True)
+                found.append([dict(zip(keys, row, strict=True)) for row in rows])
+        return found
 
     def _layer_axis(self, layers: str) -> tuple[int, ...]:
         if layers not in LAYERS:
@@ -89,6 +138,22 @@ class ElmoModel:
             raise RuntimeError("No model is loaded. Call load() with its folder or zip first.")
         engine.states.reset_states()
         if warmup and self._stateful and texts:
-            engine.embed_batch(texts[: self._batch_size])
-        for batch in groups_of(texts, self._batch_size):
+            engine.embed_batch(texts[: self.batch_size])
+        for batch in groups_of(texts, self.batch_size):
             yield from map(LAYERS[layers], engine.embed_batch(batch))
+
+
+def _likeliest(
+    softmax: Softmax, states: Tensor, count: int, first: int
+) -> Iterator[dict[str, list[Any]]]:
+    """Among the words from `first` on. As in simple_elmo, `logp` holds logits."""
+    words = softmax.vocabulary.words
+    for some in states.split(_STATES_AT_ONCE):
+        logits = softmax.bias.addmm(some, softmax.weight.T)[:, first:]
+        best, places = logits.topk(min(count, len(words) - first), dim=1)
+        for scores, ids in zip(best.tolist(), (places + first).tolist(), strict=True):
+            yield {
+                "candidates": ids,
+                "candidate_words": [words[i] for i in ids],
+                "logp": [round(score, 4) for score in scores],
+            }

@@ -19,7 +19,7 @@ def refuse_export(*_: object) -> NoReturn:
     raise RuntimeError(
         "flash-elmo cannot be exported to ONNX, TorchScript, torch.export or torch.fx, because it "
         "plans each batch from the values of its ids. Export the layers after it, with its "
-        "vectors as their input. torch.compile does work."
+        "vectors as their input, and the biLM with `flash-elmo export`. torch.compile does work."
     )
 
 

@@ -1,0 +1,123 @@
+"""The biLM inside an AllenNLP archive, whose weights are saved from AllenNLP's own class."""
+
+import io
+import json
+import os
+import tarfile
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flash_elmo import batch_to_ids, load
+from flash_elmo.cli import main
+from tests.checkpoints.files import write_folder, write_zip
+from tests.helpers import DATA, TEXT, assert_close
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+TINY = DATA / "tiny"
+OPTIONS = (TINY / "options.json").read_bytes()
+TANH = OPTIONS.replace(b"relu", b"tanh")
+GONE = "https://gone.invalid/elmo_options.json"
+
+
+def saved(state, **options):
+    torch.save(state, file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def write_tar(path, files):
+    path = path.with_suffix(".tar.gz")
+    with tarfile.open(path, "w:gz") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+def files_of(state, named=GONE, **options):
+    config = {"model": {"embedders": [{"options_file": str(named), "weight_file": "/gone"}]}}
+    return {"config.json": json.dumps(config).encode(), "weights.th": saved(state, **options)}
+
+
+@pytest.fixture
+def tuned(allennlp):
+    """AllenNLP's biLM, with weights that no file has."""
+    bilm = allennlp._ElmoBiLm(TINY / "options.json", TINY / "weights.hdf5")
+    noise = torch.Generator().manual_seed(0)
+    for weight in bilm.parameters():
+        weight.add_(0.1 * torch.randn(weight.shape, generator=noise))
+    return bilm
+
+
+@pytest.fixture
+def state(tuned):
+    return {"head.weight": torch.ones(2)} | tuned.state_dict(prefix="embedder._elmo._elmo_lstm.")
+
+
+def assert_gives(source, bilm):
+    bilm._elmo_lstm.reset_states()
+    wanted = torch.cat(bilm(batch_to_ids(TEXT[:1]))["activations"])[:, 1:-1]
+    assert_close(load(source).embed(TEXT[:1])[0], wanted.numpy())
+
+
+@pytest.mark.parametrize("pack", [write_tar, write_folder, write_zip])
+def test_without_options_the_assumed_ones_are_named(tmp_path, tuned, state, pack):
+    named = "cell_clip 3, proj_clip 3, activation relu, max_characters_per_token 50"
+    with pytest.warns(UserWarning, match=f"{named}.*OPTIONS,ARCHIVE"):
+        assert_gives(pack(tmp_path / "model", files_of(state)), tuned)
+
+
+@pytest.mark.parametrize("pack", [write_tar, write_folder])
+@pytest.mark.parametrize("place", ["0.x", "included", "named", "given"])
+def test_the_options_are_taken_from_the_archive_or_the_user(tmp_path, tuned, state, pack, place):
+    tuned._token_embedder._options["char_cnn"]["activation"] = "tanh"
+    (own := tmp_path / "own.json").write_bytes(TANH)
+    files = {
+        "0.x": files_of(state, TINY / "options.json", _use_new_zipfile_serialization=False)
+        | {"fta/model.embedder.elmo.options_file": TANH},
+        "included": files_of(state) | {"elmo_options.json": TANH},
+        "named": files_of(state, own),
+        "given": files_of(state) | {"elmo_options.json": OPTIONS},
+    }
+    path = pack(tmp_path / "model", files[place])
+    assert_gives(f"{own},{path}" if place == "given" else path, tuned)
+
+
+def test_copies_of_one_bilm_load_but_different_ones_do_not(tmp_path, tuned, state):
+    state |= {name: x.clone() for name, x in tuned.state_dict(prefix="other.").items()}
+    assert_gives(write_tar(tmp_path / "a", files_of(state, TINY / "options.json")), tuned)
+    state["other._token_embedder._projection.bias"] += 1
+    with pytest.raises(ValueError, match=r"different ELMos: embedder\._elmo\._elmo_lstm, other"):
+        load(write_tar(tmp_path / "b", files_of(state)))
+
+
+def test_refusals(tmp_path, state, odd):
+    cut = {name: x for name, x in state.items() if "_projection.bias" not in name}
+    for files, cause in [
+        (files_of({"head.weight": torch.ones(2)}), "no ELMo in it"),
+        (files_of(cut), "not laid out as AllenNLP's.*_projection.bias"),
+        (files_of(state, odd[0]), "from the same model"),
+        (files_of({"code": os.getcwd}), "weights.th in .* a pickle of tensors alone"),
+        ({"tfhub_module.pb": b""}, "not AllenNLP's.*flash-elmo convert"),
+    ]:
+        with pytest.raises(ValueError, match=cause) as caught:
+            load(path := write_tar(tmp_path / "model", files))
+        assert str(path) in str(caught.value)
+
+
+@given(share=st.floats(0, 1, exclude_max=True))
+def test_an_archive_cut_off_anywhere(tmp_path, state, share):
+    path = write_tar(tmp_path / "model", files_of(state))
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * share)])
+    with pytest.raises(ValueError, match=r"model\.tar\.gz is incomplete"):
+        load(path)
+
+
+def test_an_output_cannot_replace_the_archive(tmp_path, state, capsys):
+    folder = write_folder(tmp_path / "model", files_of(state))
+    assert main(["export", str(folder / "weights.th"), "--model", str(folder), "--force"]) == 2
+    assert "is an input too" in capsys.readouterr().err
