@@ -132,7 +132,7 @@ def tasks(options_file: Path, weight_file: Path) -> dict[str, Task]:
     }
     roles = {
         "type": "srl",
-        "text_field_embedder": _embedder(elmo | {"requires_grad": True}, 4),
+        "text_field_embedder": _embedder(elmo | {"requires_grad": True, "dropout": 0.0}, 4),
         "encoder": {
             "type": "alternating_lstm",
             "input_size": width + 8,

@@ -56,6 +56,19 @@ def test_published_name(server, urls, odd, monkeypatch, tmp_path):
     assert len(server.requests) == 2
 
 
+def test_mirrors_are_tried_in_order_and_the_good_one_is_remembered(
+    server, files, odd, monkeypatch, tmp_path
+):
+    good = server.offer("/good.zip", write_zip(tmp_path / "m", files).read_bytes())
+    mirrors = server.offer("/login.zip", b"<html>"), good, server.url("/unused.zip")
+    monkeypatch.setitem(published.MODELS, "seqvec", (server.url("/o.json"), server.url("/w.hdf5")))
+    monkeypatch.setitem(published.MIRRORS, "seqvec", mirrors)
+    with pytest.warns(UserWarning, match="Trying another copy") as said:
+        assert_same_model("SeqVec", odd)
+    assert_same_model("seqvec", odd)
+    assert server.requests == ["/o.json", "/login.zip", "/good.zip"] and len(said) == 2
+
+
 def test_a_folder_goes_before_a_published_name(server, urls, files, odd, monkeypatch, tmp_path):
     monkeypatch.chdir(write_folder(tmp_path / "small", files).parent)
     monkeypatch.setitem(published.MODELS, "small", urls)

@@ -20,10 +20,12 @@ options, texts = json.loads(Path("job.json").read_text())
 vocabulary = training.load_vocab("trained/vocab.txt", 50)
 results = {}
 
+tf.disable_resource_variables()  # training needs those of TensorFlow 1
 with tf.Graph().as_default():
     tf.set_random_seed(0)
     data = BidirectionalLMDataset("corpus.txt", vocabulary)
     training.train(options, data, 1, "trained", "logs")
+tf.enable_resource_variables()
 with tf.Graph().as_default():
     training.dump_weights("trained", "dumped/model.hdf5")
 options["char_cnn"]["n_characters"] = 262

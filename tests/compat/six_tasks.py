@@ -29,21 +29,28 @@ def predict(prepare=lambda model: None):
         predictor = Predictor.from_path(f"{name}/out/model.tar.gz", kind)
         prepare(predictor._model)
         results[name] = {
-            "predictions": [*map(predictor.predict_json, inputs)]
-            + predictor.predict_batch_json(inputs),
+            "predictions": [
+                *map(predictor.predict_json, inputs),
+                *predictor.predict_batch_json(inputs),
+            ],
             "classes": sorted({str(type(x)) for x in predictor._model.modules()}),
         }
     return results
 
 
 def keep_for_later(results):
-    """What the other tests compare with: a pickle, and what `allennlp evaluate` gives."""
+    """What the other tests compare with: a pickle, an evaluation and further training."""
     from allennlp.commands import main
     from allennlp.models import load_archive
 
     torch.save(load_archive("classifier/out/model.tar.gz").model._elmo, "classifier.pt")
     files = "tagger/out/model.tar.gz", "tagger/data/train.gold_conll"
     sys.argv[1:] = "evaluate", *files, "--output-file", "their-metrics.json"
+    main()
+    config = json.loads(Path("roles/config.json").read_text())
+    config["model"] = {"type": "from_archive", "archive_file": "roles/out/model.tar.gz"}
+    Path("again.json").write_text(json.dumps(config))
+    sys.argv[1:] = "train", "again.json", "-s", "their-again"
     main()
     results["tagger"]["metrics"] = json.loads(Path("their-metrics.json").read_text())
 

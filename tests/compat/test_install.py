@@ -77,7 +77,7 @@ def test_real_without_the_right_allennlp_says_how_to_install_it(tmp_path):
     (about := tmp_path / "allennlp-0.9.0.dist-info").mkdir()
     (about / "METADATA").write_text("Name: allennlp\nVersion: 0.9.0\n")
     command = "-m", "flash_elmo.compat", "--real", "python", "-c", "import allennlp"
-    error = python(*command, cwd=tmp_path, path=[tmp_path], check=False).stderr
+    error = python(*command, cwd=about, path=[tmp_path], check=False).stderr
     assert "needs AllenNLP 2.10.1, but 0.9.0 is installed" in error and "pip install" in error
 
 

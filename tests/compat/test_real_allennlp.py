@@ -4,7 +4,6 @@ import json
 import shutil
 
 import pytest
-import torch
 
 from flash_elmo import load
 from flash_elmo.checkpoints import seeded
@@ -108,26 +107,31 @@ def test_the_command_predicts(folder, theirs):
 
 def test_the_command_evaluates(folder, theirs):
     files = "tagger/out/model.tar.gz", "tagger/data/train.gold_conll"
-    allennlp_command(folder, "evaluate", *files, "--output-file", "metrics.json")
+    command = "python", "-m", "allennlp", "evaluate", *files, "--output-file", "metrics.json"
+    run(folder, "-m", "flash_elmo.compat", "--real", *command)
     found = json.loads((folder / "metrics.json").read_text())
     assert found == pytest.approx(theirs["tagger"]["metrics"], abs=1e-4)
 
 
-def test_the_command_fine_tunes_the_bilm_as_allennlp_does(folder, tmp_path):
-    shutil.copytree(folder / "moved", tmp_path / "elmo")
-    shutil.copytree(folder / "roles" / "data", tmp_path / "roles" / "data")
-    allennlp_command(tmp_path, "train", folder / "roles" / "config.json", "-s", "out")
-    ours, theirs = (
-        json.loads((x / "out/metrics.json").read_text()) for x in (tmp_path, folder / "roles")
-    )
+def test_the_command_fine_tunes_an_archives_bilm_as_allennlp_does(folder):
+    allennlp_command(folder, "train", "again.json", "-s", "our-again")
+    runs = folder / "our-again", folder / "their-again"
+    ours, theirs = (json.loads((out / "metrics.json").read_text()) for out in runs)
     for loss in "training_loss", "validation_loss":
         assert ours[loss] == pytest.approx(theirs[loss], abs=1e-4)
-    options = tmp_path / "elmo" / "options.json"
     before, after = (
-        torch.from_numpy(load(model).embed(TEXT[:1])[0])
-        for model in (tmp_path / "elmo", (options, tmp_path / "out" / "model.tar.gz"))
+        load((folder / "moved" / "options.json", out / "model.tar.gz")).embed(TEXT[:1])[0]
+        for out in (folder / "roles" / "out", runs[0])
     )
-    assert (after - before).abs().max() > 1e-2
+    assert abs(after - before).max() > 1e-2
+
+
+def test_the_command_trains_from_the_files(folder, tmp_path):
+    shutil.copytree(folder / "moved", tmp_path / "elmo")
+    shutil.copytree(folder / "classifier" / "data", tmp_path / "classifier" / "data")
+    allennlp_command(tmp_path, "train", folder / "classifier" / "config.json", "-s", "out")
+    inside = load((tmp_path / "elmo" / "options.json", tmp_path / "out"))
+    assert_close(inside.embed(TEXT[:2]), load(tmp_path / "elmo").embed(TEXT[:2]))
 
 
 def test_load_gives_the_bilm_inside(folder):

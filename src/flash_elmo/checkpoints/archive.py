@@ -56,9 +56,10 @@ def unpacked(path: Path) -> Iterator[Path]:
             with tarfile.open(path) as tar:
                 for member in tar:
                     name = PurePosixPath(member.name.replace("\\", "/")).name
-                    if member.isfile() and name.endswith((".th", ".json", "options_file")):
+                    wanted = member.isfile() and name.endswith((".th", ".json", "options_file"))
+                    if wanted and (packed := tar.extractfile(member)):
                         with Path(scratch, name.replace(":", "_")).open("wb") as copy:
-                            shutil.copyfileobj(tar.extractfile(member), copy)  # type: ignore[misc]
+                            shutil.copyfileobj(packed, copy)
                 while tar.fileobj.read(1 << 20):  # the checksum is at the very end
                     pass
         except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, BadGzipFile) as error:

@@ -1,4 +1,4 @@
-"""Options for weights that came without any: their sizes, and the published models' other values."""
+"""Options for weights that came with none: their sizes, and otherwise the published values."""
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping

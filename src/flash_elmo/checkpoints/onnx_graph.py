@@ -138,8 +138,8 @@ def _step(g: _Graph, cell: LstmWeights) -> GraphProto:
     c = g.clip(g.Add(g.Mul(g.Sigmoid(f), c), g.Mul(g.Sigmoid(i), g.Tanh(new))), cell.cell_clip)
     h = g.clip(g.MatMul(g.Mul(g.Sigmoid(o), g.Tanh(c)), cell.projection), cell.proj_clip)
     outputs = h, c, g.Identity(h)
-    ends = ([_floats(name, [None, None]) for name in names] for names in (inputs, outputs))
-    return helper.make_graph(g.nodes, g.name(), *ends)
+    given, made = ([_floats(name, [None, None]) for name in names] for names in (inputs, outputs))
+    return helper.make_graph(g.nodes, g.name(), given, made)
 
 
 def _floats(name: str, shape: list[Any]) -> Any:

@@ -33,3 +33,11 @@ MODELS: dict[str, tuple[str, str]] = {
     "basque": _pair("https://schweter.eu/cloud/eu-elmo/"),
     "seqvec": _pair("http://data.bioembeddings.com/public/embeddings/embedding_models/seqvec/"),
 }
+
+# Other people's copies of a model's zip, to try in order if its own address fails.
+MIRRORS: dict[str, tuple[str, ...]] = {
+    "seqvec": (
+        "https://lbs.cent.uw.edu.pl/static/files/seqvec.zip",
+        "https://web.archive.org/web/20220324054637/https://rostlab.org/~deepppi/seqvec.zip",
+    ),
+}

@@ -62,7 +62,7 @@ def absolute(model: str) -> str:
 
 def files_of(model: Source) -> list[Path]:
     """The files on this machine that are the model. If it cannot be found, reading it says why."""
-    model = _resolved(model)
+    model, *_ = _places(model)
     if isinstance(model, tuple):
         return [path_of(file) for file in model]
     if not (path := path_of(model)).is_dir():
@@ -95,7 +95,16 @@ def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
 
 @contextmanager
 def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
-    model = _resolved(model)
+    *others, model = _places(model)
+    for place in others:
+        try:
+            with _opened(place) as (weights, _):  # no published model has a softmax
+                pass
+        except (OSError, ValueError) as error:
+            warnings.warn(f"{error} Trying another copy of the model.", stacklevel=5)
+        else:
+            yield weights, None
+            return
     if isinstance(model, tuple | list) and len(model) == 2:
         yield _read_pair(*model), None
         return
@@ -122,10 +131,14 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
             yield _read_folder(folder), folder
 
 
-def _resolved(model: Source) -> Source:
-    if isinstance(model, str):
-        return _MINI if _is_mini(model) else _pair(model) or model
-    return model
+def _places(model: Source) -> list[Source]:
+    """Where the model is, and then its mirrors. One that is downloaded already comes first."""
+    if not isinstance(model, str):
+        return [model]
+    if not (pair := _pair(model)):
+        return [_MINI if _is_mini(model) else model]
+    places: list[Source] = [pair, *published.MIRRORS.get(model.lower(), ())]
+    return sorted(places, key=lambda x: not path_of(x[1] if isinstance(x, tuple) else x).exists())
 
 
 def _is_mini(model: str) -> bool:

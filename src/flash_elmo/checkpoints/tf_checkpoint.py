@@ -9,9 +9,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from gzip import BadGzipFile
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +39,8 @@ _OF_A_CELL = re.compile(
 _MIX = re.compile(r".*(aggregation/weights|_ELMo_W|aggregation/scaling|_ELMo_gamma)")
 
 
-class Files(NamedTuple):
+@dataclass
+class Files:
     index: Path  # its variables are in the files beside it
     options: Path | None
     vocabulary: Path | None

@@ -49,8 +49,8 @@ class _Saved:
             return None
         arrays = self._bilms[min(self._built, len(self._bilms) - 1)]
         self._built += 1
-        options = archive.local_options(options_file)
-        options = options or archive.carried_options(self._folder, options_file)
+        own = archive.local_options(options_file)
+        options = own or archive.carried_options(self._folder, options_file)
         way_out = f"override options_file, which is {options_file}, with a file on this machine"
         return archive.checkpoint_of(arrays, "The archive", options, way_out)
 
