@@ -52,10 +52,17 @@ class BuildTargets(build_ext):
 if sys.platform == "darwin":  # a universal2 Python would compile each target for both machines
     os.environ.setdefault("ARCHFLAGS", f"-arch {platform.machine()}")
 
-# Apple's compiler has no OpenMP, so there the kernels always use their own threads.
-OPENMP = [] if sys.platform == "darwin" else ["-fopenmp"]
+MSVC_FLAGS = [
+    "/O2",
+    # Without these two, a lambda cannot use a constant of the function around it as a constant.
+    "/permissive-",
+    "/Zc:lambda",
+    "/GL-",  # optimising across files could move one target's instructions into another's code
+    # Otherwise a mutex crashes if another package has loaded an older msvcp140.dll.
+    "/D_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR",
+]
 # A multiply and add fused in one loop and not in another would change the bits.
-FLAGS = ["/O2", "/openmp"] if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", *OPENMP]
+FLAGS = MSVC_FLAGS if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", "-pthread"]
 
 setup(
     packages=[*find_packages("src"), "flash_elmo.kernels"],
@@ -68,7 +75,8 @@ setup(
             depends=sorted(path.as_posix() for path in Path("csrc").rglob("*.*")),
             cxx_std=17,
             extra_compile_args=FLAGS,
-            extra_link_args=[] if WINDOWS else OPENMP,
+            # No OpenMP: csrc/runtime.cpp finds the one that torch has loaded.
+            extra_link_args=["-pthread", "-ldl"] if sys.platform == "linux" else [],
         )
     ],
 )

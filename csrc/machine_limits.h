@@ -18,7 +18,7 @@ inline void keep(Vec x) {
 // Independent chains of the format's multiply, which touch no memory.
 template <class F>
 double multiply_adds(Index rounds, int threads) {
-  constexpr int kChains = kRegisters * 3 / 4;
+  static constexpr int kChains = kRegisters * 3 / 4;
   // The compiler sees neither the operands nor the starts, so it cannot merge two chains.
   static volatile Word unknown = 0;
   parallel_for(threads, threads, false, [&](Index, Index, int) {

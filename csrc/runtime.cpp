@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstddef>
+#include <exception>
 #include <memory>
 #include <new>
 #include <stdexcept>
@@ -12,8 +13,8 @@
 
 #include "team.h"
 
-#ifdef _OPENMP
-#include <omp.h>
+#ifdef __linux__
+#include <dlfcn.h>
 #endif
 #ifndef _WIN32
 #include <pthread.h>
@@ -55,6 +56,25 @@ Pool* pool = new Pool;
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
 #endif
 
+// What GCC turns `omp parallel` into. LLVM's and Intel's runtimes provide the same functions.
+struct OpenMp {
+  void (*parallel)(void (*region)(void*), void* context, unsigned threads, unsigned flags);
+  int (*thread_number)();
+};
+
+// The runtime that torch's own calls reach, or nulls. Linking to one by name could load a second:
+// older wheels of torch rename theirs, conda's is LLVM's, and users preload Intel's.
+OpenMp torch_openmp() {
+#ifdef __linux__
+  if (void* torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD))
+    for (void* scope : {static_cast<void*>(RTLD_DEFAULT), torch})  // in the loader's own order
+      if (void* parallel = dlsym(scope, "GOMP_parallel"))
+        return {reinterpret_cast<decltype(OpenMp::parallel)>(parallel),
+                reinterpret_cast<int (*)()>(dlsym(scope, "omp_get_thread_num"))};
+#endif
+  return {};
+}
+
 thread_local Team* borrowed = nullptr;
 thread_local Tally counted{};
 
@@ -78,39 +98,35 @@ void run_jobs(Index count, int threads, bool backwards, Task task, void* context
   if (count > 1) counted.seconds += std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-void on_torch_threads([[maybe_unused]] int threads, void (*body)(void*), void* context) {
-#ifdef _OPENMP
+void on_torch_threads(int threads, void (*body)(void*), void* context) {
+  static const OpenMp openmp = torch_openmp();
   static std::atomic<Clock::time_point> not_before{Clock::time_point{}};
-  if (const auto start = Clock::now(); start >= not_before.load()) {
-    Team team(threads);
-    std::exception_ptr error;
-    Clock::duration worked{};
-#pragma omp parallel num_threads(threads)
-    if (const int worker = omp_get_thread_num()) {
-      team.help(worker);
-    } else {
-      const auto begun = Clock::now();
-      borrowed = &team;
-      try {
-        body(context);
-      } catch (...) {
-        error = std::current_exception();
-      }
-      borrowed = nullptr;
-      team.dismiss();
-      worked = Clock::now() - begun;
+  const auto start = Clock::now();
+  if (!openmp.parallel || start < not_before.load()) return body(context);
+  Team team(threads);
+  std::exception_ptr error;
+  Clock::duration worked{};
+  auto region = [&] {
+    if (const int worker = openmp.thread_number()) return team.help(worker);
+    const auto begun = Clock::now();
+    borrowed = &team;
+    try {
+      body(context);
+    } catch (...) {
+      error = std::current_exception();
     }
-    // OpenMP waits for every thread to arrive. A long wait means that the cores are shared, so
-    // keep to the pool for long enough to make such waits a small part of the time.
-    const auto end = Clock::now();
-    const auto waited =
-        std::min<Clock::duration>(end - start - worked, std::chrono::milliseconds(20));
-    if (waited > std::chrono::milliseconds(1)) not_before = end + 30 * waited;
-    if (error) std::rethrow_exception(error);
-    return;
-  }
-#endif
-  body(context);
+    borrowed = nullptr;
+    team.dismiss();
+    worked = Clock::now() - begun;
+  };
+  openmp.parallel([](void* own) { (*static_cast<decltype(region)*>(own))(); }, &region, threads, 0);
+  // OpenMP waits for every thread to arrive. A long wait means that the cores are shared, so
+  // keep to the pool for long enough to make such waits a small part of the time.
+  const auto end = Clock::now();
+  const auto waited =
+      std::min<Clock::duration>(end - start - worked, std::chrono::milliseconds(20));
+  if (waited > std::chrono::milliseconds(1)) not_before = end + 30 * waited;
+  if (error) std::rethrow_exception(error);
 }
 
 Tally take_tally() { return std::exchange(counted, Tally{}); }

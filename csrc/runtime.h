@@ -12,7 +12,8 @@ using Task = void (*)(void* context, Index job, Index next, int worker);
 void run_jobs(Index count, int threads, bool backwards, Task task, void* context);
 
 // Call body(context), with its jobs on torch's OpenMP threads and not on this library's own. Those
-// spin for milliseconds after each of torch's operations, and would compete for the cores.
+// spin for milliseconds after each of torch's operations, and would compete for the cores. They
+// can be borrowed only on Linux; elsewhere the jobs go to this library's threads.
 void on_torch_threads(int threads, void (*body)(void*), void* context);
 
 // For benchmarks: what this thread's calls of run_jobs have come to since it last asked.

@@ -5,6 +5,10 @@
 // linker keeps either, and could hand AVX-512 code to a machine that has none.
 #pragma once
 
+#if defined(_MSC_VER) && !defined(__clang__)
+#pragma fp_contract(off)  // as setup.py tells the other compilers
+#endif
+
 #include "../char_conv.h"
 #include "../char_conv_backward.h"
 #include "../highway.h"

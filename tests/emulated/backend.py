@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 import torch
 
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu import CpuBackend, targets
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
+DRIVER = [HERE / "driver.cpp"]
+DRIVER += [CSRC / f"{name}.cpp" for name in ("dispatch", "launcher", "runtime", "team")]
 
 
 class Build(NamedTuple):
@@ -33,6 +36,12 @@ ARM = "aarch64-linux-gnu-g++"
 QEMU = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu"
 SIMDE = f"-I{HERE / 'simde'}", "-Wno-psabi"
 SANITISE = "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-mavx2", "-mfma"
+MINGW = "x86_64-w64-mingw32-g++-posix"
+# GCC does not align the stack for wide vectors on Windows.
+WINDOWS = "-static", "-Wa,-muse-unaligned-vector-move"
+# The overrides keep Wine from offering to download .NET and a browser.
+WINE = "env", f"WINEPREFIX={CSRC.parent / 'build' / 'wine'}", "WINEDLLOVERRIDES=mscoree,mshtml="
+WINE += "WINEDEBUG=-all", "wine"
 BUILDS = {
     "neon": Build("neon", ARM, runner=(*QEMU, "cortex-a53")),
     "neon_dot": Build("neon_dot", ARM, runner=(*QEMU, "neoverse-n1")),
@@ -40,6 +49,20 @@ BUILDS = {
     "avx512_vnni": Build("avx512_vnni", "g++", only("kAvx512Vnni", *SIMDE)),
     "avx512_bf16": Build("avx512_bf16", "g++", only("kAvx512Bf16", *SIMDE)),
     "sanitised": Build("avx2", "g++", only("kAvx2", *SANITISE)),
+    "windows": Build(targets()[0], MINGW, WINDOWS, WINE),
+}
+AVX2 = "-mavx2", "-mfma"
+AVX512 = *AVX2, "-mavx512f", "-mavx512bw"
+# Every target of each cross-compiler, with the flags that setup.py gives it.
+ALL_TARGETS = {
+    ARM: {"portable": (), "neon": (), "neon_dot": ("-march=armv8.2-a+dotprod",)},
+    MINGW: {
+        "portable": (),
+        "avx2": AVX2,
+        "avx512": AVX512,
+        "avx512_vnni": (*AVX512, "-mavx512vnni"),
+        "avx512_bf16": (*AVX512, "-mavx512vnni", "-mavx512bf16"),
+    },
 }
 # How many of each kernel's last arguments it writes.
 OUTPUTS = {"char_conv": 2, "highway": 2, "linear": 1, "lstm": 4}
@@ -47,24 +70,25 @@ OUTPUTS |= {"char_conv_backward": 3, "highway_backward": 2, "lstm_backward": 5}
 
 
 @functools.cache
-def compiled(compiler, flags, targets):
+def compiled(compiler, flags, only_target):
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder)
-    command = [compiler, "-std=c++17", "-O1", "-ffp-contract=off", "-fopenmp", *flags]
-    for target in targets:
-        isa = ["-march=armv8.2-a+dotprod"] if target == "neon_dot" else []
+    command = [compiler, "-std=c++17", "-O1", "-ffp-contract=off", "-pthread", *flags]
+    for target, isa in ALL_TARGETS.get(compiler, {only_target: ()}).items():
         source = CSRC / "targets" / f"{target}.cpp"
         subprocess.run([*command, *isa, "-c", source], cwd=folder, check=True)
-    shared = [CSRC / f"{name}.cpp" for name in ("dispatch", "launcher", "runtime", "team")]
-    link = [*command, HERE / "driver.cpp", *shared, *folder.glob("*.o"), "-o", "driver"]
+    libraries = [] if compiler == MINGW else ["-ldl"]
+    link = [*command, *DRIVER, *folder.glob("*.o"), *libraries, "-o", "driver.exe"]
     subprocess.run(link, cwd=folder, check=True)
-    return folder / "driver"
+    return folder / "driver.exe"
 
 
 def command(name):
     build = BUILDS[name]
-    targets = ("portable", "neon", "neon_dot") if build.compiler == ARM else (build.target,)
-    return [*build.runner, compiled(build.compiler, build.flags, targets)]
+    if build.compiler == MINGW and not (shutil.which(MINGW) and shutil.which("wine")):
+        pytest.skip("needs Debian's g++-mingw-w64-x86-64-posix, wine and wine64")
+    only_target = None if build.compiler in ALL_TARGETS else build.target
+    return [*build.runner, compiled(build.compiler, build.flags, only_target)]
 
 
 @functools.cache

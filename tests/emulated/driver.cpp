@@ -1,4 +1,4 @@
-// Runs kernels that the test's own process cannot: another architecture's, or under a sanitiser.
+// Runs kernels that the test's own process cannot: another platform's, or under a sanitiser.
 // It reads calls from standard input, and answers each with the arrays that the call may write.
 #include <cstdio>
 #include <cstdlib>
@@ -8,6 +8,11 @@
 
 #include "../../csrc/dispatch.h"
 #include "../../csrc/launcher.h"
+
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
 
 using namespace flash_elmo;
 
@@ -68,6 +73,9 @@ class Call {
 }  // namespace
 
 int main(int argc, char**) {
+#ifdef _WIN32
+  for (std::FILE* stream : {stdin, stdout}) _setmode(_fileno(stream), _O_BINARY);
+#endif
   if (argc > 1) {
     for (const std::string& name : targets()) std::puts(name.c_str());
     return 0;

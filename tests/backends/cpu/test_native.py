@@ -147,10 +147,10 @@ def test_the_targets_are_those_that_linux_reports():
 
 
 @x86_linux
-def test_the_extension_does_not_link_to_torch():
+def test_the_extension_links_to_neither_torch_nor_openmp():
     libraries = re.findall(r"NEEDED\s+(\S+)", output("objdump", "-p", _native.__file__))
-    assert "libgomp.so.1" in libraries
-    assert not [name for name in libraries if "torch" in name or "c10" in name]
+    assert "libc.so.6" in libraries
+    assert not [name for name in libraries if re.search("torch|c10|omp", name)]
 
 
 @x86_linux
