@@ -2,10 +2,10 @@
 
 #include <stdexcept>
 
-#if defined(_M_X64)
-#include <intrin.h>
-#elif defined(__x86_64__)
+#if defined(__x86_64__)  // GCC and Clang, which on Windows also define MSVC's _M_X64
 #include <cpuid.h>
+#elif defined(_M_X64)
+#include <intrin.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
@@ -23,7 +23,7 @@ std::vector<const Target*> detect() { return {&FLASH_ELMO_ONLY_TARGET}; }
 enum Register { kEax, kEbx, kEcx, kEdx };
 
 bool has(int leaf, int subleaf, Register in, int bit) {
-#ifdef _M_X64
+#ifndef __x86_64__
   int registers[4];
   __cpuid(registers, 0);
   if (leaf > registers[kEax]) return false;
@@ -38,7 +38,7 @@ bool has(int leaf, int subleaf, Register in, int bit) {
 // Whether the operating system saves these register files on a context switch.
 bool saved(unsigned files) {
   if (!has(1, 0, kEcx, 27)) return false;
-#ifdef _M_X64
+#ifndef __x86_64__
   return (_xgetbv(0) & files) == files;
 #else
   unsigned low, high;

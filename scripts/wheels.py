@@ -63,7 +63,7 @@ def conda_torches(python: str) -> list[str]:
 def build(source: Path, python: str, work: Path) -> Path:
     compiler = BIN / "x86_64-conda-linux-gnu-g++"
     # An old system's C++ library lacks some of GCC 12's, so the module has a private copy.
-    linker = f"{compiler} -shared -s -static-libstdc++ -Wl,--exclude-libs,ALL -Wl,--gc-sections"
+    linker = f"{compiler} -shared -s -static-libstdc++ -Wl,--exclude-libs,ALL,-Bsymbolic"
     environment = {
         **os.environ,
         "PATH": f"{BIN}:{os.environ['PATH']}",
