@@ -20,7 +20,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 TOOLS = ROOT / "build" / "wheels" / "tools"
 BIN = TOOLS / "bin"
-PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14"]
 OLDEST_TORCH = re.findall(r'"torch>=([\d.]+)"', (ROOT / "pyproject.toml").read_text())[0]
 GLIBC = "2.28"  # as torch's own wheels need
 # The kernels were tuned with GCC 12.
@@ -55,9 +55,9 @@ def conda_torches(python: str) -> list[str]:
         return list(map(int, version.split(".")))
 
     builds = json.loads(conda("search", "--json", f"pytorch>={OLDEST_TORCH}"))["result"]["pkgs"]
-    wanted = f"cpu_mkl_py{python.replace('.', '')}_"
-    found = sorted({x["version"] for x in builds if x["build"].startswith(wanted)}, key=number)
-    return [f"pytorch={version}=cpu_mkl*" for version in dict.fromkeys(found[:1] + found[-1:])]
+    wanted = re.compile(f"cpu_.*_py{python.replace('.', '')}_")
+    found = sorted({x["version"] for x in builds if wanted.match(x["build"])}, key=number)
+    return [f"pytorch={version}=cpu_*" for version in dict.fromkeys(found[:1] + found[-1:])]
 
 
 def build(source: Path, python: str, work: Path) -> Path:
@@ -137,8 +137,7 @@ def main() -> None:
             if python in PYPI_TORCH and not args.no_pypi_torch:
                 torches.append(PYPI_TORCH[python])
             if not torches:
-                print(f"Python {python}: left out, since conda-forge has no torch to try it on")
-                continue
+                sys.exit(f"conda-forge has no torch to try the wheel for Python {python} on.")
             with tempfile.TemporaryDirectory(dir=name) as work:
                 wheel = build(source, python, Path(work))
                 for torch in torches:

@@ -49,7 +49,7 @@ BUILDS = {
     "avx512_vnni": Build("avx512_vnni", "g++", only("kAvx512Vnni", *SIMDE)),
     "avx512_bf16": Build("avx512_bf16", "g++", only("kAvx512Bf16", *SIMDE)),
     "sanitised": Build("avx2", "g++", only("kAvx2", *SANITISE)),
-    "windows": Build(targets()[0], MINGW, WINDOWS, WINE),
+    "wine": Build(targets()[0], MINGW, WINDOWS, WINE),
 }
 AVX2 = "-mavx2", "-mfma"
 AVX512 = *AVX2, "-mavx512f", "-mavx512bw"

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_windows_chooses_the_targets_that_linux_does():
-    found = subprocess.check_output([*emulated.command("windows"), "targets"], text=True)
+    found = subprocess.check_output([*emulated.command("wine"), "targets"], text=True)
     assert found.split() == list(cpu.targets())
 
 
