@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
+from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, tune, validate
 
 _COMMANDS = {
     "embed": embed,
@@ -17,6 +17,7 @@ _COMMANDS = {
     "predict": predict,
     "validate": validate,
     "bench": bench,
+    "tune": tune,
 }
 
 
