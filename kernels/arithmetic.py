@@ -27,6 +27,9 @@ def add_product(
     """`total + x @ weight`, summed in float32."""
     if PRECISION == "tf32":
         total = tl.dot(x, weight, total, input_precision="tf32")
+    elif PRECISION == "tf32x3":
+        # Each side becomes a tf32 number and a remainder. Three of the four products are added.
+        total = tl.dot(x, weight, total, input_precision="tf32x3")
     else:
         total = tl.dot(x, weight, total, input_precision="ieee")
     return total
@@ -45,6 +48,15 @@ def relu(x: tl.tensor) -> tl.tensor:
 @triton.jit
 def clip(x: tl.tensor, limit: tl.tensor) -> tl.tensor:
     return tl.where(x > limit, limit, tl.where(x < -limit, -limit, x))
+
+
+@triton.jit
+def new_cell(
+    i: tl.tensor, f: tl.tensor, g: tl.tensor, before: tl.tensor, limit: tl.tensor
+) -> tuple[tl.tensor, tl.tensor]:
+    """An LSTM's clipped cell and its tanh. Going back repeats this, so the same cells clip."""
+    c = clip(tl.fma(f, before, i * g), limit)
+    return c, tanh(c)
 
 
 @triton.jit

@@ -20,16 +20,17 @@ HIDDEN = tl.constexpr(6)  # (rows, cells): from the first kernel to the second
 OUT = tl.constexpr(7)  # (tokens, width)
 RESIDUAL = tl.constexpr(8)  # (tokens, width), or 0 for none
 KEPT = tl.constexpr(9)  # (tokens, 5 * cells): i, f, g, o and c before the step; or 0 for none
+SHARES = tl.constexpr(10)  # (rows, splits, width): from the second kernel to the third
 # Going back, RECURRENT and PROJECTION are transposed, H and C are gradients, and there are also:
-GRAD = tl.constexpr(10)  # (tokens, width): of OUT
-GRAD_PROJECTED = tl.constexpr(11)  # (tokens, width)
-GRAD_GATES = tl.constexpr(12)  # (tokens, 4 * cells)
-UNPROJECTED = tl.constexpr(13)  # (tokens, cells)
+GRAD = tl.constexpr(11)  # (tokens, width): of OUT
+GRAD_PROJECTED = tl.constexpr(12)  # (tokens, width)
+GRAD_GATES = tl.constexpr(13)  # (tokens, 4 * cells)
+UNPROJECTED = tl.constexpr(14)  # (tokens, cells)
 # The bits of two float32 numbers:
-CELL_CLIP = tl.constexpr(14)
-PROJ_CLIP = tl.constexpr(15)
+CELL_CLIP = tl.constexpr(15)
+PROJ_CLIP = tl.constexpr(16)
 # Each step's first token, and then the end of the last. A step of no tokens touches nothing.
-STARTS = tl.constexpr(16)
+STARTS = tl.constexpr(17)
 FIELDS = tl.constexpr(STARTS.value + STEPS.value + 1)
 
 
@@ -55,18 +56,13 @@ def number_at(field: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def step_of(frame: tl.tensor, step: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
-    """This block's direction's fields, the step's first token, and how many rows it runs."""
-    frame += tl.program_id(2) * FIELDS
+def step_of(frame: tl.tensor, step: int, direction: int) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """This direction's fields, the step's first token, and how many rows it runs."""
+    frame += direction * FIELDS
     first = tl.load(frame + STARTS + step)
     return frame, first, tl.load(frame + STARTS + step + 1) - first
 
 
 @triton.jit
-def block_of(
-    running: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr, DEPTH: tl.constexpr
-) -> tuple[tl.tensor, tl.tensor, tl.tensor, tl.tensor]:
-    """This block's rows, columns and depths, and the mask of the rows that are running."""
-    columns = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS)
-    rows = tl.program_id(1) * ROWS + tl.arange(0, ROWS)
-    return rows, columns, tl.arange(0, DEPTH), (rows < running)[:, None]
+def places_of(block: tl.tensor, SIZE: tl.constexpr) -> tl.tensor:
+    return block * SIZE + tl.arange(0, SIZE)

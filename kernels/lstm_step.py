@@ -1,26 +1,26 @@
-"""One step of a layer in both directions, as two kernels. frames.py describes what they read."""
+"""The first half of a layer's step, in both directions. lstm_shares.py has the second.
+
+frames.py describes what the kernels read. Each kernel only finds its block, and hands that to a
+function which never asks for the grid. So one kernel could also call them all in turn.
+"""
 
 import triton
 import triton.language as tl
 
-from .arithmetic import add_product, clip, operand, tanh
+from .arithmetic import add_product, new_cell, operand, tanh
 from .frames import (
     CELL_CLIP,
     GATES,
     HIDDEN,
     INDEX,
     KEPT,
-    OUT,
-    PROJ_CLIP,
-    PROJECTION,
     RECURRENT,
-    RESIDUAL,
     C,
     H,
-    block_of,
     floats_at,
     number_at,
     operands_at,
+    places_of,
     step_of,
 )
 
@@ -36,16 +36,31 @@ def lstm_cells(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
+    frame, first, running = step_of(frame, step, tl.program_id(2))
+    if tl.program_id(1) * ROWS < running:
+        rows, columns = places_of(tl.program_id(1), ROWS), places_of(tl.program_id(0), COLUMNS)
+        update_cells(frame, first, running, rows, columns, width, cells, PRECISION, DEPTH)
+
+
+@triton.jit
+def update_cells(
+    frame: tl.tensor,
+    first: tl.tensor,
+    running: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    width: int,
+    cells: int,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
     """The recurrent product, the gates, the cell update and its clip."""
-    frame, first, running = step_of(frame, step)
-    if tl.program_id(1) * ROWS >= running:
-        return
-    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
+    depths, present = tl.arange(0, DEPTH), (rows < running)[:, None]
     state = floats_at(frame + H) + rows[:, None] * width + depths[None, :]
     weights = operands_at(frame + RECURRENT, PRECISION)
     weights += depths[:, None] * (4 * cells) + columns[None, :]
 
-    i = tl.zeros((ROWS, COLUMNS), tl.float32)
+    i = tl.zeros((rows.shape[0], columns.shape[0]), tl.float32)
     f, g, o = i, i, i
     for _ in range(0, width, DEPTH):
         h = operand(tl.load(state, present, other=0.0), PRECISION)
@@ -74,44 +89,7 @@ def lstm_cells(
         tl.store(kept + 2 * cells, g, present)
         tl.store(kept + 3 * cells, o, present)
         tl.store(kept + 4 * cells, before, present)
-    c = clip(f * before + i * g, number_at(frame + CELL_CLIP))
+    c, squashed = new_cell(i, f, g, before, number_at(frame + CELL_CLIP))
     tl.store(memory, c, present)
     hidden = operands_at(frame + HIDDEN, PRECISION) + places
-    tl.store(hidden, operand(o * tanh(c), PRECISION), present)
-
-
-@triton.jit(do_not_specialize=["step"])
-def lstm_projection(
-    frame: tl.tensor,
-    step: int,
-    width: int,
-    cells: int,
-    PRECISION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    DEPTH: tl.constexpr,
-) -> None:
-    """The projection, its clip, the residual and the write to the output."""
-    frame, first, running = step_of(frame, step)
-    if tl.program_id(1) * ROWS >= running:
-        return
-    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
-    hidden = operands_at(frame + HIDDEN, PRECISION) + rows[:, None] * cells + depths[None, :]
-    weights = (
-        operands_at(frame + PROJECTION, PRECISION) + depths[:, None] * width + columns[None, :]
-    )
-
-    h = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for k in range(0, cells, DEPTH):
-        inside = depths < cells - k  # this DEPTH may be more than the padding
-        some = tl.load(hidden, present & inside[None, :], other=0.0)
-        h = add_product(h, some, tl.load(weights, inside[:, None], other=0.0), PRECISION)
-        hidden += DEPTH
-        weights += DEPTH * width
-
-    h = clip(h, number_at(frame + PROJ_CLIP))
-    tl.store(floats_at(frame + H) + rows[:, None] * width + columns[None, :], h, present)
-    places = (first + rows)[:, None] * width + columns[None, :]
-    if tl.load(frame + RESIDUAL) != 0:
-        h += tl.load(floats_at(frame + RESIDUAL) + places, present, other=0.0)
-    tl.store(floats_at(frame + OUT) + places, h, present)
+    tl.store(hidden, operand(o * squashed, PRECISION), present)

@@ -1,9 +1,9 @@
-"""One step back through a layer in both directions, as two kernels that mirror lstm_step.py."""
+"""The first half of a step back, which mirrors lstm_step.py. lstm_shares.py has the second."""
 
 import triton
 import triton.language as tl
 
-from .arithmetic import add_product, clip, operand, tanh, unless_clipped
+from .arithmetic import add_product, new_cell, operand, unless_clipped
 from .frames import (
     CELL_CLIP,
     GRAD,
@@ -13,13 +13,12 @@ from .frames import (
     OUT,
     PROJ_CLIP,
     PROJECTION,
-    RECURRENT,
     UNPROJECTED,
     C,
     H,
-    block_of,
     floats_at,
     number_at,
+    places_of,
     step_of,
 )
 
@@ -35,19 +34,38 @@ def lstm_cells_backward(
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> None:
+    frame, first, running = step_of(frame, step, tl.program_id(2))
+    if tl.program_id(1) * ROWS < running:
+        rows, columns = places_of(tl.program_id(1), ROWS), places_of(tl.program_id(0), COLUMNS)
+        leads = tl.program_id(0) == 0
+        back_through_cells(
+            frame, first, running, rows, columns, leads, width, cells, PRECISION, DEPTH
+        )
+
+
+@triton.jit
+def back_through_cells(
+    frame: tl.tensor,
+    first: tl.tensor,
+    running: tl.tensor,
+    rows: tl.tensor,
+    columns: tl.tensor,
+    leads: tl.tensor,  # true for one block of each row
+    width: int,
+    cells: int,
+    PRECISION: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> None:
     """Back through the projection's clip, the projection, the cell's clip and the gates."""
-    frame, first, running = step_of(frame, step)
-    if tl.program_id(1) * ROWS >= running:
-        return
-    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
+    depths, present = tl.arange(0, DEPTH), (rows < running)[:, None]
     tokens = (first + rows)[:, None]
     later = floats_at(frame + H) + rows[:, None] * width + depths[None, :]
     weights = floats_at(frame + PROJECTION) + depths[:, None] * cells + columns[None, :]
     grads, outs = floats_at(frame + GRAD), floats_at(frame + OUT)
     grad_projected, limit = floats_at(frame + GRAD_PROJECTED), number_at(frame + PROJ_CLIP)
-    writes = (rows < tl.where(tl.program_id(0) == 0, running, 0))[:, None]  # one block a row does
+    writes = (rows < tl.where(leads, running, 0))[:, None]
 
-    grad = tl.zeros((ROWS, COLUMNS), tl.float32)
+    grad = tl.zeros((rows.shape[0], columns.shape[0]), tl.float32)
     for k in range(0, width, DEPTH):
         at = tokens * width + k + depths[None, :]
         some = tl.load(grads + at, present, other=0.0) + tl.load(later + k, present, other=0.0)
@@ -62,8 +80,8 @@ def lstm_cells_backward(
     g = tl.load(kept + 2 * cells, present, other=0.0)
     o = tl.load(kept + 3 * cells, present, other=0.0)
     before = tl.load(kept + 4 * cells, present, other=0.0)
-    c, limit = f * before + i * g, number_at(frame + CELL_CLIP)
-    squashed = tanh(clip(c, limit))
+    limit = number_at(frame + CELL_CLIP)
+    c, squashed = new_cell(i, f, g, before, limit)
     memory = floats_at(frame + C) + rows[:, None] * cells + columns[None, :]
     grad_c = tl.load(memory, present, other=0.0) + grad * o * (1 - squashed * squashed)
     grad_c = unless_clipped(grad_c, c, limit)
@@ -75,32 +93,3 @@ def lstm_cells_backward(
     tl.store(gates + cells, grad_c * before * f * (1 - f), present)
     tl.store(gates + 2 * cells, grad_c * i * (1 - g * g), present)
     tl.store(gates + 3 * cells, grad * squashed * o * (1 - o), present)
-
-
-@triton.jit(do_not_specialize=["step"])
-def lstm_recurrent_backward(
-    frame: tl.tensor,
-    step: int,
-    width: int,
-    cells: int,
-    PRECISION: tl.constexpr,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    DEPTH: tl.constexpr,
-) -> None:
-    """Back through the recurrent product, to the h of the step before."""
-    frame, first, running = step_of(frame, step)
-    if tl.program_id(1) * ROWS >= running:
-        return
-    rows, columns, depths, present = block_of(running, ROWS, COLUMNS, DEPTH)
-    gates = floats_at(frame + GRAD_GATES) + (first + rows)[:, None] * (4 * cells) + depths[None, :]
-    weights = floats_at(frame + RECURRENT) + depths[:, None] * width + columns[None, :]
-
-    grad = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for _ in range(0, 4 * cells, DEPTH):
-        some = operand(tl.load(gates, present, other=0.0), PRECISION)
-        grad = add_product(grad, some, tl.load(weights), PRECISION)
-        gates += DEPTH
-        weights += DEPTH * width
-
-    tl.store(floats_at(frame + H) + rows[:, None] * width + columns[None, :], grad, present)

@@ -1,45 +1,50 @@
-"""The steps that time the kernels. Every peer gets the same batches."""
+"""The steps that tune and time the kernels. Every peer gets the same batches."""
 
 import importlib.util
-import statistics
-import time
+from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from bench import fine_tuning
 from bench.peers import allennlp_import
 from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.backends import GPU_PRECISIONS
-from flash_elmo.checkpoints.sources import read_model
-from flash_elmo.engine.core import assemble
-from flash_elmo.engine.sentences import Sentences
-from flash_elmo.engine.tolerance import compare
-from flash_elmo.weights import map_tensors
+from flash_elmo.cli import bench as bench_command
+from flash_elmo.cli import tune as tune_command
+from flash_elmo.diagnostics.gpu_bench import passes
 
-from .peers import Cudnn, PlainTorch, Run
-from .setting import Batch, Setting
+from .setting import Setting
 
 _BATCHES = {1: 16, 64: 4}  # of each size
-Rows = Iterator[tuple[str, int, list[Run]]]
+
+
+def tune(setting: Setting, precision: str) -> int:
+    """`flash-elmo tune`. With torch's tf32 on, cuBLAS is a candidate for that precision too."""
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    model = str(setting.checkpoint)
+    return tune_command.run(Namespace(model=model, device="cuda", precision=precision))
+
+
+def cudnn(setting: Setting) -> int:
+    """`flash-elmo bench --device cuda`."""
+    text = {"text": setting.text, "max_tokens": 3 if setting.rehearsal else 4000}
+    model = str(setting.checkpoint)
+    return bench_command.run(Namespace(model=model, device="cuda", precision=None, **text))
 
 
 @torch.no_grad()
 def benchmark(setting: Setting) -> None:
-    batches = {size: setting.batches(size, count) for size, count in _BATCHES.items()}
-    print(f"{'':<42} {'batch':>5} {'ms a batch':>10} {'spread':>6} {'over our fp16':>13}")
-    for rows in (_whole_model(setting, batches), _stack_alone(setting, batches)):
-        ours: dict[int, float] = {}
-        for name, size, runs in rows:
-            times = _milliseconds(setting, runs)
-            median = statistics.median(times)
-            spread, ratio = (
-                (max(times) - min(times)) / median,
-                median / ours.setdefault(size, median),
-            )
-            print(f"{name:<42} {size:>5} {median:>10.3f} {spread:>6.0%} {ratio:>13.2f}")
+    """From ids on the device to one mix on the device, with the state carried."""
+    print(f"{'':<18} {'batch':>5} {'ms a batch':>10} {'spread':>6} {'over our fp32':>13}")
+    ours: dict[int, float] = {}
+    for name, model in _models(setting):
+        for size, count in _BATCHES.items():
+            batches = [batch_to_ids(x).to(setting.device) for x in setting.batches(size, count)]
+            median, spread = passes(setting.wait, [partial(model, ids) for ids in batches])
+            ratio = median / ours.setdefault(size, median)
+            print(f"{name:<18} {size:>5} {median:>10.3f} {spread:>6.0%} {ratio:>13.2f}")
 
 
 @torch.no_grad()
@@ -69,73 +74,22 @@ def training(setting: Setting) -> None:
         if not setting.rehearsal:
             torch.cuda.reset_peak_memory_stats()
         model = make(*map(str, setting.files), 1, requires_grad=True).eval().to(setting.device)
-        times = _milliseconds(setting, [partial(fine_tuning.step, model, ids) for ids in batches])
-        median = statistics.median(times)
+        runs = [partial(fine_tuning.step, model, ids) for ids in batches]
+        median, spread = passes(setting.wait, runs)
         peak = "" if setting.rehearsal else f"{torch.cuda.max_memory_allocated() / 1e9:.2f}"
-        print(f"{name:<18} {median:>10.1f} {(max(times) - min(times)) / median:>6.0%} {peak:>8}")
-        del model
+        print(f"{name:<18} {median:>10.1f} {spread:>6.0%} {peak:>8}")
+        del model, runs
 
 
 def _elmo(setting: Setting, precision: str) -> Elmo:
     return Elmo(*setting.files, 1, precision=precision, backend="triton").eval().to(setting.device)
 
 
-def _whole_model(setting: Setting, batches: dict[int, list[Batch]]) -> Rows:
-    """From ids on the device to one mix on the device, with the state carried."""
-
-    def rows(name: str, model: torch.nn.Module) -> Rows:
-        for size, some in batches.items():
-            yield name, size, [partial(model, batch_to_ids(x).to(setting.device)) for x in some]
-
-    for precision in sorted(GPU_PRECISIONS, key=lambda name: name != "fp16"):
-        yield from rows(f"Elmo: flash-elmo {precision}", _elmo(setting, precision))
+def _models(setting: Setting) -> Iterator[tuple[str, torch.nn.Module]]:
+    for precision in GPU_PRECISIONS:
+        yield f"flash-elmo {precision}", _elmo(setting, precision)
     if importlib.util.find_spec("allennlp"):
         theirs = allennlp_import.load().Elmo(*map(str, setting.files), 1)
-        yield from rows("Elmo: AllenNLP fp32", theirs.eval().to(setting.device))
+        yield "AllenNLP fp32", theirs.eval().to(setting.device)
     else:
-        print("Elmo: AllenNLP was not run. Give its wheel with --allennlp.")
-
-
-def _stack_alone(setting: Setting, batches: dict[int, list[Batch]]) -> Rows:
-    """From word vectors on the device, and from a zero state. Every token counts as distinct."""
-    weights = map_tensors(lambda x: x.to(setting.device), read_model(setting.checkpoint))
-    reader = assemble(setting.backend("fp32"), weights)
-    stack = assemble(setting.backend("fp16"), weights).stack
-
-    def vectors(batch: Batch) -> list[Tensor]:
-        words, sentences = reader.read(batch)
-        tokens, lengths = sentences.marked()
-        return list(words[torch.from_numpy(tokens)].split(lengths.tolist()))
-
-    def prepare(sentences: list[Tensor]) -> Run:
-        batch = torch.cat(sentences), Sentences.in_order(map(len, sentences))
-        return partial(stack.run, *batch, stack.zero, False)
-
-    inputs = {size: [vectors(batch) for batch in some] for size, some in batches.items()}
-    check = inputs[64][0]
-    exact = PlainTorch(weights.stack, torch.float64).top_layer(check)
-    error = compare(prepare(check)()[0][-1], exact, "fp16")
-    if not error.ok:
-        raise RuntimeError(f"The plain torch peer computes something else: {error}.")
-    ways = {
-        "flash-elmo fp16": prepare,
-        "plain torch fp16, CUDA graphs": PlainTorch(weights.stack, torch.half).prepare,
-        "cuDNN fp16, padded (inexact)": Cudnn(weights.stack, torch.half, packed=False).prepare,
-        "cuDNN fp16, packed (inexact)": Cudnn(weights.stack, torch.half, packed=True).prepare,
-    }
-    for name, way in ways.items():
-        for size, some in inputs.items():
-            yield f"LSTM stack: {name}", size, [way(sentences) for sentences in some]
-
-
-def _milliseconds(setting: Setting, runs: list[Run]) -> list[float]:
-    """The mean time of a batch, host included, in each pass after one to warm up."""
-    passes = []
-    for _ in range(2 if setting.rehearsal else 6):
-        setting.wait()
-        start = time.perf_counter()
-        for run in runs:
-            run()
-            setting.wait()
-        passes.append((time.perf_counter() - start) / len(runs) * 1000)
-    return passes[1:]
+        print("AllenNLP was not run. Give its wheel with --allennlp.")

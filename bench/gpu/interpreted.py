@@ -1,13 +1,15 @@
 """A stand-in for a GPU, on Triton's interpreter. Set TRITON_INTERPRET=1 before importing Triton.
 
-It is stricter than a GPU. A graph keeps only addresses, as CUDA's does, and a kernel that touches
-memory which has been freed, or lies outside the tensors that it was given, raises.
+It is stricter than a GPU. A graph keeps only addresses, as CUDA's does. A launch runs its blocks in
+a shuffled order, and raises if they race, or if one touches memory that has been freed or lies
+outside the tensors that it was given.
 """
 
 import functools
+import itertools
+import random
 import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 from unittest import mock
@@ -15,41 +17,88 @@ from unittest import mock
 import numpy as np
 import torch
 import triton.language as tl
-from flash_elmo.kernels.tiles import PADDING, StepTiles, Tile, Tiles
+from flash_elmo.kernels import tiles
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from triton.runtime import interpreter
 
 from flash_elmo import backends
 from flash_elmo.backends.triton import TritonBackend
-from flash_elmo.backends.triton.cuda import Gpu
+from flash_elmo.backends.triton.cuda import Chip, Gpu
+from flash_elmo.checkpoints import seeded
+from flash_elmo.diagnostics import gpu_bench, kernel_work, tuning
+from flash_elmo.engine import self_check
 
+from . import accesses
+from .waits import Waits
+
+CHIP = Chip("Stand-in", (9, 0), 1)
 _running = threading.RLock()  # the interpreter's state is global
-_memory: dict[tuple[int, int], weakref.ref] = {}  # each range of addresses, and its storage
+_launch = accesses.Launch()
+_order: Iterator[accesses.Block] = iter(())
+_shuffler = random.Random(0)
+_shipped = tiles.candidates
+
+
+def coarse_candidates(precision: str, capability: tuple[int, int]) -> tiles.Candidates:
+    """The interpreter's time goes by the number of tiles, so the largest are much quicker."""
+
+    def coarse(name: str, tile: tiles.Tile) -> tiles.Tile:
+        rows = tiles.FEW_ROWS if name.startswith("few") else tiles.MANY_ROWS
+        depth = tile.DEPTH if name.startswith("char_conv") else tiles.PADDING
+        return tile._replace(ROWS=rows, COLUMNS=tiles.PADDING, DEPTH=depth, tf32x3=False)
+
+    shipped = _shipped(precision, capability)
+    found = {name: [coarse(name, own[0])] for name, own in shipped.items()}
+    found["linear"].append(found["linear"][0]._replace(cublas=True))
+    return found
 
 
 def backend(precision: str, coarse: bool = False) -> TritonBackend:
-    """The interpreter's time goes by the number of tiles, so `coarse` ones are much quicker."""
-    few, many = Tile(16, PADDING, PADDING, 4, 1), Tile(64, PADDING, PADDING, 4, 1)
-    steps = (StepTiles(tile, tile._replace(DEPTH=2 * PADDING)) for tile in (few, many))
-    tiles = Tiles(many._replace(DEPTH=16), many, many, *steps)
-    return TritonBackend(InterpretedGpu(), precision, tiles if coarse else None)
+    every = (coarse_candidates if coarse else _shipped)(precision, CHIP.capability)
+    return TritonBackend(InterpretedGpu(), precision, {k: own[0] for k, own in every.items()})
 
 
 @contextmanager
 def in_place_of_cuda() -> Iterator[None]:
-    """Models on the CPU choose their kernels as if they were on a GPU, and get these."""
-    choose, make = backends.choose, functools.cache(lambda _, name: backend(name, coarse=True))
+    """Models on the CPU, and `tune` and `bench` on "cuda", get the stand-in with coarse tiles."""
+    choose, make = backends.choose, functools.cache(backends._triton_backend.__wrapped__)
 
     def choose_for_cuda(settings: Any, device: torch.device, *rest: Any, **named: Any) -> Any:
-        return choose(settings, torch.device("cuda"), *rest, **named)
+        return choose(settings, torch.device("cuda", 0), *rest, **named)
 
     with (
-        mock.patch.multiple(backends, _triton_backend=make, _gpu_obstacle=lambda _: None),
+        mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda _: None),
+        mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu()),
+        mock.patch.object(tiles, "candidates", coarse_candidates),
         mock.patch("flash_elmo.modules.kernel_module.choose", choose_for_cuda),
         mock.patch("flash_elmo.engine.choose", choose_for_cuda),
+        mock.patch("flash_elmo.cli.tune.usable_device", torch.device),
+        mock.patch("flash_elmo.cli.bench.usable_device", torch.device),
     ):
         yield
+
+
+@contextmanager
+def little_work() -> Iterator[None]:
+    """Shrink the first-use check, and what `tune` and `bench` time, to suit the interpreter."""
+    tiny = seeded.Shape(8, 4, 1, 4, ((2, 4),), layers=1)
+    steps = {"few": (1, 1), "many": (17, 1)}
+    with (
+        mock.patch.object(seeded, "ODD", tiny),
+        mock.patch.multiple(self_check, _TEXT="a", _DEEP=tiny),
+        mock.patch.multiple(kernel_work, _WORDS=2, _ROWS_AND_STEPS=steps),
+        mock.patch.multiple(tuning, _ROUNDS=1, _CALLS=1),
+        mock.patch.multiple(gpu_bench, _BATCHES={1: 1, 2: 1}, _PASSES=1),
+    ):
+        yield
+
+
+@contextmanager
+def counting_waits(on_gpu: Iterable[Tensor]) -> Iterator[list[str]]:
+    """The place of each wait in the block, if these tensors were on the GPU."""
+    with Waits(on_gpu) as waits, mock.patch.object(InterpretedGpu, "wait", lambda _: waits.note()):
+        yield waits.places
 
 
 class InterpretedGpu(Gpu):
@@ -59,6 +108,9 @@ class InterpretedGpu(Gpu):
         self.current_stream = self.captures = self.replays = 0
         self._loaded: set[object] = set()
         self._recording: list[Callable[[], None]] | None = None
+
+    def chip(self) -> Chip:
+        return CHIP
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         frozen = [
@@ -74,14 +126,13 @@ class InterpretedGpu(Gpu):
             self._recording.append(run)
 
     def upload(self, tensor: Tensor) -> Tensor:
-        return tensor.clone(memory_format=torch.contiguous_format)
+        return super().upload(tensor).clone()
 
     def address(self, tensor: Tensor) -> int:
         start = tensor.data_ptr()
         assert tensor.is_contiguous()
         assert tensor.dtype == torch.int64 or start % 16 == 0, "The kernels assume alignment."
-        extent = start, start + tensor.nbytes
-        _memory[extent] = weakref.ref(tensor.untyped_storage(), lambda _: _memory.pop(extent, None))
+        accesses.allow(tensor)
         return start
 
     def stream(self) -> int:
@@ -89,6 +140,9 @@ class InterpretedGpu(Gpu):
 
     def wait(self) -> None:
         """Every launch has finished by the time that it returns."""
+
+    def cublas(self, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor) -> None:
+        super().cublas(x.float(), weight.float(), bias, out)  # a CPU has no `out_dtype`
 
     def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
         recorded = self._recording = []
@@ -122,38 +176,63 @@ def _run(kernel: Any, grid: tuple[int, ...], arguments: list[Any], constants: An
         kind = tl.pointer_type(getattr(tl, str(pointer.dtype).removeprefix("torch.")))
         return tl.tensor(interpreter.TensorHandle(np.array([pointer.address], "u8"), kind), kind)
 
+    global _launch, _order
     with _running, np.errstate(all="ignore"):
+        blocks = list(itertools.product(*map(range, (*grid, 1, 1)[:3])))
+        _shuffler.shuffle(blocks)
+        _launch, _order = accesses.Launch(), iter(blocks)
         kernel[grid](*(typed(x) if isinstance(x, _Pointer) else x for x in arguments), **constants)
+        if race := _launch.race():
+            raise AssertionError(f"In {kernel.__name__}, {race}.")
 
 
-def _check_bounds(pointers: Any, mask: Any) -> None:
-    touched = pointers.data[np.broadcast_to(mask.data, pointers.data.shape).astype(bool)]
-    if touched.size:
-        low, high = int(touched.min()), int(touched.max())
-        if not any(start <= low and high < end for start, end in reversed(list(_memory))):
-            raise AssertionError("A kernel touched memory outside every live tensor.")
+def _record(pointers: Any, mask: Any, writes: bool) -> None:
+    touched = pointers.data
+    if not mask.data.all():
+        touched = touched[np.broadcast_to(mask.data, touched.shape).astype(bool)]
+    _launch.record(touched, pointers.get_element_ty().primitive_bitwidth // 8, writes)
 
 
-def _widened(x: Any) -> Any:
+def _widened(x: Any) -> np.ndarray:
     """The interpreter holds bf16 as integers, and would multiply those."""
-    if x.dtype.scalar != tl.bfloat16:
-        return x
-    return interpreter.TensorHandle((x.data.astype("u4") << 16).view("f4"), tl.float32)
+    if x.dtype.scalar == tl.bfloat16:
+        return (x.data.astype("u4") << 16).view("f4")
+    return x.data.astype("f4", copy=False)
+
+
+def _tf32(x: np.ndarray, rounding: int = 0) -> np.ndarray:
+    """Tensor cores drop the last 13 bits."""
+    return np.where(np.isnan(x), x, ((x.view("i4") + rounding) & -0x2000).view("f4"))
+
+
+def _dot(a: Any, b: Any, total: Any, precision: Any, *_: Any) -> Any:
+    x, y = _widened(a), _widened(b)
+    if precision.name == "TF32x3":  # as in Triton's F32DotTC pass
+        big_x, big_y = _tf32(x, 0x1000), _tf32(y, 0x1000)
+        small = _tf32(x - big_x) @ big_y + big_x @ _tf32(y - big_y)
+        product = big_x @ big_y + np.where(np.isnan(small), 0, small)
+    else:
+        product = _tf32(x) @ _tf32(y) if precision.name == "TF32" else x @ y
+    return interpreter.TensorHandle(product + total.data, tl.float32)
 
 
 @functools.cache
 def _adapt_interpreter() -> None:
-    """Check every access, give bf16 a GPU's arithmetic, and skip work that is repeated."""
+    """Record every access, give products a GPU's arithmetic, and skip work that is repeated."""
     builder = interpreter.interpreter_builder
     load, store = builder.create_masked_load, builder.create_masked_store
-    dot, narrow = builder.create_dot, builder.create_fp_trunc
+    narrow, enter = builder.create_fp_trunc, builder.set_grid_idx
+
+    def next_block(*_: int) -> None:
+        enter(*(block := next(_order)))
+        _launch.begin(block)
 
     def checked_load(pointers: Any, mask: Any, *rest: Any, **named: Any) -> Any:
-        _check_bounds(pointers, mask)
+        _record(pointers, mask, writes=False)
         return load(pointers, mask, *rest, **named)
 
     def checked_store(pointers: Any, value: Any, mask: Any, *rest: Any, **named: Any) -> Any:
-        _check_bounds(pointers, mask)
+        _record(pointers, mask, writes=True)
         return store(pointers, value, mask, *rest, **named)
 
     def rounded(x: Any, kind: Any) -> Any:
@@ -163,11 +242,37 @@ def _adapt_interpreter() -> None:
         return interpreter.TensorHandle(bits.numpy(), tl.bfloat16)
 
     builder.create_masked_load, builder.create_masked_store = checked_load, checked_store
-    builder.create_dot = lambda a, b, *rest: dot(_widened(a), _widened(b), *rest)
-    builder.create_fp_trunc = rounded
+    builder.create_dot, builder.create_fp_trunc, builder.set_grid_idx = _dot, rounded, next_block
     object.__setattr__(builder.options, "sanitize_overflow", False)  # its findings go unreported
+    _spare_repeated_work()
 
-    # It would patch the language again at every launch and call, which takes most of its time.
+
+def _spare_repeated_work() -> None:
+    """Most of the interpreter's time goes on describing the same few types again and again."""
+    make_tensor, make_type, known = tl.tensor.__init__, tl.block_type.__init__, {}
+
+    def tensor(self: Any, handle: Any, type: Any) -> None:
+        if type.name not in known:
+            make_tensor(self, None, type)
+            known[type.name] = dict(vars(self))
+        vars(self).update(known[type.name], handle=handle)
+
+    def block_type(self: Any, element_ty: Any, shape: Any) -> None:
+        key = element_ty.name, *[getattr(size, "value", size) for size in shape]
+        if key not in known:
+            make_type(self, element_ty, shape)
+            known[key] = dict(vars(self))
+        vars(self).update(known[key])
+
+    numpy_type, numpy_types = interpreter._get_np_dtype, {}
+    interpreter._get_np_dtype = lambda x: (
+        numpy_types[x.name]
+        if x.name in numpy_types
+        else numpy_types.setdefault(x.name, numpy_type(x))
+    )
+    tl.tensor.__init__, tl.block_type.__init__ = tensor, block_type
+    interpreter.TensorHandle.__post_init__ = lambda _: None
+    # It would patch the language again at every launch and call.
     interpreter._patch_lang(_run)
     interpreter._patch_lang(tl.zeros.fn)
     interpreter._patch_lang = lambda _: interpreter._LangPatchScope()

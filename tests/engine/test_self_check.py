@@ -1,11 +1,16 @@
 """The first-use check must meet every way in which the kernels divide their work."""
 
+from contextlib import contextmanager
+from functools import partial
+
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu import forward
+from flash_elmo.checkpoints import seeded
 from flash_elmo.engine import self_check
 from flash_elmo.weights import map_tensors
 from tests.helpers import randn
@@ -44,14 +49,57 @@ def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
         model.embed([["a"]])
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_no_value_is_so_near_a_clip_that_another_cpu_could_fail(monkeypatch, seed):
+@pytest.mark.parametrize("shape", [self_check._DIVIDED, seeded.ODD, self_check._DEEP])
+@pytest.mark.parametrize("seed", range(3))
+def test_no_value_is_so_near_a_clip_that_another_machine_could_fail(monkeypatch, shape, seed):
     """Rounding that moved a value across a clip would change its gradient wholly."""
     backend, weights = cpu.CpuBackend(cpu.targets()[0], "fp32"), self_check._weights
 
-    def jostled(backend):
-        ours, exact = weights(backend)
+    def jostled(*arguments):
+        ours, exact = weights(*arguments)
         return map_tensors(lambda x: x * (1 + randn(*x.shape, seed=seed, scale=1e-6)), ours), exact
 
     monkeypatch.setattr(self_check, "_weights", jostled)
-    assert self_check._gradient_error(backend).ok
+    assert self_check._gradient_error(backend, shape).ok
+
+
+class Tf32(TorchDispatchMode):
+    """What torch's float32 products become on a GPU with tf32 on, going back too."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        if function.__name__.startswith(("mm", "addmm", "bmm")) and args[-1].dtype == torch.float:
+            args = *args[:-2], *(x.half().float() for x in args[-2:])
+        return function(*args, **kwargs or {})
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("needs_grad", [False, True])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        Tf32,
+        partial(default_dtype, torch.float16),
+        partial(torch.autocast, "cpu"),
+        torch.inference_mode,
+    ],
+    ids=["tf32", "default dtype", "autocast", "inference mode"],
+)
+def test_no_setting_of_torchs_changes_the_checks_result(setting, needs_grad):
+    backend = cpu.CpuBackend(cpu.targets()[0], "fp32")
+    usual = self_check.error_of(backend, needs_grad)
+    with setting():
+        assert self_check.error_of(backend, needs_grad) == usual and usual.ok
+
+
+def test_tf32_would_fail_the_check_if_it_reached_the_products(monkeypatch):
+    monkeypatch.setattr(cpu.CpuBackend, "product", lambda _, x, y: x @ y)
+    with Tf32():
+        assert not self_check.error_of(cpu.CpuBackend(cpu.targets()[0], "fp32"), True).ok

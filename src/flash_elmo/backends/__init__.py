@@ -2,10 +2,14 @@
 
 import functools
 import importlib.util
+import os
+import shutil
 import warnings
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
+from torch.torch_version import TorchVersion
 
 from .base import Backend
 
@@ -13,6 +17,8 @@ BACKENDS = ("auto", "cpu", "triton", "reference")
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8")
 GPU_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 INT8_VERSION = 2  # raise this when int8's numbers change, so that no output mixes two kinds
+TOO_LARGE_FOR_FP16 = 'The biLM has weights too large for fp16. Use precision="bf16".'
+OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 _warned: set[str] = set()
@@ -43,27 +49,41 @@ def available(device: torch.device, precision: str) -> list[Backend]:
 
         targets = cpu.targets() if precision in cpu.PRECISIONS else []
         return [cpu.CpuBackend(target, precision) for target in targets]
-    if device.type == "cuda" and precision in GPU_PRECISIONS and not _gpu_obstacle(device):
+    if device.type == "cuda" and precision in GPU_PRECISIONS and not gpu_obstacle(device):
         return [_triton_backend(device, precision)]
     return []
 
 
 @functools.cache  # it holds the CUDA graphs
 def _triton_backend(device: torch.device, precision: str) -> Backend:
-    from .triton import TritonBackend
-    from .triton.cuda import Gpu
+    from .triton import TritonBackend, cuda, tuned
 
-    return TritonBackend(Gpu(device), precision)
+    gpu = cuda.Gpu(device)
+    return TritonBackend(gpu, precision, tuned.tiles_for(gpu, precision))
 
 
 @functools.cache
-def _gpu_obstacle(device: torch.device) -> str | None:
+def gpu_obstacle(device: torch.device) -> str | None:
     if torch.version.hip:
         return "AMD GPUs"
     if torch.cuda.get_device_capability(device) < (8, 0):
         return "GPUs before compute capability 8.0"
     if importlib.util.find_spec("triton") is None:
         return "GPUs unless Triton is installed"
+    # Triton's cache may hold enough to start without a compiler, and then fail at a later kernel.
+    if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
+        return "GPUs unless Triton has a C compiler (install gcc, or set CC)"
+    try:
+        import triton
+
+        if TorchVersion(triton.__version__) < OLDEST_TRITON:
+            return f"GPUs with Triton {triton.__version__}, which is older than {OLDEST_TRITON}"
+        triton.runtime.driver.active.get_current_target()  # this builds Triton's own C module
+    except Exception as error:  # its kind depends on the cause, and on Triton's version
+        return (
+            "GPUs where Triton cannot start (it needs a working C compiler, Python's headers and "
+            f"libcuda, and raised {type(error).__name__}: {error})"
+        )
     return None
 
 
@@ -90,7 +110,7 @@ def choose(
     elif found := available(device, precision):
         return found[0]
     else:
-        obstacle = (device.type == "cuda" and _gpu_obstacle(device)) or f"{device.type} devices"
+        obstacle = (device.type == "cuda" and gpu_obstacle(device)) or f"{device.type} devices"
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
             f"backend={settings.backend!r} with precision={settings.precision!r} has no kernels "
@@ -110,6 +130,18 @@ def _in_forward_mode() -> bool:
     """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
     probe = torch.empty(0, device="cpu")
     return torch.autograd.forward_ad.unpack_dual(probe).primal is not probe
+
+
+def require_usable(weights: list[torch.Tensor], backend: Backend) -> None:
+    """A maximum or a rounding inside a kernel could hide a NaN. This waits for a GPU only once."""
+    given = [x.detach() for x in weights]
+    rounded = (x.half() for x in given if backend.precision == "fp16" and x.dim() > 1)
+    sums = [x.sum(dtype=torch.float32) for x in chain(given, rounded)]
+    finite = torch.stack(sums).isfinite().tolist()
+    if not all(finite[: len(given)]):
+        raise ValueError("The biLM's parameters hold NaN or infinity.")
+    if not all(finite):
+        raise ValueError(TOO_LARGE_FOR_FP16)
 
 
 def usable_device(name: str | torch.device) -> torch.device:

@@ -25,6 +25,12 @@ class TrainingBackend(Backend):
     `grad` is the gradient of `out`. A backward kernel leaves `kept` as it found it.
     """
 
+    exact_products = False
+
+    def product(self, x: Tensor, y: Tensor) -> Tensor:
+        """A large plain product, which is torch's. No setting of torch's rounds float64."""
+        return (x.double() @ y.double()).float() if self.exact_products else x @ y
+
     @abstractmethod
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]: ...
 

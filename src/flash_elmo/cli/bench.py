@@ -1,4 +1,4 @@
-"""Measure tokens a second on your model and machine, at each precision and in plain torch."""
+"""Measure tokens a second on your model and machine. On a GPU, also compare with cuDNN."""
 
 import argparse
 import time
@@ -8,11 +8,14 @@ import numpy as np
 import torch
 
 from ..backends import PRECISIONS, Settings, available, usable_device
+from ..backends.base import Backend
 from ..checkpoints.sources import label, read_model
+from ..diagnostics.gpu_peers import torch_precision
 from ..diagnostics.synthetic import synthetic_text
 from ..engine import Engine, open_engine
 from ..engine.tolerance import compare
 from ..formats.text import read_sample
+from ..weights import Weights
 from .arguments import add_model_arguments, positive
 
 _ROW = "{:<22} {:>14} {:>14} {:>12} {:>13}".format
@@ -28,13 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..diagnostics import measure  # loads the C++ kernels, which a GPU check does without
-
-    device = usable_device(args.device)
-    precisions = [
-        p for p in ([args.precision] if args.precision else PRECISIONS) if available(device, p)
-    ]
-    if not precisions:
+    device, wanted = usable_device(args.device), [args.precision] if args.precision else PRECISIONS
+    backends = [found[0] for precision in wanted if (found := available(device, precision))]
+    if not backends:
         raise ValueError(f"There are no such kernels to measure on {args.device}.")
     if args.text:
         text = read_sample(args.text, args.max_tokens)
@@ -42,30 +41,53 @@ def run(args: argparse.Namespace) -> int:
         text = synthetic_text(1 + args.max_tokens // 13)
     weights = read_model(args.model)
     print(f"{label(args.model)!r}, {sum(map(len, text)):,} tokens, word cache cold")
-    print(torch.cuda.get_device_name(device) if device.type == "cuda" else measure.hardware())
-    print(
-        "\n"
-        + _ROW("tokens a second", "one at a time", "all at once", "mean cosine", "worst cosine")
-    )
-    plain, best = None, 0.0
-    for settings in [Settings(backend="reference"), *(Settings(p) for p in precisions)]:
+    (_on_gpu if device.type == "cuda" else _on_cpu)(backends, weights, text)
+    return 0
+
+
+def _on_cpu(backends: list[Backend], weights: Weights, text: list[list[str]]) -> None:
+    from ..diagnostics import measure  # loads the C++ kernels, which a GPU check does without
+
+    print(measure.hardware() + "\n")
+    if best := _whole_model(backends, weights, text).get("fp32"):
+        peak = max(measure.peak_flops("fp32") for _ in range(3))
+        reached = measure.needed_flops(weights, text) / sum(map(len, text)) * best
+        print(f"\nAll at once, fp32 reaches {reached / peak:.0%} of {peak / 1e9:.0f} GFLOP/s peak.")
+
+
+def _on_gpu(backends: list[Backend], weights: Weights, text: list[list[str]]) -> None:
+    from ..diagnostics import gpu_bench  # needs Triton
+
+    for line in gpu_bench.report(backends, weights, text):
+        print(line, flush=True)
+    print("\nThe whole model, from tokens to arrays on the host:\n\n```")
+    with torch_precision("fp32"):
+        _whole_model(backends, weights, text)
+    print("```")
+
+
+def _whole_model(
+    backends: list[Backend], weights: Weights, text: list[list[str]]
+) -> dict[str, float]:
+    """Print the table, and return each precision's rate for all the text at once."""
+    print(_ROW("tokens a second", "one at a time", "all at once", "mean cosine", "worst cosine"))
+    plain, rates, device = None, {}, backends[0].device
+    for settings in [Settings(backend="reference"), *(Settings(x.precision) for x in backends)]:
         alone, _ = _timed(open_engine(weights, device, settings), [[s] for s in text[::20]])
         together, vectors = _timed(open_engine(weights, device, settings), [text])
         name = "plain torch, fp32" if plain is None else f"flash-elmo, {settings.precision}"
-        best = together if plain is not None and settings.precision == "fp32" else best
+        rates |= {} if plain is None else {settings.precision: together}
         plain = vectors if plain is None else plain
         error = compare(vectors, plain, settings.precision)
         cosines = f"{error.mean_cosine:.6f}", f"{error.worst_cosine:.6f}"
         print(_ROW(name, f"{alone:,.0f}", f"{together:,.0f}", *cosines), flush=True)
-    if device.type == "cpu" and best:
-        peak = max(measure.peak_flops("fp32") for _ in range(3))
-        reached = measure.needed_flops(weights, text) / sum(map(len, text)) * best
-        print(f"\nAll at once, fp32 reaches {reached / peak:.0%} of {peak / 1e9:.0f} GFLOP/s peak.")
-    return 0
+    return rates
 
 
 def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
     engine.embed([["<S>"]])  # one-off costs, such as loading kernels
+    if engine.stack.zero[0].is_cuda:  # and capturing graphs. A GPU has no word cache to warm
+        engine.embed(calls[0])
     start = time.perf_counter()
     outputs = [vectors for call in calls for vectors in engine.embed(call)]
     seconds = time.perf_counter() - start

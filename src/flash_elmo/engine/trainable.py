@@ -4,7 +4,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import reference
 from ..backends.backward import TrainingBackend
 from ..ops import gradients
 from ..reference import State
@@ -25,7 +24,8 @@ class TrainableEncoder:
         for layer in self._weights.highways:
             x = gradients.highway(self._backend, x, layer)
         with torch.autocast(x.device.type, enabled=False):
-            return reference.linear(x, self._weights.projection)
+            weight, bias = self._weights.projection
+            return self._backend.product(x, weight) + bias
 
 
 class TrainableStack(Stack):
@@ -78,4 +78,4 @@ class TrainableStack(Stack):
         return outputs, (by_row(torch.stack(h)), by_row(torch.stack(c)))
 
     def _on_device(self, indices: np.ndarray) -> Tensor:
-        return torch.from_numpy(indices).to(self.zero[0].device)
+        return torch.from_numpy(indices).to(self.zero[0].device, non_blocking=True)

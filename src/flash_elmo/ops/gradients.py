@@ -119,8 +119,8 @@ class _Highway(NamedTuple):
         found = [grad_x if wanted[0] else None]
         for weight, part, at in zip((transform, carry), sums.chunk(2, dim=1), (1, 3), strict=True):
             if wanted[0]:
-                grad_x.addmm_(part, weight.T)
-            found.append(_weight_gradient(weight, x, part) if wanted[at] else None)
+                grad_x += self.backend.product(part, weight.T)
+            found.append(_weight_gradient(self.backend, weight, x, part) if wanted[at] else None)
             found.append(part.sum(0) if wanted[at + 1] else None)
         return found
 
@@ -147,7 +147,8 @@ class _Lstm(NamedTuple):
     ) -> Gradients:
         h, grad_state, sizes = given[2], _copies(grads[1:]), torch.from_numpy(self.sizes)
         found = self.backend.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
-        index, earlier = self._index().to(out.device), self._earlier(h.shape[1]).to(out.device)
+        places = self._index(), self._earlier(h.shape[1])
+        index, earlier = (x.to(out.device, non_blocking=True) for x in places)
         # A step's memory peaks here, so each large temporary goes as soon as it has been used.
         kept.clear()
         gates, grad_projections = found.gates, self._projection_gradients(found, wanted[7::4])
@@ -158,13 +159,15 @@ class _Lstm(NamedTuple):
             by_input = gates[d]
             if self.rows is not None and (wanted[d] or needs_input):
                 by_input = x.new_zeros(len(x), gates.shape[2]).index_add_(0, index[d], gates[d])
-            grad_inputs.append(by_input @ cell.input.T if wanted[d] else None)
-            grad_input = _weight_gradient(cell.input, x, by_input) if needs_input else None
+            grad_inputs.append(self.backend.product(by_input, cell.input.T) if wanted[d] else None)
+            grad_input = (
+                _weight_gradient(self.backend, cell.input, x, by_input) if needs_input else None
+            )
             grad_bias, grad_recurrent = by_input.sum(0) if needs_bias else None, None
             del by_input
             if needs_recurrent:
                 before = torch.cat([h[d], out[d]])[earlier]
-                grad_recurrent = _weight_gradient(cell.recurrent, before, gates[d])
+                grad_recurrent = _weight_gradient(self.backend, cell.recurrent, before, gates[d])
             grad_weights += [grad_input, grad_recurrent, grad_bias, grad_projections[d]]
         return *grad_inputs, *grad_state, *grad_weights
 
@@ -183,7 +186,10 @@ class _Lstm(NamedTuple):
 
     def _projection_gradients(self, found: LstmGradients, wanted: Sequence[bool]) -> Gradients:
         sides = zip(self.cells, found.unprojected, found.projected, wanted, strict=True)
-        return [_weight_gradient(c.projection, x, g) if want else None for c, x, g, want in sides]
+        return [
+            _weight_gradient(self.backend, c.projection, x, g) if want else None
+            for c, x, g, want in sides
+        ]
 
     def _index(self) -> Tensor:
         if self.rows is None:
@@ -201,6 +207,6 @@ def _copies(state: Tensors) -> list[Tensor]:
     return [part.clone(memory_format=torch.contiguous_format) for part in state]
 
 
-def _weight_gradient(weight: Tensor, x: Tensor, grad: Tensor) -> Tensor:
+def _weight_gradient(backend: TrainingBackend, weight: Tensor, x: Tensor, grad: Tensor) -> Tensor:
     """In the weight's own layout, so that autograd keeps it without a copy."""
-    return (grad.T @ x).T if weight.stride(0) == 1 else x.T @ grad
+    return backend.product(grad.T, x).T if weight.stride(0) == 1 else backend.product(x.T, grad)

@@ -4,6 +4,8 @@ import importlib.util
 import subprocess
 import sys
 import warnings
+from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -19,15 +21,19 @@ BATCH = [["A", "cat"], ["sat"]]
 
 
 @pytest.fixture
-def capability(monkeypatch):
+def capability(monkeypatch, tmp_path):
     """Set `capability[:]` to that of the GPU which torch is to report."""
-    pytest.importorskip("triton")
-    reported = [8, 0]
+    triton, reported = pytest.importorskip("triton"), [8, 0]
+    monkeypatch.setenv("CC", sys.executable)
+    monkeypatch.setenv("FLASH_ELMO_CACHE", str(tmp_path))
+    monkeypatch.setattr(triton.runtime, "driver", mock.Mock())
+    chip = SimpleNamespace(name="A100", major=8, minor=0, multi_processor_count=108)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: chip)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: tuple(reported))
     monkeypatch.setattr(backends, "_warned", set())
-    backends._gpu_obstacle.cache_clear()
+    backends.gpu_obstacle.cache_clear()
     yield reported
-    backends._gpu_obstacle.cache_clear()
+    backends.gpu_obstacle.cache_clear()
 
 
 def test_every_precision_has_kernels_and_a_tolerance():
@@ -51,12 +57,33 @@ def test_precision_on_a_gpu(capability, asked, dtype, chosen):
     assert backend is choose(Settings(asked, "triton"), CUDA, dtype, False)
 
 
-@pytest.mark.parametrize("cause", ["compute capability", "AMD", "Triton is installed"])
+@pytest.mark.parametrize(
+    "cause",
+    [
+        "compute capability",
+        "AMD",
+        "Triton is installed",
+        "has a C compiler",
+        "Python's headers.*CalledProcessError",
+        "Triton 3.1.0, which is older",
+    ],
+)
 def test_a_gpu_without_kernels_warns_once_or_raises(capability, monkeypatch, cause):
     if cause == "compute capability":
         capability[:] = 7, 5
     elif cause == "AMD":
         monkeypatch.setattr(torch.version, "hip", "6.2")
+    elif "compiler" in cause:
+        monkeypatch.delenv("CC")
+        monkeypatch.setenv("PATH", "")
+    elif "headers" in cause:  # Triton's own driver, with a compiler that fails as it would then
+        from triton.backends.nvidia import driver
+
+        monkeypatch.setenv("CC", "false")
+        monkeypatch.setattr(driver, "library_dirs", list)
+        sys.modules["triton"].runtime.driver.active.get_current_target = driver.CudaDriver
+    elif "older" in cause:
+        monkeypatch.setattr("triton.__version__", "3.1.0")
     else:
         monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.warns(UserWarning, match=cause):

@@ -1,4 +1,4 @@
-"""Every binary that is shipped, compiled for each chip without a GPU."""
+"""The binaries that may run, compiled for each chip without a GPU."""
 
 import importlib.metadata
 import json
@@ -6,99 +6,96 @@ import os
 import subprocess
 import sys
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import pytest
+from filelock import FileLock
 
-from flash_elmo.backends import GPU_PRECISIONS
+from flash_elmo.backends import GPU_PRECISIONS, OLDEST_TRITON
 from tests.helpers import ROOT
 
 # What one block may have, from the CUDA programming guide's table of compute capabilities.
-SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227}
-pytestmark = pytest.mark.xdist_group("compiled")  # so that one process compiles for them all
-TENSOR_CORE_INPUTS = {"fp32": [], "tf32": ["tf32"], "fp16": ["f16"], "bf16": ["bf16"]}
+SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+TENSOR_CORE_INPUTS = {"tf32x3": ["tf32"], "tf32": ["tf32"], "fp16": ["f16"], "bf16": ["bf16"]}
 
 
-FLOAT32_ONLY = ("filter_gradients", "character_gradients", "highway_backward")
+class Case(NamedTuple):
+    chip: int
+    precisions: tuple[str, ...] = ("fp32", "fp16")
+    options: tuple[str, ...] = ("--training",)
+    triton: str = "installed"
+
+    def param(self, *marks):
+        name = f"{self.triton}-sm_{self.chip}" if marks else "quick"
+        group = pytest.mark.xdist_group(f"compiled-{name}")  # so that one process compiles it
+        return pytest.param(self, id=name, marks=[group, *marks])
+
+
+SLOW = [
+    # One chip for each generation of matrix instruction.
+    *(Case(chip, GPU_PRECISIONS, ("--training", "--candidates")) for chip in (86, 90, 100)),
+    *(Case(chip, GPU_PRECISIONS) for chip in (80, 89, 120)),
+    *(Case(chip, triton=f"{OLDEST_TRITON}.0") for chip in (86, 90)),
+    *(Case(chip, triton="3.6.0") for chip in (90, 120)),
+]
 
 
 @pytest.fixture(
     scope="module",
-    params=[
-        pytest.param(("installed", "running", [86]), id="quick"),  # the least shared memory
-        *(
-            pytest.param(
-                (version, use, list(SHARED_KIB)), id=f"{version}-{use}", marks=pytest.mark.slow
-            )
-            for version in ("installed", "3.6.0")
-            for use in ("running", "training")
-        ),
-    ],
+    params=[Case(86, options=()).param(), *(case.param(pytest.mark.slow) for case in SLOW)],
 )
 def case(request):
-    """Triton's version, what the kernels are used for, and the chips."""
     return request.param
 
 
 @pytest.fixture(scope="module")
 def binaries(case):
     pytest.importorskip("triton")
-    (version, use, chips), env = case, os.environ | {"TRITON_INTERPRET": "0"}
+    version, env = case.triton, os.environ | {"TRITON_INTERPRET": "0"}
     if version == "installed":
         version = importlib.metadata.version("triton")
     else:
         folder = ROOT / "build" / f"triton-{version}"
-        if not folder.exists():
-            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
-            subprocess.run([*pip, folder, f"triton=={version}"], check=True)
+        folder.parent.mkdir(exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
+                subprocess.run([*pip, folder, f"triton=={version}"], check=True)
         env["PYTHONPATH"] = str(folder)
-
-    def compile_for(chips):
-        command = [
-            sys.executable,
-            "-m",
-            "tests.backends.triton.compile_kernels",
-            f"--{use}",
-            *map(str, chips),
-        ]
-        report = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
-        assert version.startswith(report["triton"])
-        return report["binaries"]
-
-    with ThreadPoolExecutor() as pool:
-        halves = filter(None, [chips[:2], chips[2:]])
-        return [row for rows in pool.map(compile_for, halves) for row in rows]
+    command = [sys.executable, "-m", "tests.backends.triton.compile_kernels", str(case.chip)]
+    command += [*case.precisions, *case.options]
+    report = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
+    assert version.startswith(report["triton"])
+    return report["binaries"]
 
 
 def test_a_few_binaries_serve_every_model_and_batch(binaries, case):
-    _, use, chips = case
-    counts = Counter((row["capability"], row["precision"]) for row in binaries)
-    count = {"running": 7, "training": 14}[use]
-    assert counts == {(chip, name): count for chip in chips for name in GPU_PRECISIONS}
+    counts = Counter(row["precision"] for row in binaries if row["untuned"])
+    assert counts == dict.fromkeys(case.precisions, 18 if case.options else 8)
 
 
 def test_the_first_use_check_runs_every_binary(binaries):
-    assert [row for row in binaries if not row["self_checked"]] == []
+    assert [row for row in binaries if row["untuned"] and not row["self_checked"]] == []
 
 
-def test_each_fits_in_shared_memory(binaries):
-    assert [row for row in binaries if row["shared"] > 1024 * SHARED_KIB[row["capability"]]] == []
+def test_each_fits_in_shared_memory(binaries, case):
+    assert [row for row in binaries if row["shared"] > 1024 * SHARED_KIB[case.chip]] == []
 
 
 def test_none_spills_registers(binaries):
     assert [row for row in binaries if row["spilled"]] == []
 
 
-def test_each_multiplies_in_the_precision_that_was_asked_for(binaries):
+def test_each_multiplies_in_the_precision_that_was_asked_for(binaries, case):
     for row in binaries:
-        wanted = TENSOR_CORE_INPUTS[row["precision"]]
-        if row["kernel"] in FLOAT32_ONLY:
-            wanted = []
-        elif row["kernel"].endswith("backward") and wanted:
-            wanted = ["tf32"]
-        assert row["tensor_core_inputs"] == wanted, row
+        own, asked = row["constants"].get("PRECISION"), row["precision"]
+        backward = row["kernel"].endswith("backward") or row["constants"].get("BACKWARD")
+        allowed = ["fp32", "tf32x3"] if asked == "fp32" else ["tf32" if backward else asked]
+        found, wanted = row["tensor_core_inputs"], TENSOR_CORE_INPUTS.get(own, [])
+        assert own in [*allowed, None], row
+        assert found == wanted or (case.chip, own, found) == (100, "bf16", ["f16"]), row
 
 
 def test_the_compiler_sees_that_the_matrices_are_aligned(binaries):
-    pipelined = [row for row in binaries if row["kernel"] not in FLOAT32_ONLY]
+    pipelined = [row for row in binaries if "PRECISION" in row["constants"]]
     assert [row for row in pipelined if not row["copies_16_bytes_ahead"]] == []

@@ -9,14 +9,16 @@ import zipfile
 
 import pytest
 
-from bench.gpu.__main__ import SECONDS, run_step
+from bench.gpu.__main__ import PARTS, PREPARE, run_step
+from flash_elmo.backends import GPU_PRECISIONS
 from tests.helpers import ROOT
 
 CHECK = [sys.executable, "-m", "bench.gpu"]
 
 
-def test_the_steps_fit_in_eight_minutes():
-    assert sum(SECONDS.values()) < 8 * 60
+@pytest.mark.parametrize("part", PARTS)
+def test_each_part_fits_in_eight_minutes(part):
+    assert sum((PREPARE | PARTS[part]).values()) < 8 * 60
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the check is for Linux")
@@ -26,6 +28,7 @@ def test_the_steps_fit_in_eight_minutes():
         ("echo begun", 60, "passed"),
         ("echo begun; exit 3", 60, "failed: exit status 3"),
         ("echo begun: Device not supported; exit 1", 60, "not run: the tool says"),
+        ("echo begun; echo Not run: no compiler; exit 1", 60, "not run: no compiler"),
         ("echo begun; sleep 600", 1, "failed: stopped after 1 seconds"),
     ],
 )
@@ -53,9 +56,12 @@ def test_the_rehearsal(tmp_path, allennlp):
     text.write_bytes("\ufeffOne  cat\r\n\r\nsat\r\n".encode())
     subprocess.run([*CHECK, "--rehearse", "--text", text, "--out", tmp_path], cwd=ROOT, check=True)
     summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary == {"rehearsal": True, "steps": dict.fromkeys(SECONDS, "passed")}
-    table = (tmp_path / "benchmark.txt").read_text()
-    assert all(peer in table for peer in ("AllenNLP fp32", "plain torch", "(inexact)"))
+    steps = [name for part in (PREPARE, *PARTS.values()) for name in part]
+    assert summary == {"rehearsal": True, "steps": dict.fromkeys(steps, "passed")}
+    assert "AllenNLP fp32" in (tmp_path / "benchmark.txt").read_text()
+    table = (tmp_path / "cudnn.txt").read_text()
+    assert all(f"| {precision} | yes |" in table for precision in GPU_PRECISIONS)
+    assert "over cuDNN" in table and "not run" not in table
 
 
 @pytest.mark.slow

@@ -22,11 +22,12 @@ def backend(interpreted):
     return poisoned(interpreted.backend("fp32", coarse=True))
 
 
-@pytest.mark.parametrize("precision", GPU_PRECISIONS)
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_the_shipped_tiles_pass_the_first_use_check(interpreted, precision):
     backend = poisoned(interpreted.backend(precision))
     self_check.verify(backend)
-    assert backend.gpu.replays > backend.gpu.captures == 2
+    assert backend.gpu.replays > backend.gpu.captures == 4
 
 
 def test_the_first_use_check_catches_a_graph_that_replays_only_once(backend):

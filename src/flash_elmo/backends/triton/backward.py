@@ -1,36 +1,36 @@
 """Launches the Triton kernels for training."""
 
+import copy
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ...kernels import char_conv_backward, frames, highway_backward, lstm_step_backward, tiles  # type: ignore[import-not-found]
+from ...kernels import char_conv_backward, frames, highway_backward, tiles  # type: ignore[import-not-found]
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
 from ..backward import Kept, LstmGradients, TrainingBackend
+from .cuda import Gpu
 from .forward import TritonForward, filter_table, to_tf32
 from .padding import padded, padded_in_place, side_by_side, trimmed
 from .time_loop import TimeLoop
 
 
 class TritonBackend(TritonForward, TrainingBackend):
-    @cached_property
-    def _loop_back(self) -> TimeLoop:
-        precision = "fp32" if self.precision == "fp32" else "tf32"
-        steps = lstm_step_backward.lstm_cells_backward, lstm_step_backward.lstm_recurrent_backward
-        return TimeLoop(self.gpu, precision, steps, tiles.LSTM_BACKWARD[precision], reverse=True)
+    def __init__(self, gpu: Gpu, precision: str, chosen: tiles.Tiles) -> None:
+        super().__init__(gpu, precision, chosen)
+        back = "fp32" if precision == "fp32" else "tf32"
+        self._loop_back = TimeLoop(gpu, back, chosen, backward=True)
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
-        packed = self.pack_char_conv(conv)
+        packed = self._for_one_call().pack_char_conv(conv)
         kept = self.empty(len(ids), packed[1].shape[1]).view(torch.int32)
         return self.char_conv(ids, packed, *conv.sizes(), conv.activation, kept), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
     ) -> list[Tensor]:
-        tile = tiles.CHAR_CONV_BACKWARD
+        tile = self._tiles["char_conv_backward"]
         embedding, weight, bias, spans = filter_table(conv, tile.DEPTH)
         (depth, channels), size, ids = weight.shape, embedding.shape[1], self.gpu.upload(ids)
         by_word = padded(out), kept[0], padded(grad)
@@ -59,12 +59,12 @@ class TritonBackend(TritonForward, TrainingBackend):
         return found
 
     def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
-        packed = self.pack_highway(layer)
+        packed = self._for_one_call().pack_highway(layer)
         kept = self.empty(len(x), packed[0].shape[1])
         return self.highway(x, packed, kept), [kept]
 
     def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
-        tile, inputs = tiles.HIGHWAY_BACKWARD, padded(x)
+        tile, inputs = self._tiles["highway_backward"], padded(x)
         sums, direct = self.empty(*kept[0].shape), self.empty(*inputs.shape)
         self._launch_grid(
             highway_backward.highway_backward,
@@ -76,6 +76,9 @@ class TritonBackend(TritonForward, TrainingBackend):
 
     def lstm_room(self, tokens: int, cells: int) -> Tensor:
         return self.empty(2, tokens, 5 * (cells + -cells % tiles.PADDING))
+
+    def lstm_keeping(self, *arguments: Any, **named: Any) -> tuple[Tensor, Kept]:
+        return TrainingBackend.lstm_keeping(self._for_one_call(), *arguments, **named)
 
     def lstm_backward(
         self,
@@ -99,6 +102,7 @@ class TritonBackend(TritonForward, TrainingBackend):
                 frames.PROJECTION.value: projection,
                 frames.H.value: list(state),
                 frames.C.value: list(memory),
+                frames.SHARES.value: self._shares(self._loop_back, state),
                 frames.OUT.value: list(padded(out)),
                 frames.KEPT.value: list(kept[0]),
                 frames.GRAD.value: list(padded(grad)),
@@ -112,12 +116,18 @@ class TritonBackend(TritonForward, TrainingBackend):
             _parts_trimmed(gates, 4, count), trimmed(projected, width), trimmed(unprojected, count)
         )
 
+    def _for_one_call(self) -> "TritonBackend":
+        """The same kernels, with packing that does not wait for the GPU."""
+        same = copy.copy(self)
+        same._packs_to_keep = False  # noqa: SLF001
+        return same
+
     def _transposed(self, matrices: Sequence[Tensor]) -> Tensor:
         matrix = side_by_side(matrices).T.contiguous()
         return matrix if self.precision == "fp32" else to_tf32(matrix)
 
     def _launch_grid(self, kernel: Any, tile: Any, grid: tuple[int, int], *arguments: Any) -> None:
-        self.gpu.launch(kernel, grid, *arguments, **tile._asdict())
+        self.gpu.launch(kernel, grid, *arguments, **tile.constants())
 
 
 def _parts_trimmed(x: Tensor, parts: int, width: int) -> Tensor:

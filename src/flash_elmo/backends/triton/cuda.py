@@ -1,7 +1,7 @@
 """Every call into CUDA. Without a GPU, the tests replace this class and run all the rest."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,9 +11,19 @@ from ... import threads
 _capturing = threads.Lock()  # torch allows one capture at a time in a process
 
 
+class Chip(NamedTuple):
+    name: str
+    capability: tuple[int, int]
+    multiprocessors: int
+
+
 class Gpu:
     def __init__(self, device: torch.device) -> None:
         self.device = device
+
+    def chip(self) -> Chip:
+        found = torch.cuda.get_device_properties(self.device)
+        return Chip(found.name, (found.major, found.minor), found.multi_processor_count)
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         with torch.cuda.device(self.device):  # Triton takes the current device and its stream
@@ -32,15 +42,41 @@ class Gpu:
     def wait(self) -> None:
         torch.cuda.current_stream(self.device).synchronize()
 
+    def cublas_gives(self, precision: str) -> bool:
+        """Whether torch's settings, as they are now, make cuBLAS multiply in this precision."""
+        settings = torch.backends.cuda.matmul
+        if precision in ("fp16", "bf16"):  # torch 2.8 was the first to give float32 results
+            return torch.__version__ >= "2.8" and not settings.allow_fp16_accumulation
+        if torch.__version__ >= "2.9":  # where `allow_tf32` raises if the new setting was used
+            return (settings.fp32_precision == "tf32") == (precision == "tf32")
+        return settings.allow_tf32 == (precision == "tf32")
+
+    def cublas(self, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor) -> None:
+        """Autocast leaves alone a call that has `out`."""
+        wider: Any = {} if x.dtype == out.dtype else {"out_dtype": out.dtype}
+        with torch.no_grad():
+            torch.addmm(bias, x, weight, out=out, **wider)
+
     def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
-        """Record the launches without running them. The result runs them on the current stream."""
+        """Record the launches without running them. The result runs them on the current stream.
+
+        Before torch 2.11, a process's graphs share two tensors of the random generator, which the
+        first graph makes, and every capture and replay writes. Made in inference mode, they can be
+        written only in that mode (pytorch/pytorch#166792). So this makes them outside it, and
+        writes them inside it.
+        """
         side = torch.cuda.Stream(self.device)  # the default stream cannot be captured
         with _capturing, torch.cuda.device(self.device), torch.cuda.stream(side):
             # `torch.cuda.graph` would also wait for the device and empty the allocator's cache.
             graph = torch.cuda.CUDAGraph()
-            graph.capture_begin(capture_error_mode="thread_local")
-            try:
-                launches()
-            finally:
-                graph.capture_end()
-        return graph.replay
+            if torch.__version__ < "2.11":
+                generator = torch.cuda.default_generators[torch.cuda.current_device()]
+                with torch.inference_mode(False):
+                    graph.register_generator_state(generator)
+            with torch.inference_mode():
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    launches()
+                finally:
+                    graph.capture_end()
+        return torch.inference_mode()(graph.replay)

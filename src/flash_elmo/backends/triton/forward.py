@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...kernels import char_conv, frames, highway, linear, lstm_step  # type: ignore[import-not-found]
-from ...kernels.tiles import TILES, Tile, Tiles  # type: ignore[import-not-found]
+from ...kernels import char_conv, frames, highway, linear  # type: ignore[import-not-found]
+from ...kernels.tiles import Tiles  # type: ignore[import-not-found]
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from .. import TOO_LARGE_FOR_FP16
 from ..base import Backend, Packed, Steps
 from .cuda import Gpu
 from .padding import padded, padded_in_place, side_by_side, trimmed
@@ -27,19 +28,17 @@ class TritonForward(Backend):
     caches_words = False
     keeps_scratch = False
     shares_steps = False  # so both directions always take the same steps
+    _packs_to_keep = True  # or else for one call, on one stream
 
-    def __init__(self, gpu: Gpu, precision: str, tiles: Tiles | None = None) -> None:
+    def __init__(self, gpu: Gpu, precision: str, tiles: Tiles) -> None:
         self.device, self.precision = gpu.device, precision
         self.name = f"triton/{gpu.device}/{precision}"
-        self.gpu, self._tiles = gpu, tiles or TILES[precision]
+        self.gpu, self._tiles = gpu, tiles
         self._dtype = _DTYPES.get(precision, torch.float32)
-        steps = lstm_step.lstm_cells, lstm_step.lstm_projection
-        self._time_loop = TimeLoop(
-            gpu, precision, steps, (self._tiles.few_rows, self._tiles.many_rows)
-        )
+        self._time_loop = TimeLoop(gpu, precision, tiles)
 
     def pack_char_conv(self, conv: CharConvWeights) -> Packed:
-        embedding, weight, bias, spans = filter_table(conv, self._tiles.char_conv.DEPTH)
+        embedding, weight, bias, spans = filter_table(conv, self._tiles["char_conv"].DEPTH)
         return self._finished(self._operands(embedding), self._operands(weight), bias, spans)
 
     def char_conv(
@@ -55,16 +54,8 @@ class TritonForward(Backend):
         out = self.empty(len(ids), channels)
         words = self.gpu.upload(ids), self.gpu.upload(windows(ids))
         sizes = *ids.shape, size, channels, int(activation == "tanh")
-        self._launch(
-            char_conv.char_conv,
-            self._tiles.char_conv,
-            out.shape,
-            *words,
-            *packed,
-            out,
-            kept,
-            *sizes,
-        )
+        arguments = *words, *packed, out, kept, *sizes
+        self._launch(char_conv.char_conv, "char_conv", out.shape, *arguments)
         return trimmed(out, sum(counts))
 
     def pack_highway(self, layer: HighwayWeights) -> Packed:
@@ -74,9 +65,7 @@ class TritonForward(Backend):
     def highway(self, x: Tensor, packed: Packed, kept: Tensor | None = None) -> Tensor:
         inputs = padded(x)
         out = self.empty(*inputs.shape)
-        self._launch(
-            highway.highway, self._tiles.highway, out.shape, inputs, *packed, out, kept, *out.shape
-        )
+        self._launch(highway.highway, "highway", out.shape, inputs, *packed, out, kept, *out.shape)
         return trimmed(out, x.shape[1])
 
     def pack_linear(self, layer: LinearWeights) -> Packed:
@@ -84,10 +73,16 @@ class TritonForward(Backend):
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
         places = torch.arange(len(x), device=self.device) if rows is None else self.gpu.upload(rows)
-        depth, width = packed[0].shape
+        (weight, bias), (depth, width) = packed, packed[0].shape
         with padded_in_place(out) as table:
-            arguments = padded(x), *packed, places, table, len(x), depth, width
-            self._launch(linear.linear, self._tiles.linear, (len(x), width), *arguments)
+            if not (self._tiles["linear"].cublas and self.gpu.cublas_gives(self.precision)):
+                arguments = padded(x), weight, bias, places, table, len(x), depth, width
+                self._launch(linear.linear, "linear", (len(x), width), *arguments)
+                return
+            result = table[: len(x)] if rows is None else self.empty(len(x), width)
+            self.gpu.cublas(self._operands(padded(x)), weight, bias, result)
+            if rows is not None:
+                table.index_copy_(0, places, result)
 
     def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
         weight = self._matrices(cell.input.chunk(4, dim=1))
@@ -122,6 +117,7 @@ class TritonForward(Backend):
                 frames.H.value: list(state),
                 frames.C.value: list(memory),
                 frames.HIDDEN.value: list(self.empty(*memory.shape).view(self._dtype)),
+                frames.SHARES.value: self._shares(self._time_loop, state),
                 frames.OUT.value: list(out),
             }
             if residual is not None:
@@ -148,25 +144,28 @@ class TritonForward(Backend):
         for table, part in zip(tables, running, strict=True):
             table.index_copy_(0, targets, part[:, : table.shape[1]])
 
-    def _launch(self, kernel: Any, tile: Tile, results: Sequence[int], *arguments: Any) -> None:
-        rows, columns = results
+    def _shares(self, loop: TimeLoop, h: Tensor) -> list[Tensor]:
+        return list(self.empty(*h.shape[:2], loop.splits, h.shape[2]))
+
+    def _launch(self, kernel: Any, name: str, results: Sequence[int], *arguments: Any) -> None:
+        (rows, columns), tile = results, self._tiles[name]
         grid = columns // tile.COLUMNS, -(-rows // tile.ROWS)
-        self.gpu.launch(kernel, grid, *arguments, self.precision, **tile._asdict())
+        self.gpu.launch(kernel, grid, *arguments, **tile.constants(self.precision))
 
     def _matrices(self, matrices: Sequence[Tensor]) -> Tensor:
         return self._operands(side_by_side(matrices))
 
-    def _operands(self, weight: Tensor) -> Tensor:
-        """What `kernels.arithmetic.operand` does to the other side of a product."""
-        weight = weight.to(self._dtype).contiguous()
-        if self.precision == "tf32":
-            return to_tf32(weight)
-        if self.precision == "fp16" and weight.isinf().any():
-            raise ValueError('The biLM has weights too large for fp16. Use precision="bf16".')
-        return weight
+    def _operands(self, x: Tensor) -> Tensor:
+        """What `kernels.arithmetic.operand` does."""
+        x = x.to(self._dtype).contiguous()
+        return to_tf32(x) if self.precision == "tf32" else x
 
     def _finished(self, *packed: Tensor) -> Packed:
-        self.gpu.wait()  # any stream may read them from now on
+        if self._packs_to_keep:
+            halves = [x.isinf().any() for x in packed if x.dtype == torch.float16]
+            if halves and torch.stack(halves).any():
+                raise ValueError(TOO_LARGE_FOR_FP16)
+            self.gpu.wait()  # any stream may read them from now on
         return list(packed)
 
 
@@ -185,7 +184,8 @@ def filter_table(conv: CharConvWeights, depth: int) -> Packed:
 
 
 def to_tf32(x: Tensor) -> Tensor:
-    return ((x.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
+    rounded = ((x.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
+    return torch.where(x.isnan(), x, rounded)
 
 
 def _biases(biases: Sequence[Tensor]) -> Tensor:

@@ -1,0 +1,54 @@
+"""How often a call makes the host wait for the GPU."""
+
+import numpy as np
+import pytest
+import torch
+
+from flash_elmo import Elmo, batch_to_ids
+from flash_elmo.checkpoints import seeded
+from tests.helpers import TINY
+
+GPU = torch.device("cpu")  # as opposed to "cpu", the host
+
+
+@pytest.mark.parametrize(
+    "call, waits",
+    [
+        (lambda x, index: bool(x.sum().isfinite()), 1),
+        (lambda x, index: x.cpu().numpy(), 1),
+        (lambda x, index: torch.equal(x, x + 1), 1),
+        (lambda x, index: x[x > 0], 1),
+        (lambda x, index: x[index], 1),
+        (lambda x, index: x[index.to(GPU)].tolist(), 2),
+        (lambda x, index: x[index.to(GPU, non_blocking=True)].to(GPU).half(), 0),
+        (lambda x, index: (index + 1).tolist(), 0),
+    ],
+)
+def test_what_the_stand_in_counts(interpreted, call, waits):
+    x, index = torch.ones(3), torch.from_numpy(np.arange(2))
+    with interpreted.counting_waits([x]) as places:
+        call(x, index)
+    assert len(places) == waits
+
+
+@pytest.mark.xfail(strict=True, reason="the modules look for NaN in each parameter separately")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"requires_grad": True, "precision": "fp16"},
+        {"requires_grad": True, "stateful": False, "do_layer_norm": True},
+        {"requires_grad": False},
+    ],
+    ids=str,
+)
+def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypatch, arguments):
+    monkeypatch.setattr("flash_elmo.engine.self_check.verify", lambda *_: None)
+    monkeypatch.setattr(interpreted, "_run", lambda *_: None)  # no value matters here
+    model = Elmo(*seeded.write(tmp_path, TINY), 1, **arguments)
+    ids = batch_to_ids([["A", "cat"] * 10, ["sat"]])
+    with interpreted.in_place_of_cuda():
+        with interpreted.counting_waits([ids, *model.parameters()]) as places:
+            model(ids)  # a frozen model packs its weights now
+            places.clear()
+            model(ids)
+    assert 1 <= len(places) <= 5, places
