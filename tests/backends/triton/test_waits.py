@@ -46,9 +46,21 @@ def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypa
     monkeypatch.setattr(interpreted, "_run", lambda *_: None)  # no value matters here
     model = Elmo(*seeded.write(tmp_path, TINY), 1, **arguments)
     ids = batch_to_ids([["A", "cat"] * 10, ["sat"]])
-    with interpreted.in_place_of_cuda():
-        with interpreted.counting_waits([ids, *model.parameters()]) as places:
-            model(ids)  # a frozen model packs its weights now
-            places.clear()
-            model(ids)
+    on_gpu = [ids, *model.parameters()]
+    with interpreted.in_place_of_cuda(), interpreted.counting_waits(on_gpu) as places:
+        model(ids)  # a frozen model packs its weights now
+        places.clear()
+        model(ids)
     assert 1 <= len(places) <= 5, places
+
+
+@pytest.mark.xfail(reason="the modules do not call require_usable")
+@pytest.mark.parametrize("value, cause", [(1e5, "too large for fp16"), (torch.nan, "hold NaN")])
+def test_fine_tuning_still_refuses_unusable_weights(
+    interpreted, tmp_path, monkeypatch, value, cause
+):
+    monkeypatch.setattr("flash_elmo.engine.self_check.verify", lambda *_: None)
+    model = Elmo(*seeded.write(tmp_path, TINY), 1, requires_grad=True, precision="fp16")
+    model._elmo_lstm._token_embedder._projection.weight.data[0, 0] = value
+    with interpreted.in_place_of_cuda(), pytest.raises(ValueError, match=cause):
+        model(batch_to_ids([["a"]]))
