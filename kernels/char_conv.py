@@ -15,7 +15,7 @@ def char_conv(
     bias: tl.tensor,
     spans: tl.tensor,  # (channels,)
     out: tl.tensor,  # (words, channels)
-    kept: tl.tensor | None,  # (words, channels) int32, for training: the strongest position
+    kept: tl.tensor,  # None, or for training (words, channels) int32: the strongest position
     words: int,
     characters: int,
     size: int,  # a multiple of DEPTH

@@ -12,7 +12,7 @@ def highway(
     weight: tl.tensor,  # (channels, 2 * channels): the transform, then the carry gate
     bias: tl.tensor,
     out: tl.tensor,  # (words, channels)
-    kept: tl.tensor | None,  # (words, 2 * channels), for training: the transform and the gate
+    kept: tl.tensor,  # None, or for training (words, 2 * channels): the transform and the gate
     words: int,
     channels: int,
     PRECISION: tl.constexpr,

@@ -73,7 +73,7 @@ _TF32 = {
     "few_cells": [Tile(16, 32, 32, 4, 4), Tile(16, 16, 64, 2, 3)],
     "few_shares": _split(Tile(16, 32, 64, 4, 4), 8, 4, 16, 1),
     "many_cells": [Tile(64, 32, 32, 4, 3), Tile(32, 32, 32, 4, 3)],
-    "many_shares": _split(Tile(64, 32, 32, 4, 4), 8, 4, 2, 1),
+    "many_shares": _split(Tile(64, 32, 64, 4, 3), 8, 4, 2, 1),
 }
 # Without tensor cores, a thread holds all DEPTH terms of its rows and columns in registers.
 _FP32 = {
@@ -99,14 +99,14 @@ _TF32X3 = {
     "many_shares": _split(Tile(64, 32, 32, 4, 4), 8, 4, 1),
     "few_cells_backward": [Tile(16, 32, 32, 4, 3)],
     "few_shares_backward": _split(Tile(16, 32, 64, 4, 4), 8, 16),
-    "many_cells_backward": [Tile(64, 32, 16, 4, 3)],
+    "many_cells_backward": [Tile(32, 32, 16, 4, 3)],
     "many_shares_backward": _split(Tile(64, 32, 32, 4, 4), 8, 4),
 }
 # Going back, the LSTM of every reduced precision is tf32, which has the range that gradients need.
 _TF32_BACKWARD = {
     "few_cells_backward": [Tile(16, 32, 32, 4, 3), Tile(16, 16, 32, 2, 3)],
     "few_shares_backward": _split(Tile(16, 32, 64, 4, 4), 8, 16),
-    "many_cells_backward": [Tile(64, 32, 16, 4, 3), Tile(32, 32, 32, 4, 3)],
+    "many_cells_backward": [Tile(32, 32, 32, 4, 3), Tile(64, 32, 16, 4, 3)],
     "many_shares_backward": _split(Tile(64, 32, 32, 4, 4), 8, 4),
 }
 _ALWAYS_FP32 = {
@@ -119,7 +119,7 @@ def candidates(precision: str, capability: tuple[int, int]) -> Candidates:
     if precision == "fp32":
         cores = {name: [x._replace(tf32x3=True) for x in own] for name, own in _TF32X3.items()}
         # By their data sheets, the A100, H100 and B200 multiply tf32 at least seven times as fast
-        # as float32. On the others it is at most about three times, which three products use up.
+        # as float32. On most others it is at most twice, which three products use up.
         first, second = (
             (cores, _FP32) if capability[0] in (9, 10) or capability == (8, 0) else (_FP32, cores)
         )

@@ -12,3 +12,14 @@ def interpreted(monkeypatch):
 
     monkeypatch.setattr("flash_elmo.engine.self_check._passed", set())
     return interpreted
+
+
+@pytest.fixture
+def set_matmul():
+    """Sets torch's precision for cuBLAS's float32 products."""
+    matmul = torch.backends.cuda.matmul
+    if not hasattr(matmul, "fp32_precision"):
+        pytest.skip("needs torch 2.9")
+    before = matmul.fp32_precision
+    yield lambda setting: setattr(matmul, "fp32_precision", setting)
+    matmul.fp32_precision = before

@@ -54,7 +54,7 @@ def test_the_user_can_capture_after_our_graph_from_inference_mode(old_graph):
 
 
 @pytest.mark.parametrize("setting, wanted", [("ieee", "fp32"), ("none", "fp32"), ("tf32", "tf32")])
-def test_cublas_runs_only_at_the_precision_that_torch_gives_it(monkeypatch, setting, wanted):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", setting)
+def test_cublas_runs_only_at_the_precision_that_torch_gives_it(set_matmul, setting, wanted):
+    set_matmul(setting)
     gpu = cuda.Gpu(torch.device("cuda", 0))
     assert [name for name in ("fp32", "tf32") if gpu.cublas_gives(name)] == [wanted]

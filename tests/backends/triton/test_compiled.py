@@ -96,6 +96,12 @@ def test_each_multiplies_in_the_precision_that_was_asked_for(binaries, case):
         assert found == wanted or (case.chip, own, found) == (100, "bf16", ["f16"]), row
 
 
-def test_the_compiler_sees_that_the_matrices_are_aligned(binaries):
+def test_the_compiler_sees_that_the_matrices_are_aligned(binaries, case):
+    if (case.triton, case.chip) == ("3.2.0", 90):  # which cannot pipeline Hopper's own tf32 product
+        binaries = [
+            row
+            for row in binaries
+            if not (row["constants"]["ROWS"] == 64 and row["tensor_core_inputs"] == ["tf32"])
+        ]
     pipelined = [row for row in binaries if "PRECISION" in row["constants"]]
     assert [row for row in pipelined if not row["copies_16_bytes_ahead"]] == []

@@ -75,16 +75,16 @@ def check_linear(backend, rows, places):
 
 @pytest.mark.parametrize("precision", GPU_PRECISIONS)
 @pytest.mark.parametrize("places", [None, np.array([5, 0, 2])])
-def test_cublas_in_place_of_the_linear_kernel(interpreted, monkeypatch, precision, places):
+def test_cublas_in_place_of_the_linear_kernel(interpreted, set_matmul, precision, places):
     setting = "tf32" if precision == "tf32" else "ieee"
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", setting)
+    set_matmul(setting)
     backend = with_tiles(interpreted, precision, {"linear": EVERY[precision]["linear"][-1]})
     backend.gpu.launch = None
     check_linear(backend, 3, places)
 
 
-def test_fp32_leaves_cublas_when_torch_would_make_it_tf32(interpreted, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_fp32_leaves_cublas_when_torch_would_make_it_tf32(interpreted, set_matmul):
+    set_matmul("tf32")
     backend = with_tiles(interpreted, "fp32", {"linear": EVERY["fp32"]["linear"][-1]})
     backend.gpu.cublas = None
     check_linear(backend, 3, None)

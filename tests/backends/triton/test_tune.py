@@ -130,6 +130,7 @@ def test_tune_needs_a_gpu(capsys, device, cause):
     assert cause in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_tune_and_then_bench(gpu, interpreted, tmp_path, capsys):
     seeded.write(tmp_path / "model", SHAPE)
     (tmp_path / "text").write_text("a\n")

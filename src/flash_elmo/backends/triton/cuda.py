@@ -53,9 +53,11 @@ class Gpu:
 
     def cublas(self, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor) -> None:
         """Autocast leaves alone a call that has `out`."""
-        wider: Any = {} if x.dtype == out.dtype else {"out_dtype": out.dtype}
         with torch.no_grad():
-            torch.addmm(bias, x, weight, out=out, **wider)
+            if x.dtype == out.dtype:
+                torch.addmm(bias, x, weight, out=out)
+            else:  # some versions' `addmm` would want a bias of 16 bits
+                torch.mm(x, weight, out_dtype=out.dtype, out=out).add_(bias)
 
     def capture(self, launches: Callable[[], None]) -> Callable[[], None]:
         """Record the launches without running them. The result runs them on the current stream.
