@@ -32,18 +32,23 @@ class Sentences(NamedTuple):
     def unmarked(self, layers: Tensor) -> Tensor:
         """The part of `marked()`'s layers that belongs to these sentences' own tokens."""
         marks_before = np.repeat(2 * np.arange(len(self.lengths)) + 1, self.lengths)
-        places = torch.from_numpy(np.arange(len(self.tokens)) + marks_before)
-        return layers.index_select(1, places.to(layers.device))
+        places = np.arange(len(self.tokens)) + marks_before
+        return layers.index_select(1, _sent(places, layers.device))
 
     def mask(self, steps: int, device: torch.device) -> Tensor:
-        return torch.from_numpy(np.arange(steps) < self.lengths[:, None]).to(device)
+        return _sent(np.arange(steps) < self.lengths[:, None], device)
 
     def padded(self, values: Tensor, steps: int) -> Tensor:
         """(tokens, size) to (sentences, steps, size), with zeros after each sentence."""
-        places = torch.from_numpy(np.flatnonzero(np.arange(steps) < self.lengths[:, None]))
+        places = np.flatnonzero(np.arange(steps) < self.lengths[:, None])
         out = values.new_zeros(len(self.lengths) * steps, values.shape[1])
-        out.index_copy_(0, places.to(values.device), values)
+        out.index_copy_(0, _sent(places, values.device), values)
         return out.unflatten(0, (len(self.lengths), steps))
+
+
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    """Without waiting for a GPU. Apple's may read the array after it has been freed."""
+    return torch.from_numpy(array).to(device, non_blocking=device.type != "mps")
 
 
 def from_tokens(batch: TokenLists, spell: Speller) -> tuple[np.ndarray, Sentences]:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
-from ..backends import Settings, choose
+from ..backends import Settings, choose, require_usable
 from ..backends.base import Backend
 from ..engine import self_check
-from ..weights import map_tensors, need_derivatives, parameter
+from ..weights import map_tensors, need_derivatives, parameter, tensors_of
 from . import edits
 from .fingerprint import Fingerprint
 from .tracing import refuse_export
@@ -59,7 +59,9 @@ class KernelModule(nn.Module):
             del known
         _packed.pop(self, None)  # with gradients too, since some optimisers step through `.data`
         edits.run_weight_hooks(self)
-        given = weights() if backend is None else map_tensors(_finite, weights())
+        given = weights()
+        if backend:
+            require_usable(tensors_of(given), backend)
         if backend is None or needs_grad:
             return make(backend, map_tensors(_widened, given), 0, needs_grad)
         part = make(backend, map_tensors(Tensor.detach, given), self._settings.cache_mb, False)
@@ -101,13 +103,6 @@ def must_call_layers(*modules: KernelModule) -> bool:
 def _widened(tensor: Tensor) -> Tensor:
     """A cell state of 16 bits would drift, so the arithmetic is in float32 at least."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
-
-
-def _finite(tensor: Tensor) -> Tensor:
-    """A maximum or a rounding inside a kernel could hide a NaN."""
-    if not tensor.detach().sum(dtype=torch.float32).isfinite():
-        raise ValueError("The biLM's parameters hold NaN or infinity.")
-    return tensor
 
 
 def linear(weight: Tensor, bias: Tensor | None, requires_grad: bool) -> nn.Linear:

@@ -31,7 +31,6 @@ def test_what_the_stand_in_counts(interpreted, call, waits):
     assert len(places) == waits
 
 
-@pytest.mark.xfail(strict=True, reason="the modules look for NaN in each parameter separately")
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -54,7 +53,6 @@ def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypa
     assert 1 <= len(places) <= 5, places
 
 
-@pytest.mark.xfail(reason="the modules do not call require_usable")
 @pytest.mark.parametrize("value, cause", [(1e5, "too large for fp16"), (torch.nan, "hold NaN")])
 def test_fine_tuning_still_refuses_unusable_weights(
     interpreted, tmp_path, monkeypatch, value, cause
