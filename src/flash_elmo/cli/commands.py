@@ -17,6 +17,7 @@ from . import (
     predict,
     score,
     train,
+    tune,
     validate,
 )
 
@@ -34,6 +35,7 @@ _COMMANDS = {
     "evaluate": evaluate,
     "validate": validate,
     "bench": bench,
+    "tune": tune,
 }
 
 
