@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format bench bench-quick bench-mini bench-transfer gpu-check gpu-rehearsal
+.PHONY: setup run test test-all lint format wheels bench bench-quick bench-mini bench-transfer gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -33,6 +33,9 @@ test-all: setup
 		&& command -v ip >/dev/null && test -d /usr/include/simde \
 		|| { echo 'First: apt-get install qemu-user g++-aarch64-linux-gnu libsimde-dev iproute2'; exit 1; }
 	$(PYTEST)
+
+wheels:
+	$(PYTHON) scripts/wheels.py $(OPTIONS)
 
 # This one installs nothing: it runs on $(PYTHON)'s own torch and Triton, with no network.
 gpu-check:

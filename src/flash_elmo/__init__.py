@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from .model import load
     from .nn.switching import accelerate, restore
     from .scalar_mix import ScalarMix
+    from .text import tokenize
 
-__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "accelerate", "batch_to_ids", "load", "restore"]
+__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "accelerate", "batch_to_ids", "load", "restore", "tokenize"]
 _HOMES = {
     "Elmo": "elmo",
     "ElmoEmbedder": "embedder",
@@ -23,6 +24,7 @@ _HOMES = {
     "restore": "nn.switching",
     "batch_to_ids": "characters",
     "load": "model",
+    "tokenize": "text",
 }
 
 

@@ -4,19 +4,38 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import bench, elmo, embed, fill, fit, neighbors, predict, score, train, validate
+from . import (
+    bench,
+    convert,
+    elmo,
+    embed,
+    evaluate,
+    export,
+    fill,
+    fit,
+    neighbors,
+    predict,
+    score,
+    train,
+    tune,
+    validate,
+)
 
 _COMMANDS = {
     "embed": embed,
     "elmo": elmo,
+    "convert": convert,
+    "export": export,
     "train": train,
     "score": score,
     "fill": fill,
     "neighbors": neighbors,
     "fit": fit,
     "predict": predict,
+    "evaluate": evaluate,
     "validate": validate,
     "bench": bench,
+    "tune": tune,
 }
 
 

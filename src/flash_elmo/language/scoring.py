@@ -1,23 +1,24 @@
-"""A model with its softmax: the probabilities of sentences, and of words for a blank."""
+"""A model with its softmax: the probabilities of words and sentences."""
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from dataclasses import dataclass
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Settings
-from ..checkpoints.softmax import SOFTMAX, SPECIAL, UNKNOWN, Softmax
+from .. import ops
+from ..backends import Settings, available
+from ..checkpoints.softmax import SOFTMAX, UNKNOWN, Softmax
 from ..checkpoints.sources import Source, label, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
-from ..weights import map_tensors
+from ..weights import LinearWeights, map_tensors
 
 _LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
-_CANDIDATES = 500  # for a blank
 
 
 class Score(NamedTuple):
@@ -37,7 +38,15 @@ class Score(NamedTuple):
         return forward, backward
 
 
-class LanguageModel(NamedTuple):
+def no_softmax(name: str) -> str:
+    return (
+        f"{name} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
+        "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
+    )
+
+
+@dataclass
+class LanguageModel:
     engine: Engine
     softmax: Softmax
 
@@ -47,10 +56,7 @@ class LanguageModel(NamedTuple):
     ) -> "LanguageModel":
         weights, softmax = read_with_softmax(source)
         if softmax is None:
-            raise ValueError(
-                f"{label(source)} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
-                "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
-            )
+            raise ValueError(no_softmax(label(source)))
         engine = open_engine(weights, device, settings, stateful)
         return LanguageModel(engine, map_tensors(lambda x: x.to(device), softmax))
 
@@ -65,42 +71,46 @@ class LanguageModel(NamedTuple):
     def total(self, sentences: Iterable[list[str]]) -> Score:
         return reduce(Score.plus, self.scores(sentences), Score())
 
-    def fill(self, before: list[str], after: list[str], count: int) -> list[tuple[str, float]]:
-        """The likeliest words between these tokens, each with its share among the candidates.
-
-        The candidates are the words that both directions expect there. Each is then judged by the
-        whole sentence that it makes, so that what follows from it counts too.
-        """
-        forward, backward = self._top_states([[*before, SPECIAL[UNKNOWN], *after]])
-        sides = torch.stack([forward[len(before)], backward[len(before) + 2]])
-        expected = self.softmax.log_probabilities(sides).sum(0)[len(SPECIAL) :]
-        best = expected.argsort(descending=True, stable=True)[: max(count, _CANDIDATES)]
-        words = [self.softmax.vocabulary.words[len(SPECIAL) + i] for i in best.tolist()]
-        scores = self.scores([*before, word, *after] for word in words)
-        shares = torch.tensor([(s.forward + s.backward) / 2 for s in scores]).softmax(0)
-        return sorted(zip(words, shares.tolist(), strict=True), key=lambda pair: -pair[1])[:count]
-
-    def _top_states(self, batch: list[list[str]]) -> tuple[Tensor, ...]:
-        return self.engine.marked_layers(*self.engine.read(batch))[-1].float().chunk(2, dim=1)
-
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
-        forward, backward = self._top_states(batch)
+        forward, backward = top_states(self.engine, batch)
         ids = self.softmax.vocabulary.marked_ids(batch)
         targets = torch.from_numpy(ids).to(forward.device)
-        ahead = self._log_probabilities(forward[:-1], targets[1:])
-        behind = self._log_probabilities(backward[1:], targets[:-1])
+        ahead = self.log_probabilities(forward[:-1], targets[1:])
+        behind = self.log_probabilities(backward[1:], targets[:-1])
         start = 0
         for sentence in batch:
             own = slice(start, start + len(sentence) + 1)
             unknown = int(np.count_nonzero(ids[own] == UNKNOWN))
-            yield Score(ahead[own].sum(), behind[own].sum(), len(sentence) + 1, unknown)
+            sums = float(ahead[own].sum()), float(behind[own].sum())
+            yield Score(*sums, len(sentence) + 1, unknown)
             start = own.stop + 1
 
-    def _log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
-        rows = math.ceil(_LOGITS_AT_ONCE / len(self.softmax.bias))
+    def log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
+        """Of one word for each state."""
+        weight, bias, _ = self.softmax
+        rows = math.ceil(_LOGITS_AT_ONCE / len(bias))
         found = states.new_empty(len(states), 1)
+        scratch = states.new_empty(2, min(rows, len(states)), len(bias))
         for some, words, out in zip(
             *(x.split(rows) for x in (states, targets, found)), strict=True
         ):
-            torch.gather(self.softmax.log_probabilities(some), 1, words[:, None], out=out)
+            logits, normalised = scratch[:, : len(some)]
+            if self._kernel:
+                self._kernel(some.contiguous(), logits)
+            else:
+                torch.addmm(bias, some, weight.T, out=logits)
+            torch.gather(torch.log_softmax(logits, 1, out=normalised), 1, words[:, None], out=out)
         return found[:, 0].numpy(force=True).astype(np.float64)
+
+    @cached_property
+    def _kernel(self) -> ops.Linear | None:
+        """The softmax's product takes most of the time, and is in float32 at every precision."""
+        weight, bias, _ = self.softmax
+        if self.engine.stack.backend is None or bias.device.type != "cpu":
+            return None
+        return ops.Linear(available(bias.device, "fp32")[0], LinearWeights(weight.T, bias))
+
+
+def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Tensor, ...]:
+    """Each direction's half of the top layer, for the tokens and the marks."""
+    return engine.marked_layers(*engine.read(batch))[-1].float().chunk(2, dim=1)
