@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format wheels bench bench-quick bench-mini bench-transfer gpu-check gpu-rehearsal
+.PHONY: setup run test test-all lint format wheels bench bench-quick bench-lstm bench-mini bench-transfer gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -68,6 +68,11 @@ bench: setup
 bench-quick: setup
 	$(BENCH) --quick
 	$(BIN)/python -m bench.report build/bench.json
+
+# OpenVINO's one dependency besides NumPy sends telemetry, and is left out.
+bench-lstm: setup
+	$(BIN)/pip install --quiet --no-deps openvino
+	$(BIN)/python -m bench.lstm --page docs/lstm.md $(if $(TEXT),--text='$(TEXT)')
 
 # NEWS is the folder that docs/mini.md describes. This needs Debian's irstlm.
 bench-mini: setup

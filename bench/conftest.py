@@ -1,8 +1,8 @@
-import time
 from pathlib import Path
 
 import pytest
 
+from bench.idle import wait_for_idle_cores
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checkpoints.sources import DEFAULT, files_of, read_model
 from flash_elmo.diagnostics import measure
@@ -72,13 +72,7 @@ def weights(folder):
 
 @pytest.fixture(autouse=True)
 def idle_cores():
-    """Wait until the last contender's threads have stopped spinning."""
-    for _ in range(100):
-        before = time.process_time()
-        time.sleep(0.03)
-        if time.process_time() - before < 0.003:
-            return
-    pytest.fail("some thread is still busy, and would spoil the timing")
+    wait_for_idle_cores()
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ void require_direction(const Lstm& a, Precision precision) {
   require_packed(a.recurrent, precision, width, blocks);
   if (a.projection.shape[0] || width != cells)
     require_packed(a.projection, precision, a.group_cells, ceil_div(width, kBlockColumns),
-                 ceil_div(cells, a.group_cells));
+                   ceil_div(cells, a.group_cells));
   require(a.gates.shape[1] >= blocks * kBlockColumns, "lstm: the input products are too narrow");
   require(all_below(a.index.data, tokens, a.gates.shape[0]), "lstm: an index is out of range");
   require(shaped(a.out, tokens, width), "lstm: the output has the wrong shape");
@@ -149,7 +149,8 @@ void Launcher::lstm_backward(const LstmBackward& a) const {
   require(a.group_cells > 0 && a.group_cells % kBlockColumns == 0,
           "lstm_backward: a group must be whole blocks");
   const bool projects = a.projection.shape[0] || width != cells;
-  if (projects) require_packed(a.projection, Precision::kFp32, width, ceil_div(cells, kBlockColumns));
+  if (projects)
+    require_packed(a.projection, Precision::kFp32, width, ceil_div(cells, kBlockColumns));
   require_packed(a.recurrent, Precision::kFp32, 4 * a.group_cells,
                  ceil_div(cells, a.group_cells) * ceil_div(width, kBlockColumns));
   require(shaped(a.kept, ceil_div(cells, kColumns), tokens, kKeptColumns) &&

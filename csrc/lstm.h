@@ -191,9 +191,10 @@ void step_together(const Lstm& forward, const Lstm& backward, int threads) {
   const Index groups = runs[0].groups();
   const auto each_group = [&](void (LstmRun<F>::*copy)(Index)) {
     const Index floats = (runs[0].rows_at(0) + runs[1].rows_at(0)) * forward.group_cells / 2;
-    parallel_ranges((runs[1].rows_at(0) ? 2 : 1) * groups, floats, threads, [&](Index begin, Index end, int) {
-      for (Index i = begin; i < end; ++i) (runs[i / groups].*copy)(i % groups);
-    });
+    parallel_ranges((runs[1].rows_at(0) ? 2 : 1) * groups, floats, threads,
+                    [&](Index begin, Index end, int) {
+                      for (Index i = begin; i < end; ++i) (runs[i / groups].*copy)(i % groups);
+                    });
   };
   each_group(&LstmRun<F>::load_state);
   Index tokens[] = {0, 0};

@@ -81,7 +81,8 @@ class LstmBackwardRun {
       if (projects_) {
         const Block next = cell + kBlockColumns < end ? block_of(a_.projection, block + 1)
                                                       : block_of(a_.recurrent, share);
-        multiply_block<Fp32>(grads, rows, block_of(a_.projection, block), next, sums, kBlockColumns);
+        multiply_block<Fp32>(grads, rows, block_of(a_.projection, block), next, sums,
+                             kBlockColumns);
         grads = {sums, kBlockColumns, sums};
       } else {
         grads.data += cell;
@@ -97,10 +98,9 @@ class LstmBackwardRun {
         std::memcpy(a_.grad_gates.data + ((token + first + row) * 4 + k) * cells_ + begin,
                     gates + row * gates_stride_ + k * size, (end - begin) * sizeof(float));
     for (Index i = 0; i < width_blocks_; ++i) {
-      const Block next = i + 1 < width_blocks_
-                             ? block_of(a_.recurrent, share + i + 1)
-                             : projects_ ? block_of(a_.projection, next_group * size / kBlockColumns)
-                             : block_of(a_.recurrent, next_group * width_blocks_);
+      const Block next = i + 1 < width_blocks_ ? block_of(a_.recurrent, share + i + 1)
+                         : projects_ ? block_of(a_.projection, next_group * size / kBlockColumns)
+                                     : block_of(a_.recurrent, next_group * width_blocks_);
       multiply_block<Fp32>({gates, gates_stride_, /*scales, which float32 ignores*/ gates}, rows,
                            block_of(a_.recurrent, share + i), next,
                            shares_.at(group, first) + i * kBlockColumns, shares_.stride);

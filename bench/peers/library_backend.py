@@ -70,6 +70,8 @@ class LibraryBackend(Backend):
         return [self._handle(self.make_linear(layer))]
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
+        if not len(x):  # ONNX Runtime refuses an empty output
+            return
         if rows is None:
             self._kernels[packed[0]](x, out[: len(x)])
         else:
@@ -81,8 +83,7 @@ class LibraryBackend(Backend):
         return self.pack_linear(LinearWeights(cell.input, cell.bias)), len(cell.bias)
 
     def pack_lstm(self, *cells: LstmWeights) -> Packed:
-        forward, backward = cells
-        return [self._handle(self.make_step(cell)) for cell in (forward, backward)]
+        return [self._handle(self.make_step(cell)) for cell in cells]
 
     def lstm(
         self,

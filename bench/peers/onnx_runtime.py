@@ -29,10 +29,15 @@ def _session_options() -> onnxruntime.SessionOptions:
     return options
 
 
-def _session(text: str, constants: dict[str, Tensor], int8: bool) -> onnxruntime.InferenceSession:
+def model_of(text: str, constants: dict[str, Tensor]) -> onnx.ModelProto:
     model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["" : 17]> graph ' + text)
     for name, value in constants.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(value.numpy(), name))
+    return model
+
+
+def session_of(text: str, constants: dict[str, Tensor], int8: bool) -> onnxruntime.InferenceSession:
+    model = model_of(text, constants)
     if not int8:
         return onnxruntime.InferenceSession(model.SerializeToString(), _session_options())
     with tempfile.TemporaryDirectory() as folder:
@@ -40,7 +45,7 @@ def _session(text: str, constants: dict[str, Tensor], int8: bool) -> onnxruntime
         # Without VNNI its byte products saturate unless the weights are held to 7 bits.
         saturates = cpu.targets()[0] in ("avx2", "avx512")
         logging.disable(logging.WARNING)  # advice to fold constants, of which these have none
-        quantize_dynamic(model, path, ["MatMul"], per_channel=True, reduce_range=saturates)
+        quantize_dynamic(model, path, ["MatMul", "LSTM"], per_channel=True, reduce_range=saturates)
         logging.disable(logging.NOTSET)
         return onnxruntime.InferenceSession(path, _session_options())
 
@@ -65,7 +70,7 @@ class OnnxBackend(LibraryBackend):
             all = Concat <axis = 1> ({", ".join(f"m{i}" for i in range(len(lines)))})
             flat = Flatten(all)  y = {conv.activation.capitalize()}(flat)
         }}"""
-        return _one_output(_session(text, constants, int8=False))
+        return _one_output(session_of(text, constants, int8=False))
 
     def make_highway(self, layer: HighwayWeights) -> Kernel:
         size = len(layer.carry)
@@ -74,11 +79,11 @@ class OnnxBackend(LibraryBackend):
             c0 = MatMul(x, carry)  c1 = Add(c0, carry_bias)  c = Sigmoid(c1)
             difference = Sub(x, t)  carried = Mul(c, difference)  y = Add(t, carried)
         }}"""
-        return _one_output(_session(text, layer._asdict(), self._int8))
+        return _one_output(session_of(text, layer._asdict(), self._int8))
 
     def make_linear(self, layer: LinearWeights) -> Callable[[Tensor, Tensor], object]:
         text = "(float[n, {}] x) => (float[n, {}] y) {{ p = MatMul(x, weight)  y = Add(p, bias) }}"
-        session = _session(text.format(*layer.weight.shape), layer._asdict(), self._int8)
+        session = session_of(text.format(*layer.weight.shape), layer._asdict(), self._int8)
 
         def linear(x: Tensor, out: Tensor) -> None:
             binding = session.io_binding()
@@ -102,7 +107,7 @@ class OnnxBackend(LibraryBackend):
         constants = {"recurrent": cell.recurrent, "projection": cell.projection}
         for name, clip in (("c", cell.cell_clip), ("h", cell.proj_clip)):
             constants |= {f"{name}_low": torch.tensor(-clip), f"{name}_high": torch.tensor(clip)}
-        session = _session(text, constants, self._int8)
+        session = session_of(text, constants, self._int8)
 
         def step(x: Tensor, h: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
             next_h, next_c = session.run(None, {"x": x.numpy(), "h": h.numpy(), "c": c.numpy()})

@@ -68,7 +68,8 @@ struct Int8Dot {
     return _mm256_set1_epi32(four);
   }
   static Ints dot(Ints sum, Ints x, Ints w) {
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
+    return _mm256_add_epi32(sum,
+                            _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
   }
   static Ints corrected(Ints sum, const Word* weight_sums) {
     return _mm256_sub_epi32(sum, shift_left<7>(load(weight_sums)));

@@ -67,7 +67,8 @@ struct Int8Dot {
   static Ints input(const Input* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
 #ifndef FLASH_ELMO_VNNI
-    return _mm512_add_epi32(sum, _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1)));
+    return _mm512_add_epi32(sum,
+                            _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1)));
 #elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
     // GCC copies each sum in and out of another register around the intrinsic.
     asm("vpdpbusd %[signed_bytes], %[unsigned_bytes], %[sum]"

@@ -15,7 +15,16 @@ if TYPE_CHECKING:
     from .scalar_mix import ScalarMix
     from .text import tokenize
 
-__all__ = ["Elmo", "ElmoEmbedder", "ScalarMix", "accelerate", "batch_to_ids", "load", "restore", "tokenize"]
+__all__ = [
+    "Elmo",
+    "ElmoEmbedder",
+    "ScalarMix",
+    "accelerate",
+    "batch_to_ids",
+    "load",
+    "restore",
+    "tokenize",
+]
 _HOMES = {
     "Elmo": "elmo",
     "ElmoEmbedder": "embedder",

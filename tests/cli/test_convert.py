@@ -9,11 +9,12 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from bench.packages import installed
 from flash_elmo import load
 from flash_elmo.checkpoints import seeded, tf_checkpoint
 from flash_elmo.cli import main
 from flash_elmo.compat import ElmoModel
-from tests.compat.helpers import installed, python
+from tests.compat.helpers import python
 from tests.helpers import ROOT, TEXT, TINY, assert_close
 
 TEXTS = TEXT[:5]

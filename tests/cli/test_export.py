@@ -11,10 +11,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.packages import installed
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.checkpoints import seeded
 from flash_elmo.cli import main
-from tests.compat.helpers import installed, python
+from tests.compat.helpers import python
 from tests.helpers import DATA, ROOT, TEXT, TINY, assert_close
 
 

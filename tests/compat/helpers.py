@@ -5,13 +5,12 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import h5py
 import pytest
 import torch
 
+from bench.packages import NO_NETWORK, installed
 from flash_elmo.cli import main
 from tests.helpers import ROOT
 
@@ -67,15 +66,9 @@ def python(*arguments, cwd, path=(), check=True, offline=False, **options):
 
 
 def _without_network():
-    prefix = ["unshare", "--map-root-user", "--net"]
-    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+    if not shutil.which("unshare") or subprocess.run([*NO_NETWORK, "true"]).returncode:
         pytest.skip("needs `unshare`, to run other packages with no network")
-    return prefix
-
-
-def installed(requirement, dependencies=False):
-    """A folder that holds this package, and if asked those that it needs and we lack."""
-    return _installed(requirement.replace("==", "-"), [requirement], dependencies)
+    return NO_NETWORK
 
 
 def real_allennlp():
@@ -83,21 +76,5 @@ def real_allennlp():
     import tomllib  # from Python 3.11
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extra = _installed("extra-allennlp", project["optional-dependencies"]["allennlp"], True)
+    extra = installed(*project["optional-dependencies"]["allennlp"], dependencies=True)
     return [extra, installed("allennlp-models==2.10.1")]
-
-
-def _installed(name, wanted, dependencies):
-    folder = ROOT / "build" / "packages" / name
-    if not folder.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet"]
-        if dependencies:  # --target alone would fetch a second torch
-            report = subprocess.check_output([*pip, "--dry-run", "--report", "-", *wanted])
-            found = [each["metadata"] for each in json.loads(report)["install"]]
-            wanted = [f"{each['name']}=={each['version']}" for each in found]
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-            target = Path(scratch, "target")
-            subprocess.check_call([*pip, "--no-deps", "--no-compile", "--target", target, *wanted])
-            target.rename(folder)
-    return folder

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from bench.packages import installed
 from flash_elmo.cli import main
 from flash_elmo.formats.text import SAMPLE
-from tests.compat.helpers import elmo_arguments, installed, python, read_output
+from tests.compat.helpers import elmo_arguments, python, read_output
 from tests.helpers import ROOT, assert_close
 
 pytestmark = pytest.mark.slow

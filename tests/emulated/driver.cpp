@@ -87,7 +87,9 @@ int main(int argc, char**) {
     if (kernel == "char_conv") launcher.char_conv({x, x, x, x, x, x, x, x, x});
     if (kernel == "highway") launcher.highway({x, x, x, x});
     if (kernel == "linear") launcher.linear({x, x, x, x});
-    if (kernel == "lstm") launcher.lstm({{x, x, x, x, x, x, x, x, x, x, x, x, x, x}, {x, x, x, x, x, x, x, x, x, x, x, x, x, x}});
+    if (kernel == "lstm")
+      launcher.lstm(
+          {{x, x, x, x, x, x, x, x, x, x, x, x, x, x}, {x, x, x, x, x, x, x, x, x, x, x, x, x, x}});
     if (kernel == "char_conv_backward")
       launcher.char_conv_backward({x, x, x, x, x, x, x, x, x, x, x});
     if (kernel == "highway_backward") launcher.highway_backward({x, x, x, x, x});

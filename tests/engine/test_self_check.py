@@ -9,7 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
-from flash_elmo.backends.cpu import forward
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine import self_check
 from flash_elmo.weights import map_tensors

@@ -169,7 +169,7 @@ X, H = torch.ones(3, 2, 4), torch.ones(1, 2, 5)
         [X[0], (H, H)],
         [X, (H, H[:, :1])],
         [X, (H.double(), H.double())],
-        [pack_sequence(X[..., :3])],
+        [pack_sequence([X[0, :, :3], X[0, :1, :3]])],
     ],
 )
 def test_errors_are_torchs(arguments):
@@ -212,8 +212,9 @@ def step(model):
         lambda x: setattr(x, "bias_ih_l0", torch.nn.Parameter(x.bias_ih_l0 + 1)),
         lambda x: x.load_state_dict({k: 2 * v for k, v in x.state_dict().items()}),
         lambda x: prune.l1_unstructured(x, "weight_hh_l0", 0.9),
-        lambda x: parametrizations.weight_norm(x, "weight_ih_l0")
-        .parametrizations.weight_ih_l0.original0.mul_(2),
+        lambda x: parametrizations.weight_norm(
+            x, "weight_ih_l0"
+        ).parametrizations.weight_ih_l0.original0.mul_(2),
     ],
 )
 @torch.no_grad()

@@ -58,15 +58,13 @@ def test_the_crf_agrees_with_trying_every_path(lengths, seed):
 
 
 @pytest.mark.parametrize("kind", [CLASSES, TAGS])
-def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind, monkeypatch):
+def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
     head = Head(HeadShape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
-    batch = [BATCH[1], ["the"] * 70, *BATCH]  # the long one is not packed
+    batch = [BATCH[1], ["the"] * 70, *BATCH]
     layers = randn(3, 78, 4)
     parts = zip(batch, layers.split(list(map(len, batch)), dim=1), strict=True)
     together = head(batch, layers)
     assert_close(together, torch.cat([head([tokens], own) for tokens, own in parts]))
-    monkeypatch.setattr("flash_elmo.transfer.head._LONGEST_PACKED", 99)
-    assert_close(head(batch, layers), together)
 
 
 def test_a_tag_depends_on_both_sides():

@@ -12,7 +12,7 @@ Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in 
 
 
 class LstmGradients(NamedTuple):
-    """From these, plain products give the weights' gradients. Each is (directions, tokens, size)."""
+    """Plain products of these give the weights' gradients. Each is (directions, tokens, size)."""
 
     gates: Tensor  # of the gates' sums, ordered i, f, g, o
     projected: Tensor  # of the projection's result, before its clip

@@ -35,7 +35,9 @@ class _Call(NamedTuple):
 
 def check_precision(precision: str) -> str:
     if precision not in cpu.PRECISIONS:
-        raise ValueError(f"precision must be one of {', '.join(cpu.PRECISIONS)}, not {precision!r}.")
+        raise ValueError(
+            f"precision must be one of {', '.join(cpu.PRECISIONS)}, not {precision!r}."
+        )
     return precision
 
 

@@ -1,6 +1,5 @@
 """One task's model: a mix of the biLM's layers and its own word embeddings, under a BiLSTM."""
 
-from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
 from ..characters import TokenLists
+from ..nn import LSTM
 from ..scalar_mix import ScalarMix
 from .crf import Crf
 from .labelled import Example
@@ -17,8 +17,6 @@ from .schemes import CLASSES
 from .word_vectors import WordVectors
 
 _EMBEDDING = 64
-# On a CPU, torch's backward pass over packed sentences takes time with the square of their length.
-_LONGEST_PACKED = 64
 
 
 class HeadShape(NamedTuple):
@@ -74,7 +72,7 @@ class Head(nn.Module):
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.standardiser = Standardiser(shape.layers, shape.width) if shape.standardised else None
         self.mixes = nn.ModuleList(ScalarMix(shape.layers) for _ in range(1 + shape.at_output))
-        self.lstm = nn.LSTM(_EMBEDDING + shape.width, shape.hidden, bidirectional=True)
+        self.lstm = LSTM(_EMBEDDING + shape.width, shape.hidden, bidirectional=True)
         size = 2 * shape.hidden + shape.at_output * shape.width
         if shape.kind == CLASSES and shape.concatenated_pooling:
             size = 2 * size + 2 * shape.hidden
@@ -123,17 +121,9 @@ class Head(nn.Module):
         return self.output(self._dropped(x))
 
     def _read(self, x: Tensor, lengths: list[int]) -> Tensor:
-        """The BiLSTM's states, (tokens, 2 * hidden). A long text goes through it by itself."""
-        texts = x.split(lengths)
-        states: Iterator[Tensor] = iter(())
-        if short := [text for text in texts if len(text) <= _LONGEST_PACKED]:
-            sizes = list(map(len, short))
-            packing = Packing(sizes, x.device)
-            found = self.lstm(packing.packed(torch.cat(short)))[0].data
-            states = iter(packing.unpacked(found).split(sizes))
-        return torch.cat(
-            [next(states) if len(y) <= _LONGEST_PACKED else self.lstm(y)[0] for y in texts]
-        )
+        """The BiLSTM's states, (tokens, 2 * hidden)."""
+        packing = Packing(lengths, x.device)
+        return packing.unpacked(self.lstm(packing.packed(x))[0].data)
 
     def _pooled(self, x: Tensor) -> Tensor:
         if not self.shape.concatenated_pooling:

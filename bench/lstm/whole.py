@@ -1,0 +1,38 @@
+"""Times other libraries' models through their own code, each in a process with no network."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import torch
+
+from flash_elmo.nn import compare
+
+from ..packages import NO_NETWORK
+from .libraries import LIBRARIES, Text, folders
+
+
+def rows(text: Text) -> Iterator[list[str]]:
+    for library in LIBRARIES:
+        path = os.pathsep.join(map(str, [Path(__file__).parents[2], *folders(library)]))
+        with tempfile.TemporaryDirectory() as folder:
+            environment = {**os.environ, "PYTHONPATH": path, "FLAIR_CACHE_ROOT": folder}
+            command = [*NO_NETWORK, sys.executable, "-m", __name__, library, json.dumps(text)]
+            subprocess.run(command, cwd=folder, env=environment, check=True)
+            yield from json.loads(Path(folder, "rows.json").read_text())
+
+
+def _rows_here(library: str, text: Text) -> Iterator[list[str]]:
+    torch.manual_seed(0)
+    for name, (model, run) in LIBRARIES[library](text).items():
+        both = [compare(model, run, precision) for precision in ("fp32", "int8")]
+        before = min(x.seconds_before for x in both)
+        yield [name, f"{before:.2f}", *(f"{before / x.seconds_after:.2f}" for x in both)]
+
+
+if __name__ == "__main__":
+    Path("rows.json").write_text(json.dumps(list(_rows_here(sys.argv[1], json.loads(sys.argv[2])))))
