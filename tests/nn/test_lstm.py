@@ -306,7 +306,7 @@ def test_pickles_copies_and_threads():
     wanted, file = model(X), io.BytesIO()
     torch.save(model, file)
     assert len(file.getvalue()) < 5000
-    stored = torch.load(DATA / "lstm-1.pt", weights_only=False)
+    stored = torch.load(DATA / "pickles" / "lstm-1.pt", weights_only=False)
     for other in pickle.loads(pickle.dumps(model)), copy.deepcopy(model), stored:
         assert_identical(other(X), wanted)
     with ThreadPoolExecutor(4) as pool:

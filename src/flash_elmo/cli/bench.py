@@ -71,7 +71,8 @@ def _whole_model(
 ) -> dict[str, float]:
     """Print the table, and return each precision's rate for all the text at once."""
     print(_ROW("tokens a second", "one at a time", "all at once", "mean cosine", "worst cosine"))
-    plain, rates, device = None, {}, backends[0].device
+    rates: dict[str, float] = {}
+    plain, device = None, backends[0].device
     for settings in [Settings(backend="reference"), *(Settings(x.precision) for x in backends)]:
         alone, _ = _timed(open_engine(weights, device, settings), [[s] for s in text[::20]])
         together, vectors = _timed(open_engine(weights, device, settings), [text])

@@ -56,7 +56,12 @@ class PlainTorch:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             out = self._run(x)
-        return lambda: (graph.replay(), self, x, out)  # the graph does not keep its tensors alive
+
+        def replay() -> object:
+            graph.replay()
+            return self, x, out  # the graph does not keep its tensors alive
+
+        return replay
 
     def _padded(self, sentences: list[Tensor]) -> Tensor:
         both = pad_sequence(sentences), pad_sequence([x.flip(0) for x in sentences])

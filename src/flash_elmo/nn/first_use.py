@@ -44,8 +44,8 @@ def _error(backend: cpu.CpuBackend, projected: int, needs_grad: bool) -> Error:
     def draw(*shape: int, scale: float = 0.1) -> Tensor:
         return torch.from_numpy(rng.normal(0, scale, shape).astype(np.float32))
 
-    gates = (draw(*size, 4 * _CELLS) for size in ([_INPUTS], [width], []))
-    cell = LstmWeights(*gates, draw(_CELLS, projected), math.inf, math.inf)  # type: ignore[call-arg]
+    gates = draw(_INPUTS, 4 * _CELLS), draw(width, 4 * _CELLS), draw(4 * _CELLS)
+    cell = LstmWeights(*gates, draw(_CELLS, projected), math.inf, math.inf)
     ours = draw(_STEPS * _ROWS, _INPUTS, scale=1), draw(_ROWS, width), draw(_ROWS, _CELLS), cell
     exact = map_tensors(Tensor.double, ours)
     leaves = [[x.requires_grad_() for x in tensors_of(y) if x.numel()] for y in (ours, exact)]

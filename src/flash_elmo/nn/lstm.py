@@ -81,7 +81,7 @@ class LSTM(torch.nn.LSTM):
         self._update_flat_weights()
         is_packed = isinstance(input, PackedSequence)
         given = input.data if is_packed else input
-        tensors = [given, *(hx if isinstance(hx, tuple | list) else ()), *self._flat_weights]
+        tensors = [given, *(hx if isinstance(hx, tuple | list) else ()), *self._weights()]
         call = _suit_the_kernels(tensors) and self._call(input, hx)
         if not call:  # torch also has the say on what is an error
             return super().forward(input, hx)
@@ -155,7 +155,7 @@ class LSTM(torch.nn.LSTM):
     def _packed_layers(self) -> list[steps.PackedLayer]:
         """A weight that is no parameter may be made anew for each call, as fastai's are."""
         weights, backend = self._weights(), verified(check_precision(self.precision))
-        stored = [x for x in weights if isinstance(x, torch.nn.Parameter)]
+        stored: list[Tensor] = [x for x in weights if isinstance(x, torch.nn.Parameter)]
         computed = [x for x in weights if not isinstance(x, torch.nn.Parameter)]
         if (known := _packed.get(self)) and known[0].matches(stored, computed, backend.name):
             return known[1]

@@ -105,7 +105,7 @@ def _pair(files: File | Iterable[File]) -> tuple[File, File | None]:
 def _named(model: Source) -> str:
     """As --model would name it. A `Path` is never a model's name."""
     if isinstance(model, tuple | list):
-        return ",".join(map(os.fspath, model))
+        return ",".join(os.fspath(part) for part in model)
     return model if isinstance(model, str) else os.path.abspath(os.path.expanduser(model))
 
 

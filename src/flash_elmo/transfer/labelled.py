@@ -19,7 +19,8 @@ class Example(NamedTuple):
 
 def read_labelled(source: Input, table: Path | None = None) -> tuple[str, list[Example]]:
     """The kind of task, and the examples. `table` holds the labels, if the file is FASTA."""
-    path, examples, has_tags = source.path, [], False
+    examples: list[Example] = []
+    path, has_tags = source.path, False
     if not is_protein(source):
         for record in source.examples():
             if examples and has_tags != (record.rows is not None):

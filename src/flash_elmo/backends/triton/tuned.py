@@ -28,20 +28,21 @@ def load(gpu: Gpu, precision: str) -> tiles.Tiles | None:
     """A file can only choose among the candidates, so none can make an untested kernel run."""
     path = path_for(gpu, precision)
     try:
-        if not path.exists():
-            older = next(path.parent.glob(f"{path.name.rpartition('-')[0]}-*.json"), None)
-            return older and _ignore(older, "was made for other versions", precision)
-        stored = json.loads(path.read_bytes())
-        if stored["key"] != _key(gpu, precision):
-            return _ignore(path, "was made for another GPU or other versions", precision)
-        return {
-            name: {str(tile): tile for tile in own}[stored["tiles"][name]]
-            for name, own in candidates(gpu, precision).items()
-        }
+        if path.exists():
+            stored = json.loads(path.read_bytes())
+            if stored["key"] == _key(gpu, precision):
+                return {
+                    name: {str(tile): tile for tile in own}[stored["tiles"][name]]
+                    for name, own in candidates(gpu, precision).items()
+                }
+            _ignore(path, "was made for another GPU or other versions", precision)
+        elif older := next(path.parent.glob(f"{path.name.rpartition('-')[0]}-*.json"), None):
+            _ignore(older, "was made for other versions", precision)
     except OSError as error:
-        return _ignore(path, f"cannot be read ({error.strerror})", precision)
+        _ignore(path, f"cannot be read ({error.strerror})", precision)
     except (ValueError, KeyError, TypeError, RecursionError):
-        return _ignore(path, "is damaged", precision)
+        _ignore(path, "is damaged", precision)
+    return None
 
 
 def save(gpu: Gpu, precision: str, chosen: tiles.Tiles) -> None:
