@@ -72,6 +72,10 @@ PYBIND11_MODULE(_native, module) {
            twice_by_fields<In, Indices, Indices, In, Matrix, Matrix, Index, double, double,
                            Array<const Index, 2>, Out, Out, Out, Out3>(),
            WithoutGil())
+      .def("layer",
+           by_fields<In, Indices, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix, Index, Index,
+                     Index, Out3, Out3, Out>(&Launcher::layer),
+           WithoutGil())
       .def("char_conv_backward",
            by_fields<Ids, In, In3, Index, bool, In, In, In, Out3, Array<float, 1>, Out3>(
                &Launcher::char_conv_backward),

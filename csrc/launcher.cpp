@@ -68,8 +68,8 @@ Launcher::Launcher(const std::string& target, const std::string& precision, int 
   require(threads > 0, "there must be at least one thread");
 }
 
-template <class Args>
-void Launcher::launch(void (*kernel)(const Args&, int), const Args& args) const {
+template <class Kernel, class Args>
+void Launcher::launch(Kernel kernel, const Args& args) const {
   auto body = [&] { kernel(args, threads_); };
   if (!beside_torch_ || threads_ == 1) return body();
   on_torch_threads(threads_, [](void* own) { (*static_cast<decltype(body)*>(own))(); }, &body);
@@ -115,6 +115,21 @@ void Launcher::lstm(const BothLstms& args) const {
   require_direction(a, precision_);
   require_direction(b, precision_);
   launch(kernels_.lstm, args);
+}
+
+void Launcher::layer(const Layer& a) const {
+  const Index ways = a.h.shape[0], rows = a.h.shape[1], tokens = a.x.shape[0];
+  require((ways == 1 || ways == 2) && shaped(a.c, ways, rows, a.c.shape[2]) &&
+              shaped(a.out, tokens, ways * a.h.shape[2]),
+          "layer: an array has the wrong shape");
+  require(tokens > 0 && a.max_rows > 0 && a.max_rows <= a.max_tokens, "layer: a window is empty");
+  for (Index d = 0; d < ways; ++d)
+    require_packed((d ? a.backward : a.forward).input, precision_, a.x.shape[1],
+                   ceil_div(a.c.shape[2], kColumns));
+  require_steps(a.sizes, rows, tokens);
+  Launcher inside = *this;
+  inside.beside_torch_ = false;  // the threads are borrowed once, for all its launches
+  launch([&](const Layer& args, int) { inside.run_layer(args); }, a);
 }
 
 void Launcher::char_conv_backward(const CharConvBackward& a) const {

@@ -7,6 +7,20 @@
 
 namespace flash_elmo {
 
+// A layer of a torch.nn.LSTM, with one direction or two. Tokens are in step order, as in `Lstm`.
+struct Layer {
+  struct Direction {
+    Matrix input, recurrent, projection;
+  };
+  Array<const float, 2> x;
+  Array<const Index, 1> sizes;
+  Direction forward, backward;
+  Index group_cells;
+  Index max_rows, max_tokens;  // in a window
+  Array<float, 3> h, c;        // (directions, rows, size), updated in place
+  Array<float, 2> out;         // (tokens, directions * width)
+};
+
 // Each method throws std::invalid_argument for arguments that do not fit together.
 class Launcher {
  public:
@@ -16,6 +30,7 @@ class Launcher {
   void highway(const Highway& args) const;
   void linear(const Linear& args) const;
   void lstm(const BothLstms& args) const;
+  void layer(const Layer& args) const;
   void char_conv_backward(const CharConvBackward& args) const;
   void highway_backward(const HighwayBackward& args) const;
   void lstm_backward(const LstmBackward& args) const;
@@ -23,8 +38,9 @@ class Launcher {
   double read_bytes(Array<const float, 1> memory, int streams) const;
 
  private:
-  template <class Args>
-  void launch(void (*kernel)(const Args&, int), const Args& args) const;
+  template <class Kernel, class Args>
+  void launch(Kernel kernel, const Args& args) const;
+  void run_layer(const Layer& args) const;
 
   Precision precision_;
   const Kernels& kernels_;

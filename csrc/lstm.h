@@ -203,14 +203,15 @@ void step_together(const Lstm& forward, const Lstm& backward, int threads) {
     const Index first = rows[0] ? 0 : 1, sides = rows[0] && rows[1] ? 2 : 1;
     const Split split(sides * groups, rows[rows[0] < rows[1]], threads);
     // Every other step sweeps the weights backwards, starting with those still in the cache.
-    parallel_for(split.jobs(), threads, t % 2, [&](Index job, Index next, int worker) {
-      const Index d = first + split.part(job) / groups, slice = job % split.slices;
-      const Index begin = rows[d] * slice / split.slices,
-                  end = rows[d] * (slice + 1) / split.slices;
-      if (begin < end)
-        runs[d].run_group(split.part(job) % groups, split.part(next) % groups, tokens[d], begin,
-                          end - begin, worker);
-    });
+    parallel_for(split.jobs(), threads, next_sweep_is_backwards(),
+                 [&](Index job, Index next, int worker) {
+                   const Index d = first + split.part(job) / groups, slice = job % split.slices;
+                   const Index begin = rows[d] * slice / split.slices,
+                               end = rows[d] * (slice + 1) / split.slices;
+                   if (begin < end)
+                     runs[d].run_group(split.part(job) % groups, split.part(next) % groups,
+                                       tokens[d], begin, end - begin, worker);
+                 });
     const Index floats = runs[0].share_floats() / 4;
     parallel_ranges(rows[0] + rows[1], floats, threads, [&](Index begin, Index end, int) {
       for (Index i = begin; i < end; ++i) {

@@ -98,6 +98,11 @@ void run_jobs(Index count, int threads, bool backwards, Task task, void* context
   if (count > 1) counted.seconds += std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+bool next_sweep_is_backwards() {
+  thread_local bool backwards = false;
+  return backwards = !backwards;
+}
+
 void on_torch_threads(int threads, void (*body)(void*), void* context) {
   static const OpenMp openmp = torch_openmp();
   static std::atomic<Clock::time_point> not_before{Clock::time_point{}};

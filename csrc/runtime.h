@@ -11,6 +11,9 @@ namespace flash_elmo {
 using Task = void (*)(void* context, Index job, Index next, int worker);
 void run_jobs(Index count, int threads, bool backwards, Task task, void* context);
 
+// True and false in turn. That goes on between launches, for callers who take one step at a time.
+bool next_sweep_is_backwards();
+
 // Call body(context), with its jobs on torch's OpenMP threads and not on this library's own. Those
 // spin for milliseconds after each of torch's operations, and would compete for the cores. They
 // can be borrowed only on Linux; elsewhere the jobs go to this library's threads.

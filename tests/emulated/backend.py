@@ -18,7 +18,7 @@ from flash_elmo.backends.cpu import CpuBackend, targets
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
 DRIVER = [HERE / "driver.cpp"]
-DRIVER += [CSRC / f"{name}.cpp" for name in ("dispatch", "launcher", "runtime", "team")]
+DRIVER += [CSRC / f"{name}.cpp" for name in ("copies", "dispatch", "launcher", "layer", "runtime", "team")]
 
 
 class Build(NamedTuple):
@@ -65,7 +65,7 @@ ALL_TARGETS = {
     },
 }
 # How many of each kernel's last arguments it writes.
-OUTPUTS = {"char_conv": 2, "highway": 2, "linear": 1, "lstm": 4}
+OUTPUTS = {"char_conv": 2, "highway": 2, "linear": 1, "lstm": 4, "layer": 3}
 OUTPUTS |= {"char_conv_backward": 3, "highway_backward": 2, "lstm_backward": 5}
 
 

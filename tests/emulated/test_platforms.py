@@ -19,7 +19,7 @@ def test_windows_chooses_the_targets_that_linux_does():
 def test_the_kernels_compile_and_link_for_a_mac(tmp_path):
     pytest.importorskip("ziglang", reason="needs ziglang from PyPI")
     sources = [emulated.CSRC / "targets" / f"{x}.cpp" for x in emulated.ALL_TARGETS[emulated.ARM]]
-    sources += [*emulated.DRIVER, emulated.CSRC / "copies.cpp"]
+    sources += emulated.DRIVER
     compiler = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos"]
     flags = ["-std=c++17", "-O1", "-g0", "-ffp-contract=off"]
     subprocess.run([*compiler, *flags, *sources, "-o", tmp_path / "driver"], check=True)

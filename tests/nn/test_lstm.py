@@ -15,7 +15,7 @@ from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from flash_elmo.backends.cpu import CpuBackend
 from flash_elmo.engine.tolerance import compare_gradients
-from flash_elmo.nn import LSTM, first_use, lstm
+from flash_elmo.nn import LSTM, first_use, lstm, steps
 from tests.helpers import DATA, assert_close, assert_identical, assert_within, randn
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
@@ -74,12 +74,8 @@ def gradients(outs, leaves):
 def on_target(cpu_target, monkeypatch):
     """Windows are tiny, so that state crosses them."""
 
-    def backend(precision, needs_grad=False):
-        found = cpu_target(precision)
-        found.max_rows, found.max_tokens = 4, 7
-        return found
-
-    monkeypatch.setattr(lstm, "verified", backend)
+    monkeypatch.setattr(steps, "_WINDOW", (4, 7))
+    monkeypatch.setattr(lstm, "verified", lambda precision, needs_grad=False: cpu_target(precision))
 
 
 @pytest.fixture
@@ -313,15 +309,15 @@ def test_pickles_copies_and_threads():
         assert_identical(list(pool.map(torch.no_grad()(model), [X] * 20)), [wanted] * 20)
 
 
-@pytest.mark.parametrize("kernel", ["lstm", "lstm_backward"])
-def test_faulty_kernels_are_refused_at_first_use(monkeypatch, kernel):
+@pytest.mark.parametrize("kind, name", [(steps.PackedLayer, "__call__"), (CpuBackend, "lstm_backward")])
+def test_faulty_kernels_are_refused_at_first_use(monkeypatch, kind, name):
     def faulty(*arguments):
         found = own(*arguments)
-        (found if kernel == "lstm" else found.gates)[..., -20:] *= 1.01
+        getattr(found, "gates", found)[..., -20:] *= 1.01
         return found
 
-    own = getattr(CpuBackend, kernel)
-    monkeypatch.setattr(CpuBackend, kernel, faulty)
+    own = getattr(kind, name)
+    monkeypatch.setattr(kind, name, faulty)
     first_use._verified.cache_clear()
-    with pytest.raises(RuntimeError, match="disagree"), torch.set_grad_enabled(kernel != "lstm"):
+    with pytest.raises(RuntimeError, match="disagree"), torch.set_grad_enabled(kind is CpuBackend):
         LSTM(4, 5)(X)

@@ -126,10 +126,12 @@ def choose(
     return None
 
 
+_PROBE = torch.empty(0, device="cpu")
+
+
 def in_forward_mode() -> bool:
     """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
-    probe = torch.empty(0, device="cpu")
-    return torch.autograd.forward_ad.unpack_dual(probe).primal is not probe
+    return torch.autograd.forward_ad.unpack_dual(_PROBE).primal is not _PROBE
 
 
 def require_usable(weights: list[torch.Tensor], backend: Backend) -> None:

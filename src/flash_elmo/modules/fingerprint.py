@@ -1,5 +1,8 @@
 """Notices that a module's weights have changed, without reading them whole."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,13 +18,23 @@ class Fingerprint:
     def __init__(self, stored: list[Tensor], computed: list[Tensor], context: object) -> None:
         self._identity = _identity(stored, computed, context)
         # These views also keep the memory alive, so that its address cannot be reused.
-        self._samples = [_sample(tensor.detach()) for tensor in stored] or [torch.zeros(0)]
-        self._values = [torch.cat(self._samples), *(x.detach().clone() for x in computed)]
+        self._samples: list[Any] = [_sample(x.detach()) for x in stored] or [torch.zeros(0)]
+        self._in_numpy = all(x.is_cpu and x.dtype is torch.float32 for x in self._samples)
+        if self._in_numpy:  # which is several times as quick
+            self._samples = [x.numpy() for x in self._samples]
+        self._values, self._computed = self._sampled(), [x.detach().clone() for x in computed]
 
     def matches(self, stored: list[Tensor], computed: list[Tensor], context: object) -> bool:
-        return self._identity == _identity(stored, computed, context) and all(
-            map(torch.equal, [torch.cat(self._samples), *computed], self._values)
+        return (
+            self._identity == _identity(stored, computed, context)
+            and self._sampled() == self._values
+            and all(map(torch.equal, computed, self._computed))
         )
+
+    def _sampled(self) -> object:
+        if self._in_numpy:
+            return np.concatenate(self._samples).tobytes()
+        return torch.cat(self._samples).tolist()
 
 
 def _identity(stored: list[Tensor], computed: list[Tensor], context: object) -> object:

@@ -13,6 +13,7 @@ import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
 is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
+_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)  # only a short cut
 
 
 def refuse_export(*_: object) -> NoReturn:
@@ -27,7 +28,9 @@ def is_recording() -> bool:
     """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     mode = getattr(proxies, "get_proxy_mode", lambda: None)()
-    return mode is not None or type(torch.empty(0, device="cpu")) is not torch.Tensor
+    if mode is not None:
+        return True
+    return bool(_dispatch_modes()) and type(torch.empty(0, device="cpu")) is not torch.Tensor
 
 
 def untraced(method: F) -> F:

@@ -55,8 +55,9 @@ def _error(backend: cpu.CpuBackend, projected: int, needs_grad: bool) -> Error:
         outs.append(h)
     x, h, c, cell = ours
     if not needs_grad:
-        found = steps.PackedLayer(backend, (cell,))(x, sizes, h[None].clone(), c[None].clone())
-        return compare(found, torch.cat(outs), backend.precision)
+        tokens, *state = (part.numpy(force=True) for part in (x, h[None], c[None]))
+        out = steps.PackedLayer(backend, (cell,))(tokens, sizes, *state)
+        return compare(torch.from_numpy(out), torch.cat(outs), backend.precision)
     found, _ = steps.with_gradients(backend, (cell,), x, sizes, (h[None], c[None]))
     both = zip((found, torch.cat(outs)), leaves, strict=True)
     gradients = [torch.autograd.grad(out.square().sum(), own) for out, own in both]

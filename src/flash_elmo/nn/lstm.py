@@ -2,10 +2,11 @@
 
 import functools
 import math
+import operator
 import sys
 import warnings
 import weakref
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,20 +18,15 @@ from ..backends import cpu, in_forward_mode
 from ..modules import tracing
 from ..modules.fingerprint import Fingerprint
 from ..ops.gradients import has_memory
-from ..reference import State
 from ..weights import LstmWeights
 from . import steps
+from .arguments import Form, form_of, state_shapes
 from .first_use import verified
 
+Tensors = list[Tensor]
 # Held outside the modules, so that no state_dict, pickle or copy can include them.
 _packed: "weakref.WeakKeyDictionary[LSTM, tuple[Fingerprint, list[steps.PackedLayer]]]"
 _packed = weakref.WeakKeyDictionary()
-
-
-class _Call(NamedTuple):
-    x: Tensor  # (tokens, inputs), in step order
-    sizes: np.ndarray
-    state: State  # a copy, with the longest row first
 
 
 def check_precision(precision: str) -> str:
@@ -78,99 +74,78 @@ class LSTM(torch.nn.LSTM):
         return self._forward(input, hx)
 
     def _forward(self, input: Any, hx: Any) -> Any:
-        self._update_flat_weights()
-        is_packed = isinstance(input, PackedSequence)
-        given = input.data if is_packed else input
-        tensors = [given, *(hx if isinstance(hx, tuple | list) else ()), *self._weights()]
-        call = _suit_the_kernels(tensors) and self._call(input, hx)
-        if not call:  # torch also has the say on what is an error
+        weights, is_packed = self._weights(), isinstance(input, PackedSequence)
+        given = [input.data if is_packed else input, *(hx if isinstance(hx, tuple | list) else ())]
+        form = _suit_the_kernels(given + weights) and form_of(self, input, hx)
+        if not form:  # torch also has the say on what is an error
             return super().forward(input, hx)
-        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in tensors)
-        out, (h, c) = self._learn(call) if needs_grad else self._infer(call)
-        if not is_packed and given.dim() == 2:
-            h, c = h[:, 0], c[:, 0]
-        elif not is_packed:
-            out = out.view(len(call.sizes), -1, out.shape[1])
-            out = out.transpose(0, 1) if self.batch_first else out
-        if type(given) not in (Tensor, torch.nn.Parameter):  # as torch's operations do
-            out, h, c = (x.as_subclass(type(given)) for x in (out, h, c))
+        kind = type(given[0])
+        x, *state = (part if type(part) is Tensor else part.as_subclass(Tensor) for part in given)
+        if is_packed and input.sorted_indices is not None:
+            state = [part.index_select(1, input.sorted_indices) for part in state]
+        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in given + weights)
+        results = (self._learn if needs_grad else self._infer)(form, x, state, weights)
+        if kind is not Tensor and kind is not torch.nn.Parameter:  # as torch's operations do
+            results = [part.as_subclass(kind) for part in results]
+        out, h, c = results
         if is_packed:
             return PackedSequence(out, *input[1:]), self.permute_hidden((h, c), input[3])
         return out, (h, c)
 
-    def _call(self, input: Any, hx: Any) -> _Call | None:
-        """None for arguments that are wrong or empty."""
-        order, is_packed = None, isinstance(input, PackedSequence)
-        x = input.data if is_packed else input
-        if not (x.dim() in (2, 3 - is_packed) and x.shape[-1] == self.input_size and x.numel()):
-            return None
-        is_batched = is_packed or x.dim() == 3
-        x = x if type(x) is Tensor else x.as_subclass(Tensor)
-        if is_packed:
-            sizes, order = input.batch_sizes.numpy().astype(np.int64), input.sorted_indices
-            if sizes.sum() != len(x) or (np.diff(sizes, append=1) > 0).any():
-                return None
-        else:
-            x = x.transpose(0, 1) if self.batch_first and is_batched else x
-            sizes = np.full(x.shape[0], x.shape[1] if is_batched else 1, np.int64)
-        depth, rows = self.num_layers * (2 if self.bidirectional else 1), int(sizes[0])
-        shapes = [(depth, rows, n) for n in (self.proj_size or self.hidden_size, self.hidden_size)]
-        if hx is None:
-            state = [x.new_zeros(shape) for shape in shapes]
-        elif isinstance(hx, tuple | list) and [part.shape for part in hx] == [
-            shape if is_batched else shape[::2] for shape in shapes
-        ]:
-            state = [_copy(part, order).view(s) for part, s in zip(hx, shapes, strict=True)]
-        else:
-            return None
-        return _Call(x.reshape(-1, self.input_size), sizes, (state[0], state[1]))
+    def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
+        x, start = form.in_steps(_array(given), list(map(_array, state)))
+        h, c = [part.copy() for part in start] or (
+            np.zeros(shape, np.float32) for shape in state_shapes(self, form.sizes)
+        )
+        x, n = np.ascontiguousarray(x), 2 if self.bidirectional else 1
+        for i, layer in enumerate(self._packed_layers(weights)):
+            if i and self.training:
+                x = dropout(torch.from_numpy(x), self.dropout).numpy()
+            x = layer(x, form.sizes, h[i * n : i * n + n], c[i * n : i * n + n])
+        return list(map(torch.from_numpy, form.as_given(x, h, c)))
 
-    def _infer(self, call: _Call) -> tuple[Tensor, State]:
-        x, sizes, (h, c) = call
-        n = 2 if self.bidirectional else 1
-        for i, layer in enumerate(self._packed_layers()):
-            x = dropout(x, self.dropout) if i and self.training else x
-            x = layer(x, sizes, h[i * n : i * n + n], c[i * n : i * n + n])
-        return x, (h, c)
-
-    def _learn(self, call: _Call) -> tuple[Tensor, State]:
+    def _learn(self, form: Form, x: Tensor, state: Tensors, weights: Tensors) -> Tensors:
         if self.precision != "fp32":
             warnings.warn(
                 f"This call records gradients, so the LSTM runs in fp32 and not {self.precision}. "
                 "Use torch.no_grad() to make predictions.",
                 stacklevel=1,
             )
-        if any(weight.requires_grad for weight in self._weights()):
+        if any(weight.requires_grad for weight in weights):
             self.refresh()  # some optimisers step through `.data`
-        x, sizes, state = call
+        x, state = form.in_steps(x, state)
+        state = state or [x.new_zeros(shape) for shape in state_shapes(self, form.sizes)]
         backend, finals = verified("fp32", needs_grad=True), []
         starts = zip(*(part.chunk(self.num_layers) for part in state), strict=True)
-        for i, (layer, (h, c)) in enumerate(zip(self._layers(), starts, strict=True)):
+        for i, (layer, (h, c)) in enumerate(zip(self._layers(weights), starts, strict=True)):
             x = dropout(x, self.dropout) if i and self.training else x
-            x, final = steps.with_gradients(backend, layer, x, sizes, (h, c))
+            x, final = steps.with_gradients(backend, layer, x, form.sizes, (h, c))
             finals.append(final)
-        h, c = map(torch.cat, zip(*finals, strict=True))
-        return x, (h, c)
+        return list(form.as_given(x, *map(torch.cat, zip(*finals, strict=True))))
 
-    def _packed_layers(self) -> list[steps.PackedLayer]:
+    def _packed_layers(self, weights: Tensors) -> list[steps.PackedLayer]:
         """A weight that is no parameter may be made anew for each call, as fastai's are."""
-        weights, backend = self._weights(), verified(check_precision(self.precision))
-        stored: list[Tensor] = [x for x in weights if isinstance(x, torch.nn.Parameter)]
-        computed = [x for x in weights if not isinstance(x, torch.nn.Parameter)]
+        backend = verified(check_precision(self.precision))
+        stored: Tensors = [x for x in weights if type(x) is torch.nn.Parameter]
+        computed = [x for x in weights if type(x) is not torch.nn.Parameter]
         if (known := _packed.get(self)) and known[0].matches(stored, computed, backend.name):
             return known[1]
         del known
         self.refresh()
         with torch.inference_mode(False), torch.no_grad():
-            layers = [steps.PackedLayer(backend, layer) for layer in self._layers()]
+            layers = [steps.PackedLayer(backend, layer) for layer in self._layers(weights)]
             _packed[self] = Fingerprint(stored, computed, backend.name), layers
         return layers
 
     def _weights(self) -> list[Any]:
+        """torch's way of seeing whether a weight was replaced is slow, and is seldom needed."""
+        named = map(self._parameters.get, self._flat_weights_names)
+        if any(map(operator.is_not, named, self._flat_weights)):
+            self._update_flat_weights()
         return self._flat_weights
 
-    def _layers(self) -> list[steps.Layer]:
-        rest = iter(self._weights())
+    def _layers(self, weights: Tensors) -> list[steps.Layer]:
+        rest = iter(weights)
 
         def cell() -> LstmWeights:
             inputs, recurrent = next(rest).T, next(rest).T
@@ -187,10 +162,8 @@ def _uncompiled() -> Any:
     return torch.compiler.disable(LSTM._forward)  # noqa: SLF001
 
 
-def _copy(part: Tensor, order: Tensor | None) -> Tensor:
-    part = part if type(part) is Tensor else part.as_subclass(Tensor)
-    part = part if order is None else part.index_select(1, order)
-    return part.clone(memory_format=torch.contiguous_format)
+def _array(x: Tensor) -> np.ndarray:
+    return x.numpy(force=True) if x.requires_grad else x.numpy()
 
 
 def _suit_the_kernels(tensors: list[Any]) -> bool:

@@ -45,6 +45,10 @@ GOOD = {
         *(floats(2, 5), floats(2, 9), floats(3, 5), floats(1, 3, 80)),
     ]
     * 2,
+    "layer": [
+        *(floats(3, 7), np.array([2, 1]), *(packed(1, 7), packed(1, 5), packed(1, 16)) * 2),
+        *(16, 2, 2, floats(2, 2, 5), floats(2, 2, 9), floats(3, 10)),
+    ],
     "char_conv_backward": [
         *(np.ones((2, 5), np.int32), floats(4, 3), floats(7, 2, 3), 1, False),
         *(floats(2, 8), floats(2, 8), floats(2, 8), floats(7, 2, 3), floats(7), floats(1, 4, 3)),
@@ -90,11 +94,14 @@ GOOD = {
         ("char_conv_backward", 3, 2),
         *(("char_conv_backward", 6, floats(2, 8) + bad) for bad in (-1, 4, np.nan)),
         ("lstm_backward", 6, 16),
+        *(("layer", place, 0) for place in (8, 9, 10)),
+        ("layer", 1, np.array([3])),
+        ("layer", 11, floats(2, 1, 5)),
         *(
             (kernel, place, good[:-1])
             for kernel in GOOD
             for place, good in enumerate(GOOD[kernel])
-            if kernel.endswith("backward") and isinstance(good, np.ndarray)
+            if kernel.endswith(("backward", "layer")) and isinstance(good, np.ndarray)
         ),
     ],
 )
