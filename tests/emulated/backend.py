@@ -18,7 +18,9 @@ from flash_elmo.backends.cpu import CpuBackend, targets
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
 DRIVER = [HERE / "driver.cpp"]
-DRIVER += [CSRC / f"{name}.cpp" for name in ("copies", "dispatch", "launcher", "layer", "runtime", "team")]
+DRIVER += [
+    CSRC / f"{name}.cpp" for name in ("copies", "dispatch", "launcher", "layer", "runtime", "team")
+]
 
 
 class Build(NamedTuple):

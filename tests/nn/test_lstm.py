@@ -309,7 +309,9 @@ def test_pickles_copies_and_threads():
         assert_identical(list(pool.map(torch.no_grad()(model), [X] * 20)), [wanted] * 20)
 
 
-@pytest.mark.parametrize("kind, name", [(steps.PackedLayer, "__call__"), (CpuBackend, "lstm_backward")])
+@pytest.mark.parametrize(
+    "kind, name", [(steps.PackedLayer, "__call__"), (CpuBackend, "lstm_backward")]
+)
 def test_faulty_kernels_are_refused_at_first_use(monkeypatch, kind, name):
     def faulty(*arguments):
         found = own(*arguments)

@@ -33,10 +33,14 @@ class PackedLayer:
 
     def __init__(self, backend: CpuBackend, layer: Layer) -> None:
         group, *rest = backend.pack_lstm(*layer)
-        each = [(backend.pack_gates(x)[0][0], *rest[2 * d : 2 * d + 2]) for d, x in enumerate(layer)]
+        each = [
+            (backend.pack_gates(x)[0][0], *rest[2 * d : 2 * d + 2]) for d, x in enumerate(layer)
+        ]
         self._backend, self._fields = backend, (*each[0], *each[-1], group, *_WINDOW)
 
-    def __call__(self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray) -> np.ndarray:
+    def __call__(
+        self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray
+    ) -> np.ndarray:
         """As `with_gradients`, but the state is updated in place."""
         out = np.empty((len(x), len(h) * h.shape[2]), np.float32)
         self._backend.launcher().layer(x, sizes, *self._fields, h, c, out)

@@ -11,7 +11,7 @@ import torch
 
 from .lstm import LSTM, check_precision
 
-# With fewer weights than this in a layer's direction, a call's fixed cost outweighs the gain.
+# With fewer weights than this in a layer's direction, torch trains faster on padded input.
 _FEWEST_WEIGHTS = 100_000
 _DEEPEST = 8  # objects other than torch's modules, on the way to a layer
 _LONGEST = 1000  # a longer list or dict holds data, not models
