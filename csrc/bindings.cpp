@@ -73,8 +73,8 @@ PYBIND11_MODULE(_native, module) {
                            Array<const Index, 2>, Out, Out, Out, Out3>(),
            WithoutGil())
       .def("layer",
-           by_fields<In, Indices, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix, Index, Index,
-                     Index, Out3, Out3, Out>(&Launcher::layer),
+           by_fields<In, Indices, Matrix, Matrix, Matrix, Matrix, Matrix, Matrix, bool, Index,
+                     Index, Index, Out3, Out3, Out>(&Launcher::layer),
            WithoutGil())
       .def("char_conv_backward",
            by_fields<Ids, In, In3, Index, bool, In, In, In, Out3, Array<float, 1>, Out3>(

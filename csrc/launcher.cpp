@@ -62,7 +62,7 @@ void require_direction(const Lstm& a, Precision precision) {
 Launcher::Launcher(const std::string& target, const std::string& precision, int threads,
                    bool beside_torch)
     : precision_(parse(precision)),
-      kernels_(find_target(target).by_precision[static_cast<int>(precision_)]),
+      target_(find_target(target)),
       threads_(threads),
       beside_torch_(beside_torch) {
   require(threads > 0, "there must be at least one thread");
@@ -86,7 +86,7 @@ void Launcher::char_conv(const CharConv& a) const {
           "char_conv: a character id is out of range");
   require(!a.kept.shape[0] || shaped(a.kept, words, a.out.shape[1]),
           "char_conv: what is kept has the wrong shape");
-  launch(kernels_.char_conv, a);
+  launch(kernels().char_conv, a);
 }
 
 void Launcher::highway(const Highway& a) const {
@@ -95,7 +95,7 @@ void Launcher::highway(const Highway& a) const {
   require(shaped(a.out, a.x.shape[0], channels), "highway: the output has the wrong shape");
   require(!a.kept.shape[0] || shaped(a.kept, a.x.shape[0], 2 * channels),
           "highway: what is kept has the wrong shape");
-  launch(kernels_.highway, a);
+  launch(kernels().highway, a);
 }
 
 void Launcher::linear(const Linear& a) const {
@@ -104,7 +104,7 @@ void Launcher::linear(const Linear& a) const {
   require(
       a.rows.shape[0] == a.x.shape[0] && all_below(a.rows.data, a.rows.shape[0], a.out.shape[0]),
       "linear: each input row needs a row of the output");
-  launch(kernels_.linear, a);
+  launch(kernels().linear, a);
 }
 
 void Launcher::lstm(const BothLstms& args) const {
@@ -114,7 +114,7 @@ void Launcher::lstm(const BothLstms& args) const {
           "lstm: the directions have different sizes");
   require_direction(a, precision_);
   require_direction(b, precision_);
-  launch(kernels_.lstm, args);
+  launch(kernels().lstm, args);
 }
 
 void Launcher::layer(const Layer& a) const {
@@ -123,13 +123,15 @@ void Launcher::layer(const Layer& a) const {
               shaped(a.out, tokens, ways * a.h.shape[2]),
           "layer: an array has the wrong shape");
   require(tokens > 0 && a.max_rows > 0 && a.max_rows <= a.max_tokens, "layer: a window is empty");
-  for (Index d = 0; d < ways; ++d)
-    require_packed((d ? a.backward : a.forward).input, precision_, a.x.shape[1],
-                   ceil_div(a.c.shape[2], kColumns));
   require_steps(a.sizes, rows, tokens);
   Launcher inside = *this;
   inside.beside_torch_ = false;  // the threads are borrowed once, for all its launches
-  launch([&](const Layer& args, int) { inside.run_layer(args); }, a);
+  Launcher for_inputs = inside;
+  if (a.input_in_bf16) for_inputs.precision_ = Precision::kBf16;
+  for (Index d = 0; d < ways; ++d)
+    require_packed((d ? a.backward : a.forward).input, for_inputs.precision_, a.x.shape[1],
+                   ceil_div(a.c.shape[2], kColumns));
+  launch([&](const Layer& args, int) { inside.run_layer(args, for_inputs); }, a);
 }
 
 void Launcher::char_conv_backward(const CharConvBackward& a) const {
@@ -148,7 +150,7 @@ void Launcher::char_conv_backward(const CharConvBackward& a) const {
   for (Index word = 0; word < words; ++word)
     require(all_below(a.kept.data + word * channels + a.first, count, characters - span + 1),
             "char_conv_backward: a window is out of range");
-  launch(kernels_.char_conv_backward, a);
+  launch(kernels().char_conv_backward, a);
 }
 
 void Launcher::highway_backward(const HighwayBackward& a) const {
@@ -156,7 +158,7 @@ void Launcher::highway_backward(const HighwayBackward& a) const {
   require(shaped(a.kept, words, 2 * channels) && shaped(a.grad, words, channels) &&
               shaped(a.grad_sums, words, 2 * channels) && shaped(a.grad_x, words, channels),
           "highway_backward: an array has the wrong shape");
-  launch(kernels_.highway_backward, a);
+  launch(kernels().highway_backward, a);
 }
 
 void Launcher::lstm_backward(const LstmBackward& a) const {
@@ -174,16 +176,16 @@ void Launcher::lstm_backward(const LstmBackward& a) const {
               (!projects || shaped(a.unprojected, tokens, cells)),
           "lstm_backward: an array has the wrong shape");
   require_steps(a.sizes, lesser(a.grad_h.shape[0], a.grad_c.shape[0]), tokens);
-  launch(kernels_.lstm_backward, a);
+  launch(kernels().lstm_backward, a);
 }
 
 double Launcher::multiply_adds(Index rounds) const {
-  return kernels_.multiply_adds(rounds, threads_);
+  return kernels().multiply_adds(rounds, threads_);
 }
 
 double Launcher::read_bytes(Array<const float, 1> memory, int streams) const {
   require(streams > 0, "there must be at least one stream");
-  return kernels_.read_bytes(memory, streams, threads_);
+  return kernels().read_bytes(memory, streams, threads_);
 }
 
 }  // namespace flash_elmo

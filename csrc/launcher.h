@@ -15,6 +15,7 @@ struct Layer {
   Array<const float, 2> x;
   Array<const Index, 1> sizes;
   Direction forward, backward;
+  bool input_in_bf16;  // in place of the launcher's precision
   Index group_cells;
   Index max_rows, max_tokens;  // in a window
   Array<float, 3> h, c;        // (directions, rows, size), updated in place
@@ -40,10 +41,11 @@ class Launcher {
  private:
   template <class Kernel, class Args>
   void launch(Kernel kernel, const Args& args) const;
-  void run_layer(const Layer& args) const;
+  const Kernels& kernels() const { return target_.by_precision[static_cast<int>(precision_)]; }
+  void run_layer(const Layer& args, const Launcher& for_inputs) const;
 
   Precision precision_;
-  const Kernels& kernels_;
+  const Target& target_;
   int threads_;
   bool beside_torch_;
 };

@@ -56,7 +56,7 @@ void each_window(const Layer& a, Run run) {
 
 }  // namespace
 
-void Launcher::run_layer(const Layer& a) const {
+void Launcher::run_layer(const Layer& a, const Launcher& for_inputs) const {
   constexpr double kNoClip = std::numeric_limits<double>::infinity();
   const Index ways = a.h.shape[0], rows = a.h.shape[1], width = a.h.shape[2], cells = a.c.shape[2];
   const Index depth = a.x.shape[1], most = lesser(a.x.shape[0], a.max_tokens);
@@ -73,7 +73,8 @@ void Launcher::run_layer(const Layer& a) const {
       const Layer::Direction& own = d ? a.backward : a.forward;
       float* products = gates.at(d * most * gates_width);
       copy_rows({inputs.at(0), {tokens, depth}}, index, a.x, view(window.places[d]), threads_);
-      linear({{inputs.at(0), {tokens, depth}}, own.input, index, {products, {most, gates_width}}});
+      for_inputs.linear(
+          {{inputs.at(0), {tokens, depth}}, own.input, index, {products, {most, gates_width}}});
       both[d] = {{products, {most, gates_width}},
                  index,
                  view(window.sizes),

@@ -48,12 +48,16 @@ def flair(text: Text) -> Uses:
         return [token.embedding for sentence in sentences for token in sentence]
 
     def tag(model: Any) -> list[Any]:
-        model.predict(sentences := list(map(Sentence, text)), force_token_predictions=True)
-        return [(token.tag, token.score) for sentence in sentences for token in sentence]
+        model.predict(sentences := list(map(Sentence, text)))
+        return [
+            (label.value, label.score) for x in sentences for token in x for label in token.labels
+        ]
 
     letters = dictionary(string.printable)
     both = [FlairEmbeddings(LanguageModel(letters, way, 2048, 1).eval()) for way in (True, False)]
-    tagger = SequenceTagger(StackedEmbeddings(both), dictionary(_TAGS), "ner").eval()
+    tagger = SequenceTagger(
+        StackedEmbeddings(both), dictionary(["NOUN", "VERB", "ADJ", "X"]), "pos"
+    ).eval()
     return {"flair's character model": (both[0], embed), "a flair tagger": (tagger, tag)}
 
 
@@ -68,7 +72,8 @@ def stanza(text: Text) -> Uses:
     vocabulary = {"char": CharVocab([list(string.printable)])}
     for way in "forward", "backward":
         model = CharacterLanguageModel(charlm.parse_args([]), vocabulary, False, way == "forward")
-        model.eval().save(f"./{way}.pt")
+        model.eval()
+        model.save(f"./{way}.pt")
     flags = "--shorthand en_test --word_emb_dim 0 --charlm --char_hidden_dim 1024"
     files = "--charlm_forward_file forward.pt --charlm_backward_file backward.pt"
     options = ner_tagger.parse_args(f"{flags} {files}".split())

@@ -90,7 +90,7 @@ int main(int argc, char**) {
     if (kernel == "lstm")
       launcher.lstm(
           {{x, x, x, x, x, x, x, x, x, x, x, x, x, x}, {x, x, x, x, x, x, x, x, x, x, x, x, x, x}});
-    if (kernel == "layer") launcher.layer({x, x, {x, x, x}, {x, x, x}, x, x, x, x, x, x});
+    if (kernel == "layer") launcher.layer({x, x, {x, x, x}, {x, x, x}, x, x, x, x, x, x, x});
     if (kernel == "char_conv_backward")
       launcher.char_conv_backward({x, x, x, x, x, x, x, x, x, x, x});
     if (kernel == "highway_backward") launcher.highway_backward({x, x, x, x, x});

@@ -21,7 +21,7 @@ from tests.helpers import DATA, assert_close, assert_identical, assert_within, r
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
 OPTIONS = st.fixed_dictionaries(
     {
-        "input_size": st.integers(1, 70),
+        "input_size": st.integers(1, 160),
         "hidden_size": st.integers(9, 150),
         "num_layers": st.integers(1, 3),
         "proj_size": st.sampled_from([0, 0, 8]),
@@ -110,6 +110,15 @@ def test_reduced_precision(on_target, no_torch, precision, options, lengths, for
     for ours, theirs in zip(found, wanted, strict=True):
         assert_within(ours, theirs, precision)
     assert (found[0] - wanted[0]).abs().max() > 1e-6
+
+
+@torch.no_grad()
+def test_int8_holds_on_a_spectrum_whose_quiet_bands_have_huge_weights():
+    ours, theirs = pair(40, 64, precision="int8")
+    for model in ours, theirs:
+        model.weight_ih_l0[::3, 20:] *= 300
+    x = randn(9, 2, 40) * torch.tensor([1.0] * 20 + [1e-4] * 20)
+    assert_within(ours(x)[0], theirs(x.double())[0], "int8")
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

@@ -14,7 +14,7 @@ from ..weights import LstmWeights, map_tensors, tensors_of
 from . import steps
 
 # Enough cells for several groups, the last one short, and enough rows to be cut into slices.
-_INPUTS, _CELLS, _ROWS, _STEPS = 20, 150, 26, 3
+_INPUTS, _CELLS, _ROWS, _STEPS = 130, 150, 26, 3
 
 
 def verified(precision: str, needs_grad: bool = False) -> cpu.CpuBackend:

@@ -15,6 +15,7 @@ from ..weights import LstmWeights
 Layer = tuple[LstmWeights, ...]  # one for each direction
 # The most rows and tokens. Their input products are then still in the cache when they are read.
 _WINDOW = 96, 288
+_NARROW = 128
 
 
 def with_gradients(
@@ -32,11 +33,15 @@ class PackedLayer:
     """A layer whose weights will not change. It takes arrays, which are quicker to handle."""
 
     def __init__(self, backend: CpuBackend, layer: Layer) -> None:
-        group, *rest = backend.pack_lstm(*layer)
-        each = [
-            (backend.pack_gates(x)[0][0], *rest[2 * d : 2 * d + 2]) for d, x in enumerate(layer)
-        ]
-        self._backend, self._fields = backend, (*each[0], *each[-1], group, *_WINDOW)
+        # A narrow input is often raw features of very unequal sizes, such as a spectrum. int8 can
+        # ruin those, and their product is a small part of the work.
+        is_narrow = len(layer[0].input) <= max(_NARROW, len(layer[0].recurrent) // 2)
+        (group, *rest), each = backend.pack_lstm(*layer), []
+        for d, cell in enumerate(layer):
+            (inputs, precision), _ = backend.pack_gates(cell, of_words=is_narrow)
+            each.append((inputs, *rest[2 * d : 2 * d + 2]))
+        self._backend = backend
+        self._fields = *each[0], *each[-1], precision == "bf16", group, *_WINDOW
 
     def __call__(
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray

@@ -47,7 +47,7 @@ GOOD = {
     * 2,
     "layer": [
         *(floats(3, 7), np.array([2, 1]), *(packed(1, 7), packed(1, 5), packed(1, 16)) * 2),
-        *(16, 2, 2, floats(2, 2, 5), floats(2, 2, 9), floats(3, 10)),
+        *(False, 16, 2, 2, floats(2, 2, 5), floats(2, 2, 9), floats(3, 10)),
     ],
     "char_conv_backward": [
         *(np.ones((2, 5), np.int32), floats(4, 3), floats(7, 2, 3), 1, False),
@@ -94,9 +94,10 @@ GOOD = {
         ("char_conv_backward", 3, 2),
         *(("char_conv_backward", 6, floats(2, 8) + bad) for bad in (-1, 4, np.nan)),
         ("lstm_backward", 6, 16),
-        *(("layer", place, 0) for place in (8, 9, 10)),
+        *(("layer", place, 0) for place in (9, 10, 11)),
+        ("layer", 8, True),
         ("layer", 1, np.array([3])),
-        ("layer", 11, floats(2, 1, 5)),
+        ("layer", 12, floats(2, 1, 5)),
         *(
             (kernel, place, good[:-1])
             for kernel in GOOD
