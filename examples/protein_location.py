@@ -19,9 +19,8 @@ def embedded(fasta: str, model: str) -> tuple[list[list[str]], np.ndarray]:
     entries = [entry.splitlines() for entry in text.split("\n>")[1:]]
     residues = [list("".join("".join(lines[1:]).upper().split())) for lines in entries]
     vectors = flash_elmo.load(model).embed(residues, layers="sum", pool="mean")
-    return [lines[0].split() for lines in entries], vectors / np.linalg.norm(vectors, axis=1)[
-        :, None
-    ]
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return [lines[0].split() for lines in entries], vectors / lengths
 
 
 def main(labelled: str, queries: str, model: str = "mini") -> None:

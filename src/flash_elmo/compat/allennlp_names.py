@@ -53,6 +53,7 @@ NAMES: dict[str, dict[str, object]] = {
     ),
     "data.tokenizers": _of(data, "Token"),
     "data.tokenizers.token": _of(data, "Token"),
+    "data.tokenizers.token_class": _of(data, "Token"),
     "data.vocabulary": _of(data, "Vocabulary"),
     "modules": {"Elmo": elmo.Elmo, "Highway": Highway, "ScalarMix": ScalarMix},
     "modules.elmo": _of(elmo, *elmo.__all__),
