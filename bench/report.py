@@ -17,6 +17,7 @@ from .contenders import (
     NAMES,
     ONNX_INT8,
     OURS,
+    OURS_BF16,
     OURS_INT8,
 )
 from .pages import rewrite, table
@@ -175,7 +176,7 @@ def markdown(machine: Record, shapes: dict[str, Results]) -> str:
 
 def chart(path: Path, title: str, results: Results) -> None:
     shown = ALONE, BATCH_64, CORPUS, PROTEINS
-    names = [name for name in reversed(NAMES) if name != DROP_IN]
+    names = [name for name in reversed(NAMES) if name not in (DROP_IN, OURS_BF16)]
     colours = ["#d9480f" if name.startswith(OURS) else "#868e96" for name in names]
     figure, axes = pyplot.subplots(
         1, len(shown), figsize=(11, 3), sharey=True, layout="constrained"
