@@ -57,7 +57,8 @@ def conda_torches(python: str) -> list[str]:
     builds = json.loads(conda("search", "--json", f"pytorch>={OLDEST_TORCH}"))["result"]["pkgs"]
     wanted = re.compile(f"cpu_.*_py{python.replace('.', '')}_")
     found = sorted({x["version"] for x in builds if wanted.match(x["build"])}, key=number)
-    return [f"pytorch={version}=cpu_*" for version in dict.fromkeys(found[:1] + found[-1:])]
+    # The solver chooses the newest, since a build can be listed and yet not be installable.
+    return [f"pytorch={version}=cpu_*" for version in [*found[:1], "*"][: len(found)]]
 
 
 def build(source: Path, python: str, work: Path) -> Path:
