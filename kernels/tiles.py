@@ -113,6 +113,13 @@ _ALWAYS_FP32 = {
     "char_conv_backward": [Tile(32, 32, 16, 4, 2), Tile(16, 64, 16, 4, 2)],
     "highway_backward": [Tile(8, 64, 1, 4, 1), Tile(32, 64, 1, 4, 1)],
 }
+# The candidate of each precision that spills registers there, and is left out.
+_SPILLS_ON_SM_120 = {
+    "fp32": ("char_conv", 1),
+    "tf32": ("many_cells", 0),
+    "fp16": ("highway", 0),
+    "bf16": ("highway", 0),
+}
 
 
 def candidates(precision: str, capability: tuple[int, int]) -> Candidates:
@@ -126,6 +133,9 @@ def candidates(precision: str, capability: tuple[int, int]) -> Candidates:
         found = {name: first[name] + second[name] for name in first}
     else:
         found = (_TF32 if precision == "tf32" else _HALF) | _TF32_BACKWARD
+    if capability[0] == 12:
+        name, place = _SPILLS_ON_SM_120[precision]
+        found = found | {name: found[name][:place] + found[name][place + 1 :]}
     linear = [*found["linear"], found["linear"][0]._replace(cublas=True)]
     return found | {"linear": linear} | _ALWAYS_FP32
 

@@ -33,8 +33,8 @@ class Case(NamedTuple):
 
 SLOW = [
     # One chip for each generation of matrix instruction.
-    *(Case(chip, GPU_PRECISIONS, ("--training", "--candidates")) for chip in (86, 90, 100)),
-    *(Case(chip, GPU_PRECISIONS) for chip in (80, 89, 120)),
+    *(Case(chip, GPU_PRECISIONS, ("--training", "--candidates")) for chip in (86, 90, 100, 120)),
+    *(Case(chip, GPU_PRECISIONS) for chip in (80, 89)),
     *(Case(chip, triton=f"{OLDEST_TRITON}.0") for chip in (86, 90)),
     *(Case(chip, triton="3.6.0") for chip in (90, 120)),
 ]
