@@ -69,6 +69,7 @@ def test_options_saved_on_windows(tmp_path, pack, encoding):
         (["tfhub_module.pb", "variables/variables.index"], "TensorFlow Hub module"),
         (["options.json", "model.ckpt-100.index"], "TensorFlow checkpoint"),
         (["config.json"], "ELMoForManyLangs"),
+        (["task.json", "task.hdf5"], "task model .* `flash-elmo predict`"),
     ],
 )
 def test_refused_layout(tmp_path, pack, names, cause):

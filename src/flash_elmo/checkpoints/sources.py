@@ -221,6 +221,11 @@ def _read_folder(folder: folders.Entry) -> Weights:
         for what, patterns in _UNSUPPORTED.items():
             if not has_weights and folders.matching(folder, *patterns):
                 raise ValueError(f"{folder} has no weights.hdf5. It is {what}. {_CONVERT}")
+        if folders.matching(folder, "task.json"):
+            raise FileNotFoundError(
+                f"{folder} is a task model from `fit`, with no biLM of its own. "
+                "Run it with `flash-elmo predict`, or open it with flash_elmo.transfer.load."
+            )
         if not has_options and folders.matching(folder, "config.json"):
             raise FileNotFoundError(
                 f"{folder} has no options.json, nor the encoder.pkl of an ELMoForManyLangs model."

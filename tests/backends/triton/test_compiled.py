@@ -9,8 +9,8 @@ from collections import Counter
 from typing import NamedTuple
 
 import pytest
-from filelock import FileLock
 
+from bench.packages import installed
 from flash_elmo.backends import GPU_PRECISIONS, OLDEST_TRITON
 from tests.helpers import ROOT
 
@@ -55,13 +55,7 @@ def binaries(case):
     if version == "installed":
         version = importlib.metadata.version("triton")
     else:
-        folder = ROOT / "build" / f"triton-{version}"
-        folder.parent.mkdir(exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            if not folder.exists():
-                pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
-                subprocess.run([*pip, folder, f"triton=={version}"], check=True)
-        env["PYTHONPATH"] = str(folder)
+        env["PYTHONPATH"] = str(installed(f"triton=={version}"))
     command = [sys.executable, "-m", "tests.backends.triton.compile_kernels", str(case.chip)]
     command += [*case.precisions, *case.options]
     report = json.loads(subprocess.check_output(command, cwd=ROOT, env=env))
