@@ -68,13 +68,15 @@ def in_place_of_cuda() -> Iterator[None]:
         return choose(settings, torch.device("cuda", 0), *rest, **named)
 
     with (
+        # These come first, or a module that they import would keep the other stand-ins for good.
+        mock.patch("flash_elmo.cli.tune.usable_device", torch.device),
+        mock.patch("flash_elmo.cli.tune.gpu_obstacle", lambda _: None),
+        mock.patch("flash_elmo.cli.bench.usable_device", torch.device),
         mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda _: None),
         mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu()),
         mock.patch.object(tiles, "candidates", coarse_candidates),
         mock.patch("flash_elmo.modules.kernel_module.choose", choose_for_cuda),
         mock.patch("flash_elmo.engine.choose", choose_for_cuda),
-        mock.patch("flash_elmo.cli.tune.usable_device", torch.device),
-        mock.patch("flash_elmo.cli.bench.usable_device", torch.device),
     ):
         yield
 

@@ -157,7 +157,8 @@ class CpuForward(Backend):
                 slots = np.tile(np.arange(sizes[:1].sum(), dtype=np.int64), (2, 1))
             fields += as_input(gates[d]), index, sizes, skipped[d, :tokens]
             fields += *packed[1 + 2 * d : 3 + 2 * d], packed[0], *clips[2 * d : 2 * d + 2]
-            fields += slots, hs[d], cs[d], outs[d, :tokens], keeps[d, : None if tokens else 0]
+            used = slice(None if tokens else 0)
+            fields += slots, hs[d, used], cs[d, used], outs[d, :tokens], keeps[d, used]
         self.launcher().lstm(*fields)
         return out
 
