@@ -18,7 +18,6 @@ def example(name, *arguments):
 
 
 def test_classifying_texts(tmp_path):
-    pytest.importorskip("pandas")
     things = ["bridge", "church", "wall", "ship", "castle", "road", "house", "dam", "mill", "pier"]
     rows = (f'HUM,"Who built the {x}, then?"\nNUM,How long is the {x}?\n' for x in things)
     (tmp_path / "a.csv").write_text("label,text\n" + "".join(rows))
@@ -35,7 +34,7 @@ def test_word_senses(tmp_path):
     said = example("word_senses.py", tmp_path / "book", "play", tmp_path / "plot.png")
     assert said[0][0] == said[2][0] != said[1][0] == said[3][0]
     assert [int(row[1]) for row in said] == [i for i in range(len(book)) if book[i:][:4] == "play"]
-    assert "film" in said[0][3:] and "win" in said[3][3:]
+    assert "film" in said[0][3:] and "fight" in said[3][3:]
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -113,7 +113,7 @@ class Head(nn.Module):
         words = self.embedding(torch.tensor(ids, device=layers.device))
         layers = with_vectors(self._vectors, batch, layers)
         layers = self.standardiser(layers) if self.standardiser else layers
-        first, *second = (mix(layers.unbind()) for mix in self.mixes)
+        first, *second = (_mixed(mix, layers) for mix in self.mixes)
         states = self._read(self._dropped(torch.cat([words, first], dim=1)), lengths)
         x = torch.cat([states, *second], dim=1)
         if self.shape.kind == CLASSES:
@@ -136,6 +136,12 @@ class Head(nn.Module):
 
     def _dropped(self, x: Tensor) -> Tensor:
         return dropout(x, self._dropout, self.training)
+
+
+def _mixed(mix: ScalarMix, layers: Tensor) -> Tensor:
+    """As `mix(layers.unbind())`, without its two temporaries for each layer."""
+    weights = mix.gamma * torch.cat(list(mix.scalar_parameters)).softmax(0)
+    return torch.tensordot(weights, layers, dims=1)
 
 
 def with_vectors(vectors: WordVectors | None, batch: TokenLists, layers: Tensor) -> Tensor:
