@@ -1,7 +1,7 @@
 """One task's model: a mix of the biLM's layers and its own word embeddings, under a BiLSTM."""
 
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -138,7 +138,7 @@ class Head(nn.Module):
         return dropout(x, self._dropout, self.training)
 
 
-def _mixed(mix: ScalarMix, layers: Tensor) -> Tensor:
+def _mixed(mix: Any, layers: Tensor) -> Tensor:
     """As `mix(layers.unbind())`, without its two temporaries for each layer."""
     weights = mix.gamma * torch.cat(list(mix.scalar_parameters)).softmax(0)
     return torch.tensordot(weights, layers, dims=1)
