@@ -82,6 +82,7 @@ def growth_with_large_batches(folder):
     return megabytes() - before
 
 
+@pytest.mark.slow
 def test_long_documents_and_many_sentences_run_in_bounded_memory(tmp_path):
     """The gates of any one of these calls, held whole, would take over 300 MB."""
     seeded.write(tmp_path, TINY._replace(cells=1024))
@@ -96,6 +97,7 @@ def resident_over_many_calls():
     return resident[200], resident[-1]
 
 
+@pytest.mark.slow
 def test_memory_levels_off_when_no_word_repeats():
     early, late = measured(resident_over_many_calls)
     assert late - early < 5

@@ -153,6 +153,7 @@ def fill_and_resume(folder):
         assert names_in(disk) == [output.name]
 
 
+@pytest.mark.slow
 def test_a_job_resumes_after_a_full_disk(tmp_path):
     printed = python(
         "import sys, pathlib, tests.jobs.test_resume as test; sys.stderr = sys.stdout; "

@@ -182,6 +182,7 @@ def test_a_shape_without_clips_or_skips_keeps_its_options(tmp_path):
 
 
 @on_linux
+@pytest.mark.slow
 def test_two_processes_match_one(tmp_path, capsys):
     """With dropout and a sampled softmax. The last steps are resumed by one process."""
     held = write_text(tmp_path / "held.txt", TEXT[:5])
