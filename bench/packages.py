@@ -10,7 +10,6 @@ from pathlib import Path
 
 from filelock import FileLock
 
-NO_NETWORK = "unshare", "--map-root-user", "--net"  # some packages download when they are imported
 _FOLDER = Path(__file__).parents[1] / "build" / "packages"
 
 

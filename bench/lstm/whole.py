@@ -12,8 +12,9 @@ import torch
 
 from flash_elmo.nn import compare
 
-from ..packages import NO_NETWORK
 from .libraries import LIBRARIES, Text, folders
+
+_NO_NETWORK = "unshare", "--map-root-user", "--net"  # some packages download as they are imported
 
 
 def rows(text: Text) -> Iterator[list[str]]:
@@ -21,7 +22,7 @@ def rows(text: Text) -> Iterator[list[str]]:
         path = os.pathsep.join(map(str, [Path(__file__).parents[2], *folders(library)]))
         with tempfile.TemporaryDirectory() as folder:
             environment = {**os.environ, "PYTHONPATH": path, "FLAIR_CACHE_ROOT": folder}
-            command = [*NO_NETWORK, sys.executable, "-m", __name__, library, json.dumps(text)]
+            command = [*_NO_NETWORK, sys.executable, "-m", __name__, library, json.dumps(text)]
             subprocess.run(command, cwd=folder, env=environment, check=True)
             yield from json.loads(Path(folder, "rows.json").read_text())
 

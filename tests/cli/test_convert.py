@@ -182,6 +182,6 @@ def test_the_names_of_each_generation_of_tensorflow(variable, name):
 
 
 def test_without_tensorflow_the_extra_is_named(monkeypatch, capsys):
-    monkeypatch.setattr("flash_elmo.cli.convert.find_spec", lambda name: None)
+    monkeypatch.setattr("flash_elmo.cli.arguments.find_spec", lambda name: None)
     assert main(["convert", "anything", "--out", "model"]) == 2
     assert "flash-elmo[tensorflow]" in capsys.readouterr().err

@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import h5py
-import pytest
 import torch
 
-from bench.packages import NO_NETWORK, installed
+from bench.packages import installed
 from flash_elmo.cli import main
+from tests.command import unshare
 from tests.helpers import ROOT
 
 
@@ -57,18 +56,12 @@ def python(*arguments, cwd, path=(), check=True, offline=False, **options):
         "PYTHONPATH": os.pathsep.join(map(str, path)),
         "FLAIR_CACHE_ROOT": str(cwd),
     }
-    command = [*(_without_network() if offline else []), sys.executable, *map(str, arguments)]
+    command = [*(unshare("--net") if offline else []), sys.executable, *map(str, arguments)]
     done = subprocess.run(
         command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600, **options
     )
     assert not check or done.returncode == 0, done.stderr
     return done
-
-
-def _without_network():
-    if not shutil.which("unshare") or subprocess.run([*NO_NETWORK, "true"]).returncode:
-        pytest.skip("needs `unshare`, to run other packages with no network")
-    return NO_NETWORK
 
 
 def real_allennlp():

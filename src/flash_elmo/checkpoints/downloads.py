@@ -8,10 +8,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from ..formats.cache_folder import cache_folder
 from ..formats.destination import claimed
 from .weight_file import Mismatch
-
-CACHE_VARIABLE = "FLASH_ELMO_CACHE"
 
 
 def is_url(given: object) -> bool:
@@ -22,11 +21,8 @@ def path_of(given: str | os.PathLike[str]) -> Path:
     """Where `given` is on this machine, or would be once it was downloaded."""
     if not is_url(given):
         return Path(os.path.expanduser(given))
-    import pooch
-
     ending = re.sub(r"[^A-Za-z0-9.-]", "_", urlsplit(str(given)).path.rpartition("/")[2][-80:])
-    cache = pooch.create(pooch.os_cache("flash-elmo"), "", env=CACHE_VARIABLE).abspath
-    return cache / f"{hashlib.sha256(str(given).encode()).hexdigest()[:16]}-{ending}"
+    return cache_folder() / f"{hashlib.sha256(str(given).encode()).hexdigest()[:16]}-{ending}"
 
 
 @contextmanager

@@ -139,9 +139,13 @@ def _splits(args: argparse.Namespace) -> bool:
     return "unwrap" in args and (args.split_sentences or args.unwrap)
 
 
+def require_extra(extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise ValueError(f"This command needs an extra: pip install 'flash-elmo[{extra}]'.")
+
+
 def require_transfer() -> None:
-    if not (find_spec("seqscore") and find_spec("sklearn")):
-        raise ValueError("This command needs an extra: pip install 'flash-elmo[transfer]'.")
+    require_extra("transfer", "seqscore", "sklearn")
 
 
 def positive(text: str) -> int:

@@ -3,7 +3,6 @@
 import argparse
 from contextlib import ExitStack
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -14,6 +13,7 @@ from ..checkpoints.writer import model_files
 from ..formats import destination
 from ..formats.atomic import replacing
 from ..training import model_folder
+from .arguments import require_extra
 from .terminal import say
 
 
@@ -27,8 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not find_spec("tensorflow"):
-        raise ValueError("This command needs an extra: pip install 'flash-elmo[tensorflow]'.")
+    require_extra("tensorflow", "tensorflow")
     check = partial(_require_free, args.out, args.force)
     with destination.whole_or_nothing(args.out, check, last="options.json") as folder:
         with ExitStack() as unpacked:

@@ -1,11 +1,11 @@
 """Write the biLM as one ONNX file, for any batch size and length."""
 
 import argparse
-from importlib.util import find_spec
 from pathlib import Path
 
 from ..checkpoints.sources import DEFAULT, files_of, read_model
 from ..formats.destination import check_free, require_apart, whole_or_nothing
+from .arguments import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not find_spec("onnx"):
-        raise ValueError("This command needs an extra: pip install 'flash-elmo[onnx]'.")
+    require_extra("onnx", "onnx")
     from ..checkpoints.onnx_graph import onnx_model
 
     require_apart([args.output], files_of(args.model))

@@ -15,6 +15,7 @@ from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
 from ..backends import cpu, in_forward_mode
+from ..backends.cpu.forward import as_input
 from ..modules import tracing
 from ..modules.fingerprint import Fingerprint
 from ..ops.gradients import has_memory
@@ -93,11 +94,11 @@ class LSTM(torch.nn.LSTM):
         return out, (h, c)
 
     def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
-        x, start = form.in_steps(_array(given), list(map(_array, state)))
+        x, start = form.in_steps(as_input(given), list(map(as_input, state)))
         h, c = [part.copy() for part in start] or (
             np.zeros(shape, np.float32) for shape in state_shapes(self, form.sizes)
         )
-        x, n = np.ascontiguousarray(x), 2 if self.bidirectional else 1
+        n = 2 if self.bidirectional else 1
         for i, layer in enumerate(self._packed_layers(weights)):
             if i and self.training:
                 x = dropout(torch.from_numpy(x), self.dropout).numpy()
@@ -160,10 +161,6 @@ class LSTM(torch.nn.LSTM):
 @functools.cache
 def _uncompiled() -> Any:
     return torch.compiler.disable(LSTM._forward)  # noqa: SLF001
-
-
-def _array(x: Tensor) -> np.ndarray:
-    return x.numpy(force=True) if x.requires_grad else x.numpy()
 
 
 def _suit_the_kernels(tensors: list[Any]) -> bool:

@@ -171,7 +171,7 @@ def _changes_anything(projection: Tensor) -> bool:
     return not (bool(projection.diagonal().eq(1).all()) and projection.count_nonzero() == cells)
 
 
-def _group_cells(cells: int, projects: bool = True) -> int:
+def _group_cells(cells: int, projects: bool) -> int:
     """For the threads to share. With a projection, few enough that adding them up is cheap."""
     most, least = (16, 128) if projects else (32, 32)
     return COLUMNS * math.ceil(max(cells / most, min(cells, least)) / COLUMNS)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import warnings
 from pathlib import Path
@@ -11,6 +10,7 @@ import torch
 import triton
 
 from ...formats.atomic import replacing
+from ...formats.cache_folder import cache_folder
 from ...kernels import tiles  # type: ignore[import-not-found]
 from .cuda import Gpu
 
@@ -52,13 +52,9 @@ def save(gpu: Gpu, precision: str, chosen: tiles.Tiles) -> None:
 
 
 def path_for(gpu: Gpu, precision: str) -> Path:
-    if not (folder := os.environ.get("FLASH_ELMO_CACHE")):
-        import pooch
-
-        folder = pooch.os_cache("flash-elmo")
     name = re.sub(r"\W+", "_", gpu.chip().name)
     digest = hashlib.sha256(json.dumps(_key(gpu, precision)).encode()).hexdigest()[:16]
-    return Path(os.path.expanduser(folder), "tuned", f"{name}-{precision}-{digest}.json")
+    return cache_folder() / "tuned" / f"{name}-{precision}-{digest}.json"
 
 
 def _key(gpu: Gpu, precision: str) -> dict[str, str]:

@@ -1,0 +1,14 @@
+"""The folder for downloads and for tuned GPU kernels."""
+
+import os
+from pathlib import Path
+
+CACHE_VARIABLE = "FLASH_ELMO_CACHE"
+
+
+def cache_folder() -> Path:
+    if not (folder := os.environ.get(CACHE_VARIABLE)):
+        import pooch  # slow to import, and `make gpu-check` runs without it
+
+        folder = pooch.os_cache("flash-elmo")
+    return Path(os.path.abspath(os.path.expanduser(folder)))
