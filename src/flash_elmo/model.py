@@ -11,8 +11,8 @@ import torch
 from . import threads
 from .backends import Settings, usable_device
 from .characters import TokenLists, token_lists
-from .checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, Vocabulary
-from .checkpoints.sources import DEFAULT, Source, label, read_model, read_with_softmax
+from .checkpoints.softmax import Softmax, Vocabulary
+from .checkpoints.sources import DEFAULT, Source, label, read_with_softmax_or_reason
 from .engine import Engine, open_engine, self_check
 from .engine.batches import check_size
 from .engine.core import make_stack
@@ -20,7 +20,7 @@ from .engine.stack import Stack
 from .engine.states import States
 from .formats.layout import LAYERS, Layout
 from .language import filling
-from .language.scoring import LanguageModel, Score, no_softmax
+from .language.scoring import LanguageModel, Score
 from .weights import Weights, map_tensors
 
 _PICKLE_FORMAT = 1
@@ -43,16 +43,9 @@ def load(
     The other arguments are `Elmo`'s, but here no state is carried unless you ask.
     """
     settings, place = Settings(precision, backend, cache_mb), usable_device(device)
-    softmax: Softmax | str | None
-    try:
-        weights, softmax = read_with_softmax(name_or_path)
-    except (OSError, ValueError) as error:
-        if SOFTMAX not in str(error) and VOCABULARY not in str(error):
-            raise
-        weights, softmax = read_model(name_or_path), str(error)  # it can still embed
+    weights, softmax = read_with_softmax_or_reason(name_or_path)
     weights = map_tensors(lambda tensor: tensor.to(place), weights)
-    name = label(name_or_path)
-    return Model(name, weights, stateful, settings, softmax or no_softmax(name))
+    return Model(label(name_or_path), weights, stateful, settings, softmax)
 
 
 class Model:

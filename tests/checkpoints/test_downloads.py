@@ -1,11 +1,13 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from flash_elmo import Elmo, load
-from flash_elmo.checkpoints import published
+from flash_elmo.checkpoints import published, sources
+from flash_elmo.checkpoints.downloads import path_of
 from tests.checkpoints.files import assert_same_model, write_folder, write_zip
 from tests.helpers import DATA, assert_identical
 
@@ -135,6 +137,29 @@ def test_mismatched_downloads_are_kept(server, urls, files, download_cache):
     with pytest.raises(ValueError, match=f"same model.*came from {urls[1]}.*came from {urls[0]}"):
         load(urls)
     assert cached(download_cache) == ["options.json", "weights.hdf5"]
+
+
+def test_a_zip_with_another_softmax_is_kept_and_still_embeds(server, tmp_path, download_cache):
+    files = {path.name: path.read_bytes() for path in sources.files_of(sources.DEFAULT)}
+    files["vocab.txt"] += b"extra\n"
+    url = server.offer("/m.zip", write_zip(tmp_path / "m", files).read_bytes())
+    model = load(url)
+    assert model.embed([["a"]])[0].shape[1] == 1
+    with pytest.raises(ValueError, match="was not trained with"):
+        model.score([["a"]])
+    with pytest.raises(ValueError, match="was not trained with"):
+        sources.read_with_softmax(url)
+    assert server.requests == ["/m.zip"] and cached(download_cache) == ["m.zip"]
+
+
+def test_a_fault_in_one_file_does_not_discard_the_other(urls):
+    """The second file's own name holds the first's, so its error names both."""
+    page = Path(f"{path_of(urls[0])}.hdf5")
+    load(urls)
+    page.write_text("<html>")
+    with pytest.raises(ValueError, match="not an HDF5 file"):
+        load((urls[0], page))
+    assert path_of(urls[0]).exists()
 
 
 def test_bad_options_stop_the_long_download(server, urls):

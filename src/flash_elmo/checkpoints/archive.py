@@ -7,18 +7,15 @@ import glob
 import lzma
 import os
 import shutil
-import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from gzip import BadGzipFile
 from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
 from . import folders
 from .assumed import assumed_checkpoint
@@ -27,6 +24,9 @@ from .folders import Entry
 from .options import read_json
 from .reader import Checkpoint, cell_name
 from .weight_file import read_tensors
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CONFIG, WEIGHTS = "config.json", (("weights.th",), ("best.th",))
 Arrays = dict[str, np.ndarray]
@@ -37,7 +37,7 @@ _CARRIED = "fta"  # AllenNLP 0.x's folder of "files to archive", each named by i
 
 
 def is_tar(path: Path) -> bool:
-    return path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+    return path.is_file() and path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
 
 
 def is_archive(folder: Entry) -> bool:
@@ -51,6 +51,9 @@ def files_of(folder: Entry) -> list[Entry]:
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
     """A temporary folder with those of a tar's files that may belong to the biLM, side by side."""
+    import tarfile
+    from gzip import BadGzipFile
+
     with tempfile.TemporaryDirectory() as scratch:
         try:
             with tarfile.open(path) as tar:
@@ -105,7 +108,7 @@ def carried_options(folder: Entry, named: str) -> Entry | None:
     return min(found, key=lambda file: file.name, default=None)
 
 
-def bilms_in(state: Mapping[str, Tensor], name: str) -> dict[str, Arrays]:
+def bilms_in(state: Mapping[str, "Tensor"], name: str) -> dict[str, Arrays]:
     """Each biLM of a task model's `state_dict`, by its path there, in the published layout."""
     found = {}
     for prefix in [key.removesuffix(_TABLE) for key in state if key.endswith(_TABLE)]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ..formats.cache_folder import cache_folder
-from ..formats.destination import claimed
 from .weight_file import Mismatch
 
 
@@ -26,10 +25,10 @@ def path_of(given: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def local(given: str | os.PathLike[str], alone: bool = True) -> Iterator[Path]:
-    """Yield `given`'s path. If it proves unusable, a download is discarded and its URL is named.
+def local(given: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield `given`'s path, for a block that reads nothing else that could be at fault.
 
-    One of a model's two files is not `alone`, and stays if the fault may be the other's.
+    If the block finds a download unusable, it is discarded and its URL is named.
     """
     path = path_of(given)
     if not is_url(given):
@@ -38,20 +37,33 @@ def local(given: str | os.PathLike[str], alone: bool = True) -> Iterator[Path]:
     if not path.exists():
         _download(str(given), path)
     try:
-        yield path
+        with naming_origin(given):
+            yield path
+    except Mismatch:
+        raise
     except (ValueError, FileNotFoundError) as error:
-        if not alone and str(path) not in str(error):
-            raise
-        if not alone and isinstance(error, Mismatch):
-            raise Mismatch(f"{error} {path.name} came from {given}, and is still cached.") from None
         with suppress(OSError):
             path.unlink()
         kind = ValueError if isinstance(error, ValueError) else FileNotFoundError
         raise kind(f"{error} It came from {given}, and has been discarded.") from None
 
 
+@contextmanager
+def naming_origin(given: str | os.PathLike[str]) -> Iterator[None]:
+    """If the block finds that files disagree, say where this one came from."""
+    try:
+        yield
+    except Mismatch as error:
+        if not is_url(given):
+            raise
+        name = path_of(given).name
+        raise Mismatch(f"{error} {name} came from {given}, and is still cached.") from None
+
+
 def _download(url: str, path: Path) -> None:
-    import pooch
+    import pooch  # both are slow to import
+
+    from ..formats.destination import claimed
 
     if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError(f"Cannot download {url}: only http and https are supported.")

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..reference import ACTIVATIONS
 from .folders import Entry
 
 _REQUIRED = object()
@@ -89,7 +88,7 @@ class Fields(NamedTuple):
             skip_connections=skip_connections,
             character_size=self.whole(f"{cnn}.{character_size}"),
             filters=tuple((span, count) for span, count in filters),
-            activation=self.one_of(f"{cnn}.activation", *ACTIVATIONS),
+            activation=self.one_of(f"{cnn}.activation", "relu", "tanh"),
             highways=self.whole(f"{cnn}.n_highway", least=0, default=0),
             max_characters=widest,
         )

@@ -19,7 +19,7 @@ from ..weights import (
     StackWeights,
     Weights,
 )
-from .downloads import local
+from .downloads import local, naming_origin
 from .folders import Entry, open_hdf5
 from .options import parse_options, read_json
 from .weight_file import WeightFile
@@ -136,13 +136,19 @@ def open_checkpoint(options_file: PathLike, weight_file: WeightSource) -> Iterat
     if isinstance(weight_file, Checkpoint):
         yield weight_file
         return
-    with local_file(options_file, "options_file") as options:
-        parse_options(read_json(options), str(options))  # before any long download
-        with (
-            local_file(weight_file, "weight_file") as weights,
-            open_files(options, weights) as found,
-        ):
-            yield found
+    options = checked_options(options_file)  # before any long download
+    with (
+        naming_origin(options_file),
+        local_file(weight_file, "weight_file") as weights,
+        open_files(options, weights) as found,
+    ):
+        yield found
+
+
+def checked_options(options_file: PathLike) -> Path:
+    with local_file(options_file, "options_file") as path:
+        parse_options(read_json(path), str(path))
+    return path
 
 
 @contextmanager
@@ -156,7 +162,7 @@ def open_files(options: Entry, weights: Entry) -> Iterator[Checkpoint]:
 def local_file(given: PathLike, argument: str) -> Iterator[Path]:
     if not isinstance(given, str | os.PathLike):
         raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
-    with local(given, alone=False) as path:
+    with local(given) as path:
         if not path.is_file():
             raise FileNotFoundError(f"{argument} {given} is not a file.")
         yield path

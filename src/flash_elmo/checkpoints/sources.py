@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..weights import Weights
 from . import archive, folders, manylangs, published, seeded
-from .downloads import is_url, local, path_of
-from .reader import PathLike, local_file, open_checkpoint, open_files
+from .downloads import is_url, local, naming_origin, path_of
+from .reader import PathLike, checked_options, open_checkpoint, open_files
 from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
 
 Source = PathLike | tuple[PathLike, PathLike]
@@ -88,9 +88,31 @@ def read_model(model: Source) -> Weights:
 
 
 def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
+    """For work that goes on from the softmax: a model may have none, but not a broken one."""
+    weights, softmax = _read_both(model)
+    if isinstance(softmax, Exception):
+        raise softmax
+    return weights, softmax
+
+
+def read_with_softmax_or_reason(model: Source) -> tuple[Weights, Softmax | str]:
+    """A model whose softmax is missing or broken can still embed, so that is no error yet."""
+    weights, softmax = _read_both(model)
+    if softmax is None:
+        return weights, (
+            f"{label(model)} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
+            "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
+        )
+    return weights, str(softmax) if isinstance(softmax, Exception) else softmax
+
+
+def _read_both(model: Source) -> tuple[Weights, Softmax | Exception | None]:
     """Only a folder or a zip that `flash-elmo train` or `convert` wrote has a softmax."""
     with _opened(model) as (weights, folder):
-        return weights, None if folder is None else read_softmax(folder, weights)
+        try:
+            return weights, None if folder is None else read_softmax(folder, weights)
+        except (OSError, ValueError) as error:  # raised here, it would discard a download
+            return weights, error
 
 
 @contextmanager
@@ -101,7 +123,7 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
             with _opened(place) as (weights, _):  # no published model has a softmax
                 pass
         except (OSError, ValueError) as error:
-            warnings.warn(f"{error} Trying another copy of the model.", stacklevel=5)
+            warnings.warn(f"{error} Trying another copy of the model.", stacklevel=6)
         else:
             yield weights, None
             return
@@ -116,7 +138,7 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
         shape = seeded.PUBLISHED.get(os.fspath(model).removeprefix(_SEEDED))
         if shape is None:
             raise ValueError(f"There is no model {model}. {_WAYS}.")
-        warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=5)
+        warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=6)
         yield seeded.checkpoint(shape).weights(), None
         return
     if not os.fspath(model):
@@ -190,13 +212,12 @@ def _is_archive(folder: folders.Entry) -> bool:
 
 def _read_pair(options: PathLike, weights: PathLike) -> Weights:
     if isinstance(weights, str | os.PathLike):
-        path = path_of(weights)
-        if archive.is_tar(path) or (path.is_dir() and archive.is_archive(path)):
-            with local_file(options, "options_file") as own:
-                if path.is_dir():
-                    return archive.read_archive(path, str(path), own).weights()
-                with local_file(weights, "The archive") as tar:
-                    return _read_tar(tar, own)
+        own = checked_options(options)  # before any long download
+        with naming_origin(options), local(weights) as path:
+            if archive.is_tar(path):
+                return _read_tar(path, own)
+            if path.is_dir() and archive.is_archive(path):
+                return archive.read_archive(path, str(path), own).weights()
     with open_checkpoint(options, weights) as checkpoint:
         return checkpoint.weights()
 

@@ -8,7 +8,7 @@ CACHE_VARIABLE = "FLASH_ELMO_CACHE"
 
 def cache_folder() -> Path:
     if not (folder := os.environ.get(CACHE_VARIABLE)):
-        import pooch  # slow to import, and `make gpu-check` runs without it
+        import platformdirs  # `make gpu-check` runs without it
 
-        folder = pooch.os_cache("flash-elmo")
+        folder = platformdirs.user_cache_dir("flash-elmo")
     return Path(os.path.abspath(os.path.expanduser(folder)))

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from .. import ops
 from ..backends import Settings, available
-from ..checkpoints.softmax import SOFTMAX, UNKNOWN, Softmax
-from ..checkpoints.sources import Source, label, read_with_softmax
+from ..checkpoints.softmax import UNKNOWN, Softmax
+from ..checkpoints.sources import Source, read_with_softmax_or_reason
 from ..engine import Engine, open_engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..weights import LinearWeights, map_tensors
@@ -38,13 +38,6 @@ class Score(NamedTuple):
         return forward, backward
 
 
-def no_softmax(name: str) -> str:
-    return (
-        f"{name} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
-        "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
-    )
-
-
 @dataclass
 class LanguageModel:
     engine: Engine
@@ -54,9 +47,9 @@ class LanguageModel:
     def load(
         source: Source, device: torch.device, stateful: bool, settings: Settings
     ) -> "LanguageModel":
-        weights, softmax = read_with_softmax(source)
-        if softmax is None:
-            raise ValueError(no_softmax(label(source)))
+        weights, softmax = read_with_softmax_or_reason(source)
+        if isinstance(softmax, str):
+            raise ValueError(softmax)
         engine = open_engine(weights, device, settings, stateful)
         return LanguageModel(engine, map_tensors(lambda x: x.to(device), softmax))
 
