@@ -1,4 +1,4 @@
-"""The columns that --text-column and --label-column choose."""
+"""The columns that --text-column, --pair-column and --label-column choose."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ class Columns(NamedTuple):
     text: str | None
     label: str | None
     labelled: bool  # whether labels are read at all
+    pair: str | None = None  # of a second text, for which there is no usual column
 
 
 def plain(name: str) -> str:

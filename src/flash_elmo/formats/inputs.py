@@ -54,6 +54,7 @@ class Input:
     split_sentences: bool = False
     unwrap: bool = False
     offsets: bool = False  # whether to find them even where sentences are not split
+    pair_column: str | None = None
 
     def kind(self, labelled: bool = False) -> str:
         """The format in which `examples`, or else `records`, reads the file."""
@@ -85,6 +86,8 @@ class Input:
         for record in map(self._cut, self._read(labelled=True)):
             if not record.tokens:
                 raise bad_line(self.path, record.lines[0], "has no text.")
+            if record.pair and not record.pair.tokens:
+                raise bad_line(self.path, record.lines[0], "has no text in its --pair-column.")
             if record.labels is not None:
                 labels = [unicodedata.normalize("NFC", " ".join(x.split())) for x in record.labels]
                 if not all(labels):
@@ -97,7 +100,12 @@ class Input:
         path, kind, raw = self.path, self.kind(labelled), raw_lines(self.path)
         if not self.format and kind in ("text", "conll"):
             raw = self._compared(raw, kind)
-        wanted = Columns(self.text_column, self.label_column, labelled)
+        if self.pair_column and (kind not in TABLES or self.split_sentences):
+            raise ValueError(
+                f"--pair-column needs whole rows of CSV, TSV or JSON Lines, but {name_of(path)} "
+                f"is read as {'sentences' if kind in TABLES else kind}."
+            )
+        wanted = Columns(self.text_column, self.label_column, labelled, self.pair_column)
         match kind:
             case "conll":
                 return read_conll(path, cleaned(raw), wanted)
@@ -129,7 +137,7 @@ class Input:
                 tokens, offsets = text.split(), [x.span() for x in re.finditer(r"\S+", text)]
             record = record._replace(tokens=tokens, offsets=offsets)
         check_length(record.tokens, self.path, record.lines[0])
-        return record
+        return record._replace(pair=self._cut(record.pair)) if record.pair else record
 
     def _split(self, record: Record) -> Iterator[Record]:
         if record.text is None:
@@ -141,14 +149,20 @@ class Input:
             yield record._replace(key=f"{record.key}.{count}", tokens=tokens, offsets=offsets)
 
     def _has_text_column(self, kind: str) -> bool:
-        if self.text_column or not self.path.is_file():  # a pipe cannot be read twice
+        if self.text_column or self.pair_column:
+            return True
+        return self.has_column(kind, TEXT_KEYS if kind == "jsonl" else ("text",))
+
+    def has_column(self, kind: str, names: tuple[str, ...]) -> bool:
+        """Whether the first line of this kind of table gives one of these names."""
+        if not self.path.is_file():  # a pipe cannot be read twice
             return True
         lines = cleaned(raw_lines(self.path), strip=False)
         try:
             if kind != "jsonl":
-                return "text" in header_of(self.path, lines, kind == "csv")
+                return not set(names).isdisjoint(header_of(self.path, lines, kind == "csv"))
             first = next((line for _, line in lines if line.strip()), "")
-            return not fields_in(first).keys().isdisjoint(TEXT_KEYS)
+            return not fields_in(first).keys().isdisjoint(names)
         except ValueError:  # if the fault is more than not being a table, it will be met again
             return False
 

@@ -1,6 +1,7 @@
 """JSON Lines: an object a line, with a text and its label, or with lists of tokens and tags."""
 
 import json
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,14 @@ TEXT_KEYS, _LABEL_KEYS = ("text", "tokens"), ("label", "tags")
 
 
 def read_jsonl(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
+    spellings: dict[float, str] = {}
     for count, (number, line) in enumerate(x for x in lines if x[1]):
         try:
-            record = _record(fields_in(line), wanted)
+            fields = fields_in(line)
+            label = _label(fields, wanted.label, spellings) if wanted.labelled else None
+            record = _record(fields, label, wanted)
+            if wanted.pair:
+                record = record._replace(pair=_pair(fields, wanted)._replace(lines=[number]))
         except ValueError as error:
             raise bad_line(path, number, str(error)) from None
         yield record._replace(key=str(count), lines=[number] * len(record.rows or [0]))
@@ -30,8 +36,26 @@ def fields_in(line: str) -> dict[str, Any]:
     return {plain(key): value for key, value in fields.items()}
 
 
-def _record(fields: dict[str, Any], wanted: Columns) -> Record:
-    label = _field(fields, wanted.label, _LABEL_KEYS, "--label-column") if wanted.labelled else None
+def _label(fields: dict[str, Any], key: str | None, spellings: dict[float, str]) -> Any:
+    """A label or a list of them. A class is named by its spelling, so a number has only one."""
+    label = _field(fields, key, _LABEL_KEYS, "--label-column")
+    for value in label if isinstance(label, list) else [label]:
+        is_number = isinstance(value, int | float)
+        if is_number and (first := spellings.setdefault(value, _string(value))) != _string(value):
+            raise ValueError(
+                f"has the label {_string(value)}, but an earlier has {first}. Write them alike."
+            )
+    return label
+
+
+def _pair(fields: dict[str, Any], wanted: Columns) -> Record:
+    if plain(wanted.pair or "") in (plain(wanted.text or "text"), plain(wanted.label or "label")):
+        raise ValueError("has one key for --pair-column and for the text or the label.")
+    text = _field(fields, wanted.pair, (), "--pair-column")
+    return _record({"text": text}, None, Columns(None, None, labelled=False))
+
+
+def _record(fields: dict[str, Any], label: Any, wanted: Columns) -> Record:
     keys = TEXT_KEYS[::-1] if isinstance(label, list) else TEXT_KEYS  # tags belong to the tokens
     text = _field(fields, wanted.text, keys, "--text-column")
     if not isinstance(text, list):
@@ -63,7 +87,9 @@ def _field(fields: dict[str, Any], chosen: str | None, usual: tuple[str, ...], f
 def _string(value: Any) -> str:
     if isinstance(value, list | dict):
         raise ValueError("has a list or an object where a text, a token or a label belongs.")
-    text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
+    if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas' missing value
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value)
     if wrong := NOT_TEXT.search(text):
         raise ValueError(f"has {wrong[0]!a}, which is not a character of any text.")
     return text

@@ -37,6 +37,7 @@ class Record(NamedTuple):
     start: int = 0  # of `text` in a text file
     rows: list[list[str]] | None = None  # each token's columns, where tokens are listed one by one
     notes: Sequence[tuple[int, str]] = ()  # a CoNLL sentence's other lines, such as comments
+    pair: "Record | None" = None  # the second text of its row, from --pair-column
 
 
 def name_of(path: Path) -> str:

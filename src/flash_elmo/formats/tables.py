@@ -25,6 +25,7 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
         return
     names = list(map(plain, first[1]))
     chosen = {"--text-column": wanted.text or "text"}
+    chosen |= {"--pair-column": wanted.pair} if wanted.pair else {}
     chosen |= {"--label-column": wanted.label or "label"} if wanted.labelled else {}
     has_header = not all(map(str.isdecimal, chosen.values())) or bool({"text", "label"} & {*names})
     if not has_header:
@@ -39,6 +40,8 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
                 "For other separators or one token a line, choose an --input-format.",
             )
     places = [position(path, column, flag, names) for flag, column in chosen.items()]
+    if wanted.pair and places.count(places[1]) > 1:
+        raise ValueError(f"--pair-column is the text's or the label's column in {name_of(path)}.")
     if not has_header and len(first[1][places[0]].split()) == 1:
         warnings.warn(
             f"{name_of(path)}, line {first[0]}, is being read as a row. If it is a header, give "
@@ -49,12 +52,13 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
         if any(map(str.strip, fields[len(names) :])):
             raise bad_line(path, number, f"has more fields than the first row's {len(names)}.")
         text, *labels = cells = [fields[i] if i < len(fields) else "" for i in places]
+        pair = Record("", [], lines=[number], text=labels.pop(0)) if wanted.pair else None
         # One cell alone may be the header's word by chance.
         if has_header and len(names) > 1 and plain(text) == names[places[0]]:
             row, header = (cells, [names[i] for i in places]) if labels else (fields, names)
             if list(map(plain, row)) == header:
                 raise bad_line(path, number, "repeats the header. Remove it.")
-        yield Record(str(count), [], labels or None, [number], text)
+        yield Record(str(count), [], labels or None, [number], text, pair=pair)
 
 
 def header_of(path: Path, lines: Lines, is_csv: bool) -> list[str]:
