@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-all lint format wheels bench bench-quick bench-lstm bench-mini bench-transfer gpu-check gpu-rehearsal
+.PHONY: setup run test test-varied test-all lint format wheels bench bench-quick bench-lstm bench-mini bench-transfer gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -27,6 +27,11 @@ run: setup
 
 test: setup
 	$(PYTEST) -m 'not slow'
+
+# Each VARIATION from 1 up has other seeds, and other last bits in torch's products.
+VARIATION ?= 1
+test-varied: setup
+	TEST_VARIATION=$(VARIATION) MKL_CBWR=COMPATIBLE ATEN_CPU_CAPABILITY=default $(PYTEST) -m 'not slow'
 
 test-all: setup
 	@command -v qemu-aarch64 >/dev/null && command -v aarch64-linux-gnu-g++ >/dev/null \

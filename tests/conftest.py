@@ -10,6 +10,7 @@ import torch
 from bench.peers import allennlp_import
 from flash_elmo.backends import GPU_PRECISIONS, available, cpu
 from flash_elmo.checkpoints import seeded
+from tests import varied
 from tests.emulated import backend as emulated
 
 hypothesis.settings.register_profile(
@@ -21,6 +22,7 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+varied.install()
 
 CPU_TARGETS = [
     *(pytest.param((cpu.CpuBackend, target), id=target) for target in cpu.targets()),
@@ -35,6 +37,12 @@ CPU_TARGETS = [
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
+
+@pytest.fixture(autouse=True)
+def seeded_torch():
+    """Otherwise each process has another seed, and a failure cannot be repeated."""
+    torch.default_generator.manual_seed(varied.VARIATION)
 
 
 def poisoned(backend):

@@ -10,6 +10,7 @@ from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare
 from flash_elmo.formats.text import SAMPLE, read_sentences
 from flash_elmo.weights import map_tensors
+from tests.varied import VARIATION
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
@@ -27,12 +28,13 @@ def shared(name):
 
 def batches(sizes, seed=0):
     """Batches of real sentences, of these sizes."""
-    rng = random.Random(seed)
+    rng = random.Random(seed + 1000 * VARIATION)
     return [rng.choices(TEXT, k=size) for size in sizes]
 
 
 def randn(*shape, seed=0, scale=1.0):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed)) * scale
+    generator = torch.Generator().manual_seed(seed + 1000 * VARIATION)
+    return torch.randn(shape, generator=generator) * scale
 
 
 def exact(weights):

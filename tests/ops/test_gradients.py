@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
-from flash_elmo import reference
+from flash_elmo import reference, threads
 from flash_elmo.characters import word_ids
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.stack import ReferenceStack
@@ -131,13 +131,13 @@ def test_only_empty_sentences(trainable):
 
 def test_the_threads_change_no_bit(cpu_target, set_threads):
     """More than 16 blocks of cells, so that a group has several and the last is short."""
+    set_threads(1)  # torch's own products do depend on its threads
     found = []
-    for threads in (1, 3):
-        set_threads(threads)
-        backend = cpu_target("fp32")
-        conv = check_conv(backend, word_ids(["a", "cat"], 6), conv_weights(4, [(2, 99)], "relu"))
-        lstm = check_lstm(backend, stack_weights(1100, 5), [2] * 30 + [3] * 7)
-        found.append([conv, lstm[1:3]])  # the rest pass through torch's products
+    for count in (1, 3):
+        with threads.using(count):
+            backend, conv = cpu_target("fp32"), conv_weights(4, [(2, 99)], "relu")
+            found.append(check_conv(backend, word_ids(["a", "cat"], 6), conv))
+            found[-1] += check_lstm(backend, stack_weights(1100, 5), [2] * 30 + [3] * 7)
     assert_identical(*found)
 
 

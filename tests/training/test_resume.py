@@ -18,6 +18,8 @@ EVERY_STEP = "--save-minutes", "1e-9"
 KILLED = """
 import os, pathlib, signal, sys
 from flash_elmo.cli import main
+from tests import varied
+varied.install()
 replace, left = pathlib.Path.replace, int(sys.argv[1])
 def dying(*paths):
     global left
@@ -81,7 +83,7 @@ def test_adapting_into_the_first_model_is_refused(toy, tmp_path, given, capsys):
 
 def test_resuming_something_else_is_refused(tmp_path, given, capsys):
     out = tmp_path / "out"
-    before = trained(out, *given)
+    before = trained(out, *given, "--seed", 0)
     write_text(given[0], TEXT[::-1])
     assert train(out, *given, "--resume", "--seed", 4) == 2
     assert "Changed since it began: the corpus, --seed (it was 0)." in capsys.readouterr().err
@@ -114,5 +116,6 @@ def test_a_folder_of_format_1_opens_and_resumes(tmp_path):
     stored = DATA / "trained"
     out = shutil.copytree(stored / "v1", tmp_path / "out")
     given = stored / "corpus.txt", "--size", stored / "v1/options.json", "--dropout", 0, "--resume"
+    given += "--seed", 0
     assert_identical(trained(out, *given), parameters(stored / "v1"))
     assert_close(trained(out, *given, "--epochs", 2), parameters(stored / "later"))

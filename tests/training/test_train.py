@@ -15,6 +15,7 @@ from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import read_model, read_with_softmax
 from flash_elmo.language.scoring import LanguageModel
+from flash_elmo.training.network import Network
 from flash_elmo.training.trainer import Trainer
 from flash_elmo.weights import tensors_of
 from tests.command import on_linux, write_text
@@ -40,11 +41,16 @@ def test_both_directions_learn_all_that_there_is_to_know_and_no_more(toy):
         assert BEST - 0.01 < perplexity < BEST + 0.1
 
 
-def test_the_state_is_carried_from_step_to_step(tmp_path):
-    """With one token a step, only the state can tell the second "a" from the first."""
-    text = [["a", "a", "b"]] * 499
-    trained(tmp_path / "out", *prepare(tmp_path, text), "--unroll", 1, "--dropout", 0)
-    assert max(perplexities(tmp_path / "out", text)) < 1.2  # without it, 4 ** (1 / 4) = 1.41
+def test_the_state_is_carried_from_step_to_step(toy, tmp_path, monkeypatch):
+    """While the weights stand still, the text has the same loss however it is cut into steps."""
+    losses, forward = [], Network.forward
+    monkeypatch.setattr(Network, "forward", lambda *x: losses.append(forward(*x)) or losses[-1])
+    corpus = prepare(tmp_path, [tokens[::-1] for tokens in toy_language(16)])[0]
+    still = "--from", toy, "--dropout", 0, "--learning-rate", 1e-12, "--force"
+    for unroll in 12, 1:
+        trained(tmp_path / "out", corpus, *still, "--unroll", unroll)
+    whole, *steps = (loss.item() for loss in losses)
+    assert len(steps) == 12 and sum(steps) == pytest.approx(whole, rel=1e-5)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])

@@ -9,6 +9,7 @@ import torch
 
 from flash_elmo import tokenize, transfer
 from flash_elmo.transfer import fitting
+from flash_elmo.transfer.head import Head
 from tests.helpers import DATA, assert_close
 
 QUICK = {"epochs": 3, "batch_size": 8, "hidden": 8, "dropout": 0.1, "learning_rate": 0.03}
@@ -64,21 +65,20 @@ def test_word_vectors_reach_words_that_training_never_saw(files, toy):
 
 @pytest.mark.parametrize("fine_tune", [False, True])
 def test_the_warm_up_is_stored_and_is_what_training_saw(files, toy, monkeypatch, fine_tune):
-    seen, evaluate, batch = [], fitting.evaluate, []
-
-    def spy(head, bilm, examples):
-        batch[:] = [examples[0].tokens]
-        seen.append(head.eval()(batch, bilm(batch)).softmax(1)[0].tolist())
-        return evaluate(head, bilm, examples)
-
-    monkeypatch.setattr(fitting, "evaluate", spy)
+    """This watches the head's input, since how far its answers move is a matter of training."""
+    seen, forward, batch = [], Head.forward, [["The", "cow", "mooed", "."]]
+    monkeypatch.setattr(Head, "forward", lambda *x: seen.append(x[2]) or forward(*x))
+    monkeypatch.setattr(fitting, "evaluate", lambda *x: fitting.predict(*x[:2], batch) and 1)
     flags = {"model": toy, "epochs": 1, "fine_tune": fine_tune}
     transfer.fit("classes.tsv", **flags)
+    cold = seen[-1]
     transfer.fit("classes.tsv", "out", warm_up="text", **flags)
+    warm = seen[-1]
     (files / "text").unlink()
-    (answer,) = transfer.load("out").predict(batch)
-    assert_close(list(answer["probabilities"].values()), seen[1])
-    assert seen[0] != pytest.approx(seen[1], abs=3e-4)
+    seen.clear()
+    transfer.load("out").predict(batch)
+    assert_close(seen, [warm])
+    assert (warm - cold).abs().max() > 0.01
 
 
 @pytest.mark.parametrize(
