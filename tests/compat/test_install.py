@@ -30,13 +30,13 @@ if __name__ == "__main__":
 UNPICKLE = """
 import pickle, sys, torch
 from flash_elmo import compat
-from flash_elmo.modules import kernel_module
+from flash_elmo.modules import weight_cache
 compat.install()
 compat.install()
 results = []
 for model, inputs in torch.load("theirs.pt", weights_only=False):
     results.append((model(*inputs), model))
-    assert model._elmo_lstm._elmo_lstm in kernel_module._packed
+    assert weight_cache.holds(model._elmo_lstm._elmo_lstm)
 torch.save(results, "ours.pt")
 import importlib.util
 assert importlib.util.find_spec("allennlp.training") is None

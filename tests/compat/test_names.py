@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.compat.allennlp_names import NAMES
-from flash_elmo.modules import kernel_module
+from flash_elmo.modules import weight_cache
 from tests.helpers import DATA, TEXT, assert_close, assert_identical, randn
 
 MASK = torch.arange(5) < torch.tensor([[3], [5], [1]])
@@ -126,7 +126,7 @@ def test_a_new_stack_trains_and_runs_on_the_kernels(both):
     assert_close(*([x.grad for x in lstm.parameters()] for lstm in (ours, theirs)))
     with torch.no_grad():
         assert_close(*(lstm(randn(3, 5, 4), MASK) for lstm in (ours, theirs)))
-    assert ours in kernel_module._packed
+    assert weight_cache.holds(ours)
 
 
 def test_a_stack_with_wider_inputs_says_that_it_leaves_the_kernels(both):

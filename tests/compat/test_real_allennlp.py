@@ -21,7 +21,7 @@ import allennlp.commands.elmo
 from allennlp.models import load_archive
 from allennlp.modules import Elmo, FeedForward
 from allennlp.modules.elmo import batch_to_ids
-from flash_elmo.modules import kernel_module
+from flash_elmo.modules import weight_cache
 
 def home():
     return Elmo.__base__.__module__
@@ -42,7 +42,7 @@ if __name__ == "__main__":
 
     pickled = torch.load("classifier.pt", weights_only=False)
     pickled(batch_to_ids([["a"]]))
-    assert pickled._elmo_lstm._elmo_lstm in kernel_module._packed
+    assert weight_cache.holds(pickled._elmo_lstm._elmo_lstm)
 """
 
 

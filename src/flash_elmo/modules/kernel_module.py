@@ -3,7 +3,7 @@
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,17 +12,13 @@ from ..backends import Settings, choose, require_usable
 from ..backends.base import Backend
 from ..engine import self_check
 from ..weights import map_tensors, need_derivatives, parameter, tensors_of
-from . import edits
-from .fingerprint import Fingerprint
+from . import edits, weight_cache
 from .tracing import refuse_export
 
 T = TypeVar("T")
 W = TypeVar("W")
 Layers = Iterator[tuple[nn.Module, type, bool | None]]  # the arguments of `edits.obstacle`
 
-# Held outside the modules, so that no state_dict, pickle or copy can include them.
-_packed: "weakref.WeakKeyDictionary[nn.Module, tuple[Fingerprint, Any]]"
-_packed = weakref.WeakKeyDictionary()
 _warned: "weakref.WeakSet[nn.Module]" = weakref.WeakSet()
 
 
@@ -35,7 +31,7 @@ class KernelModule(nn.Module):
     def refresh(self) -> None:
         """Drop the packed weights and cached words, after an edit to a few values of `.data`."""
         for module in self.modules():
-            _packed.pop(module, None)
+            weight_cache.forget(module)
 
     def _part(
         self,
@@ -53,11 +49,10 @@ class KernelModule(nn.Module):
         backend = choose(self._settings, device, dtype, needs_grad)
         self_check.verify(backend, needs_grad)
         context = backend and backend.name, self._settings, context
-        if not needs_grad and (known := _packed.get(self)):
-            if known[0].matches(stored, computed, context):
-                return known[1]
-            del known
-        _packed.pop(self, None)  # with gradients too, since some optimisers step through `.data`
+        if needs_grad:
+            weight_cache.forget(self)  # some optimisers step through `.data`
+        elif (known := weight_cache.find(self, stored, computed, context)) is not None:
+            return known
         edits.run_weight_hooks(self)
         given = weights()
         if backend:
@@ -65,7 +60,7 @@ class KernelModule(nn.Module):
         if backend is None or needs_grad:
             return make(backend, map_tensors(_widened, given), 0, needs_grad)
         part = make(backend, map_tensors(Tensor.detach, given), self._settings.cache_mb, False)
-        _packed[self] = Fingerprint(edits.stored_tensors(self), computed, context), part
+        weight_cache.keep(self, edits.stored_tensors(self), computed, context, part)
         return part
 
     def _inner_layers(self) -> Layers:

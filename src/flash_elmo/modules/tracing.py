@@ -12,11 +12,11 @@ from typing import Any, NoReturn, TypeVar, cast
 import torch
 
 F = TypeVar("F", bound=Callable[..., Any])
-is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
 _dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)  # only a short cut
 
 
-def refuse_export(*_: object) -> NoReturn:
+def refuse_export(*_: object, **__: object) -> NoReturn:
     raise RuntimeError(
         "flash-elmo cannot be exported to ONNX, TorchScript, torch.export or torch.fx, because it "
         "plans each batch from the values of its ids. Export the layers after it, with its "
@@ -24,7 +24,7 @@ def refuse_export(*_: object) -> NoReturn:
     )
 
 
-def is_recording() -> bool:
+def _is_recording() -> bool:
     """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     mode = getattr(proxies, "get_proxy_mode", lambda: None)()
@@ -33,25 +33,24 @@ def is_recording() -> bool:
     return bool(_dispatch_modes()) and type(torch.empty(0, device="cpu")) is not torch.Tensor
 
 
-def untraced(method: F) -> F:
-    """`torch.compile` calls the method as it is, and the exporters get a refusal."""
+def untraced(method: F, instead: Callable[..., Any] = refuse_export) -> F:
+    """`torch.compile` calls the method as it is, and the exporters get `instead`."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if (
-            torch.jit.is_tracing()
-            or is_recording()
-            or any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
-        ):
-            refuse_export()
-        return method(*args, **kwargs)
+        has_proxy = any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
+        is_traced = has_proxy or torch.jit.is_tracing() or _is_recording()
+        return (instead if is_traced else method)(*args, **kwargs)
+
+    uncompiled = None
 
     @functools.wraps(method)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if is_exporting():
-            refuse_export()
+        nonlocal uncompiled
+        if _is_exporting():
+            return instead(*args, **kwargs)
         # Importing the compiler takes seconds, and until then nothing can be compiling.
-        if "torch._dynamo" in sys.modules:
-            return torch.compiler.disable(checked)(*args, **kwargs)
-        return checked(*args, **kwargs)
+        if uncompiled is None and "torch._dynamo" in sys.modules:
+            uncompiled = torch.compiler.disable(checked)
+        return (uncompiled or checked)(*args, **kwargs)
 
     return cast(F, wrapper)

@@ -1,11 +1,9 @@
 """`LSTM`: torch's arguments, parameters and results, from our kernels."""
 
-import functools
 import math
 import operator
-import sys
 import warnings
-import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +14,8 @@ from torch.nn.utils.rnn import PackedSequence
 
 from ..backends import cpu, in_forward_mode
 from ..backends.cpu.forward import as_input
-from ..modules import tracing
-from ..modules.fingerprint import Fingerprint
+from ..modules import weight_cache
+from ..modules.tracing import untraced
 from ..ops.gradients import has_memory
 from ..weights import LstmWeights
 from . import steps
@@ -25,9 +23,6 @@ from .arguments import Form, form_of, state_shapes
 from .first_use import verified
 
 Tensors = list[Tensor]
-# Held outside the modules, so that no state_dict, pickle or copy can include them.
-_packed: "weakref.WeakKeyDictionary[LSTM, tuple[Fingerprint, list[steps.PackedLayer]]]"
-_packed = weakref.WeakKeyDictionary()
 
 
 def check_precision(precision: str) -> str:
@@ -52,7 +47,7 @@ class LSTM(torch.nn.LSTM):
 
     def refresh(self) -> None:
         """Drop the packed weights, after an edit to a few values of `.data`."""
-        _packed.pop(self, None)
+        weight_cache.forget(self)
 
     def extra_repr(self) -> str:
         own = "" if self.precision == "fp32" else f", precision={self.precision!r}"
@@ -63,18 +58,14 @@ class LSTM(torch.nn.LSTM):
         vars(plain).update(vars(self))
         return plain
 
-    def forward(self, input: Any, hx: Any = None) -> Any:
+    def _traced(self, input: Any, hx: Any = None) -> Any:
         if isinstance(input, torch.fx.Proxy):  # stay one node, as torch's own does
             path = input.tracer.path_of_module(self)  # type: ignore[attr-defined]
             return input.tracer.create_proxy("call_module", path, (input, hx), {})
-        if tracing.is_exporting():
-            return super().forward(input, hx)
-        # Importing the compiler takes seconds, and until then nothing can be compiling.
-        if "torch._dynamo" in sys.modules:
-            return _uncompiled()(self, input, hx)
-        return self._forward(input, hx)
+        return super().forward(input, hx)
 
-    def _forward(self, input: Any, hx: Any) -> Any:
+    @partial(untraced, instead=_traced)
+    def forward(self, input: Any, hx: Any = None) -> Any:
         weights, is_packed = self._weights(), isinstance(input, PackedSequence)
         given = [input.data if is_packed else input, *(hx if isinstance(hx, tuple | list) else ())]
         form = _suit_the_kernels(given + weights) and form_of(self, input, hx)
@@ -129,13 +120,11 @@ class LSTM(torch.nn.LSTM):
         backend = verified(check_precision(self.precision))
         stored: Tensors = [x for x in weights if type(x) is torch.nn.Parameter]
         computed = [x for x in weights if type(x) is not torch.nn.Parameter]
-        if (known := _packed.get(self)) and known[0].matches(stored, computed, backend.name):
-            return known[1]
-        del known
-        self.refresh()
+        if known := weight_cache.find(self, stored, computed, backend.name):
+            return known
         with torch.inference_mode(False), torch.no_grad():
             layers = [steps.PackedLayer(backend, layer) for layer in self._layers(weights)]
-            _packed[self] = Fingerprint(stored, computed, backend.name), layers
+        weight_cache.keep(self, stored, computed, backend.name, layers)
         return layers
 
     def _weights(self) -> list[Any]:
@@ -158,16 +147,9 @@ class LSTM(torch.nn.LSTM):
         return [tuple(cell() for _ in directions) for _ in range(self.num_layers)]
 
 
-@functools.cache
-def _uncompiled() -> Any:
-    return torch.compiler.disable(LSTM._forward)  # noqa: SLF001
-
-
 def _suit_the_kernels(tensors: list[Any]) -> bool:
     """Where torch's own LSTM must run instead, this warns unless that is plain to the user."""
     if not all(isinstance(x, Tensor) and x.is_cpu and x.dtype is torch.float32 for x in tensors):
-        return False
-    if torch.jit.is_tracing() or tracing.is_recording():
         return False
     if torch.is_autocast_enabled("cpu") or in_forward_mode() or not all(map(has_memory, tensors)):
         warnings.warn(
