@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.tolerance import compare
+from flash_elmo.engine.tolerance import compare, compare_gradients
 from flash_elmo.formats.text import SAMPLE, read_sentences
 from flash_elmo.weights import map_tensors
 from tests.varied import VARIATION
@@ -47,6 +47,20 @@ def on(backend, weights):
 
 def assert_within(ours, wanted, precision="fp32"):
     error = compare(torch.as_tensor(ours), torch.as_tensor(wanted), precision)
+    assert error.ok, error
+
+
+def assert_gradients_within(ours, wanted):
+    """A mix's single numbers count as one parameter.
+
+    Each one's gradient is a long sum, which by chance can be no larger than its rounding error.
+    """
+
+    def joined(gradients):
+        single = [x.flatten() for x in gradients if x.numel() == 1]
+        return [x for x in gradients if x.numel() > 1] + ([torch.cat(single)] if single else [])
+
+    error = compare_gradients(joined(ours), joined(wanted), "fp32")
     assert error.ok, error
 
 

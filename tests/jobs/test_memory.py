@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from flash_elmo import load
+from flash_elmo import batch_to_ids, load
 from flash_elmo.checkpoints import seeded
 from flash_elmo.cli import main
+from flash_elmo.elmo import _ElmoBiLm
 from tests.command import (
     MODEL,
     arguments,
@@ -61,7 +62,10 @@ def new_words(lengths, seed):
 @pytest.mark.parametrize("stateful", [False, True])
 def test_a_sequence_cut_along_time_matches_the_reference(stateful):
     sentences = [list(protein(1500)), list("MKT"), list(protein(700, seed=1))]
-    wanted = load(MODEL, stateful=stateful, backend="reference").embed(sentences)
+    # In float64, since over so many steps torch's float32 drifts further than the kernels do.
+    exact = _ElmoBiLm(MODEL / "options.json", MODEL / "weights.hdf5", backend="reference").double()
+    layers = np.stack(exact(batch_to_ids(sentences))["activations"])
+    wanted = [layers[:, i, 1 : 1 + len(tokens)] for i, tokens in enumerate(sentences)]
     assert_close(load(MODEL, stateful=stateful).embed(sentences), wanted)
 
 

@@ -11,8 +11,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 
 from flash_elmo import Elmo, ElmoEmbedder, batch_to_ids
 from flash_elmo.backends.cpu import CpuBackend
-from flash_elmo.engine.tolerance import compare_gradients
-from tests.helpers import TEXT, assert_close, randn
+from tests.helpers import TEXT, assert_close, assert_gradients_within, randn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")
 
@@ -128,7 +127,7 @@ def compare(allennlp, odd):
                 assert_close(*outs)
                 sum((out * randn(*out.shape)).sum() for out in outs).backward()
                 found, wanted = ([p.grad for p in x.parameters()] for x in (ours, theirs))
-                assert compare_gradients(found, wanted, "fp32").ok
+                assert_gradients_within(found, wanted)
                 with torch.no_grad():  # an optimiser's step, which the next call must see
                     vectors(ours, ids), vectors(theirs, ids)
                     for parameter in (*ours.parameters(), *theirs.parameters()):

@@ -12,7 +12,7 @@ from flash_elmo.backends.cpu import CpuBackend
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare_gradients
 from flash_elmo.ops import gradients
-from tests.helpers import assert_close, assert_identical, batches, randn
+from tests.helpers import assert_close, assert_gradients_within, assert_identical, batches, randn
 
 CALLS = [batch_to_ids(batch) for batch in (*batches([4, 2]), [[], ["a"], []])]
 
@@ -35,8 +35,7 @@ def assert_same_gradients(ours, theirs):
         {n: p.grad for n, p in m.named_parameters() if p.grad is not None} for m in (ours, theirs)
     )
     assert found.keys() == wanted.keys()
-    error = compare_gradients(list(found.values()), [wanted[name] for name in found], "fp32")
-    assert error.ok, error
+    assert_gradients_within(list(found.values()), [wanted[name] for name in found])
 
 
 @pytest.fixture

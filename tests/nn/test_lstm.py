@@ -307,11 +307,13 @@ def test_a_tensor_subclass_is_kept(no_torch):
 
 @torch.no_grad()
 def test_pickles_copies_and_threads():
+    stored = torch.load(DATA / "pickles" / "lstm-1.pt", weights_only=False)
     model = pair(4, 5, precision="int8")[0]
+    assert_close(stored.state_dict(), model.state_dict())  # a seed's last bits depend on the CPU
+    model.load_state_dict(stored.state_dict())
     wanted, file = model(X), io.BytesIO()
     torch.save(model, file)
     assert len(file.getvalue()) < 5000
-    stored = torch.load(DATA / "pickles" / "lstm-1.pt", weights_only=False)
     for other in pickle.loads(pickle.dumps(model)), copy.deepcopy(model), stored:
         assert_identical(other(X), wanted)
     with ThreadPoolExecutor(4) as pool:
