@@ -11,6 +11,7 @@ import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -67,11 +68,11 @@ def in_place_of_cuda() -> Iterator[None]:
     def choose_for_cuda(settings: Any, device: torch.device, *rest: Any, **named: Any) -> Any:
         return choose(settings, torch.device("cuda", 0), *rest, **named)
 
+    # A module that is first imported inside the block would keep the stand-ins for good.
+    for module in "model", "embedder", "jobs.runner", "training.team":
+        import_module(f"flash_elmo.{module}")
     with (
-        # These come first, or a module that they import would keep the other stand-ins for good.
-        mock.patch("flash_elmo.cli.tune.usable_device", torch.device),
-        mock.patch("flash_elmo.cli.tune.gpu_obstacle", lambda _: None),
-        mock.patch("flash_elmo.cli.bench.usable_device", torch.device),
+        mock.patch.object(backends, "usable_device", torch.device),
         mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda _: None),
         mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu()),
         mock.patch.object(tiles, "candidates", coarse_candidates),

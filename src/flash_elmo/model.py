@@ -21,6 +21,7 @@ from .engine.states import States
 from .formats.layout import LAYERS, Layout
 from .language import filling
 from .language.scoring import LanguageModel, Score
+from .settings import CANDIDATES, MAX_FILL_TOKENS
 from .weights import Weights, map_tensors
 
 _PICKLE_FORMAT = 1
@@ -114,7 +115,7 @@ class Model:
         sentences: Text,
         positions: Iterable[int],
         top: int = 10,
-        candidates: int = filling.CANDIDATES,
+        candidates: int = CANDIDATES,
     ) -> list[list[tuple[str, float]]]:
         """For each sentence, (word, probability) pairs for its position, the likeliest first.
 
@@ -203,9 +204,9 @@ def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:
     for i, (place, size) in enumerate(zip(places, map(len, sentences), strict=True)):
         if not isinstance(place, Integral) or not -size <= int(place) < size:
             raise ValueError(f"positions[{i}] is {place!r}, but its sentence has {size} tokens.")
-        if size - 1 > filling.MAX_TOKENS:
+        if size - 1 > MAX_FILL_TOKENS:
             raise ValueError(
-                f"sentences[{i}] has more than {filling.MAX_TOKENS} tokens around its position. "
+                f"sentences[{i}] has more than {MAX_FILL_TOKENS} tokens around its position. "
                 "Give a shorter one."
             )
     return [int(place) % len(tokens) for place, tokens in zip(places, sentences, strict=True)]

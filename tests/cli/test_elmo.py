@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 
-from flash_elmo import embedder
+from flash_elmo.checkpoints.published import MODELS
 from flash_elmo.cli import main
 from flash_elmo.engine import Engine
 from flash_elmo.formats.lines import MAX_LINE_CHARACTERS
@@ -143,8 +143,7 @@ def test_no_input_is_overwritten(odd, tmp_path, capsys):
 def test_the_default_model_and_the_idle_flags(odd, elmo, tmp_path, monkeypatch, capsys):
     wanted = elmo("a b\n", "--top")[0]
     capsys.readouterr()
-    monkeypatch.setattr(embedder, "DEFAULT_OPTIONS_FILE", str(odd[0]))
-    monkeypatch.setattr(embedder, "DEFAULT_WEIGHT_FILE", str(odd[1]))
+    monkeypatch.setitem(MODELS, "original", (str(odd[0]), str(odd[1])))
     monkeypatch.chdir(tmp_path)
     flags = "--cuda-device -1 --vocab-path v --include-package p --file-friendly-logging"
     assert main(f"elmo in.txt new.hdf5 --top {flags}".split()) == 0

@@ -113,10 +113,10 @@ def test_ctrl_c_during_the_import(here):
     code = """
 import os, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
-sys.addaudithook(lambda x, y: x == "import" and y[0] == "torch" and os.kill(os.getpid(), 2))
+sys.addaudithook(lambda x, y: x == "import" and y[0] == "torch._C" and os.kill(os.getpid(), 2))
 import flash_elmo.__main__
 """
-    done = subprocess.run([sys.executable, "-c", code, "fill", "___"], capture_output=True)
+    done = subprocess.run([sys.executable, "-c", code, "validate"], capture_output=True)
     assert (done.returncode, done.stderr) == (130, b"flash-elmo: interrupted\n")
 
 

@@ -11,7 +11,6 @@ from flash_elmo.checkpoints import seeded
 from flash_elmo.checkpoints.published import MODELS
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
-from flash_elmo.cli import validate as command
 from flash_elmo.diagnostics import allennlp_checks
 from tests.compat.helpers import allennlp_embedder, in_batches, run_elmo
 from tests.helpers import TEXT
@@ -121,7 +120,9 @@ def test_files_that_do_not_belong_together(old, validate, tmp_path):
 
 def test_the_published_distance(allennlp, odd, validate, tmp_path, monkeypatch):
     """A seeded model stands in for the English one, with the distance that AllenNLP gives it."""
-    monkeypatch.setattr(command, "read_model", lambda _: read_model(odd[0].parent))
+    monkeypatch.setattr(
+        "flash_elmo.checkpoints.sources.read_model", lambda _: read_model(odd[0].parent)
+    )
     status, out = validate(model="original", against=[])
     assert status == 1 and "published as 0.180206  MISMATCH" in out
 

@@ -5,41 +5,23 @@ import importlib.util
 import os
 import shutil
 import warnings
-from dataclasses import dataclass
 from itertools import chain
 
 import torch
 from torch.torch_version import TorchVersion
 
+from ..settings import BACKENDS as BACKENDS
+from ..settings import GPU_PRECISIONS
+from ..settings import PRECISIONS as PRECISIONS
+from ..settings import Settings as Settings  # stored pickles name it here
 from .base import Backend
 
-BACKENDS = ("auto", "cpu", "triton", "reference")
-PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8")
-GPU_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 INT8_VERSION = 2  # raise this when int8's numbers change, so that no output mixes two kinds
 TOO_LARGE_FOR_FP16 = 'The biLM has weights too large for fp16. Use precision="bf16".'
 OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
 _warned: set[str] = set()
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How the user asked for a model to run. Pickles hold this, so new fields need defaults."""
-
-    precision: str = "fp32"
-    backend: str = "auto"
-    cache_mb: float = 256
-
-    def __post_init__(self) -> None:
-        for name, choices in (("precision", PRECISIONS), ("backend", BACKENDS)):
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-        if self.backend == "reference" and self.precision != "fp32":
-            raise ValueError(f"The reference backend has no {self.precision} precision.")
-        if not isinstance(self.cache_mb, int | float) or not 0 <= self.cache_mb < float("inf"):
-            raise ValueError(f"cache_mb must be a number from 0, not {self.cache_mb!r}.")
 
 
 def available(device: torch.device, precision: str) -> list[Backend]:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
+from ..settings import DEFAULT_MODEL
 from ..weights import Weights
 from . import archive, folders, manylangs, published, seeded
 from .downloads import is_url, local, naming_origin, path_of
@@ -16,7 +17,7 @@ from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
 
 Source = PathLike | tuple[PathLike, PathLike]
 
-DEFAULT = "builtin:mini"  # unlike "mini", no folder of the user's can stand in for this
+DEFAULT = DEFAULT_MODEL
 _MINI = Path(__file__).parents[1] / "mini"
 _SEEDED = "seeded:"
 _WAYS = (

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..errors import is_out_of_memory
+from . import commands
 from .signals import Signals
 from .terminal import say
 
@@ -26,9 +27,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signals = Signals()
 
     def work() -> int:
-        from . import commands
-
-        signals.unwind_from_now()
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             status = commands.run(given)

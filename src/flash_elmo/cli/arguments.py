@@ -8,20 +8,18 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..backends import PRECISIONS, Settings, usable_device
 from ..checkpoints.published import MODELS
-from ..checkpoints.sources import DEFAULT
 from ..formats.inputs import FORMATS, TOKENISED, Input, format_of
 from ..formats.layout import LAYERS
 from ..formats.lines import name_of
-from ..language.scoring import LanguageModel
+from ..settings import DEFAULT_MODEL, PRECISIONS
 from ..text.tokens import Tokenizer, moses
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
-        default=DEFAULT,
+        default=DEFAULT_MODEL,
         help="a folder, a zip or its URL, two files or URLs as OPTIONS,WEIGHTS, a published model "
         f"({', '.join(MODELS)}), or an untrained seeded:original, :medium or :small "
         "(default: mini, the small English model in this package)",
@@ -33,11 +31,6 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         default="fp32",
         help="the kernels' arithmetic (default: fp32)",
     )
-
-
-def language_model(args: argparse.Namespace, stateful: bool = False) -> LanguageModel:
-    settings = Settings(args.precision)
-    return LanguageModel.load(args.model, usable_device(args.device), stateful, settings)
 
 
 def add_tokenizer_arguments(parser: argparse._ActionsContainer) -> None:

@@ -1,24 +1,11 @@
 """Measure tokens a second on your model and machine. On a GPU, also compare with cuDNN."""
 
 import argparse
-import time
 from pathlib import Path
 
-import numpy as np
-import torch
-
-from ..backends import PRECISIONS, Settings, available, usable_device
-from ..backends.base import Backend
-from ..checkpoints.sources import label, read_model
-from ..diagnostics.gpu_peers import torch_precision
-from ..diagnostics.synthetic import synthetic_text
-from ..engine import Engine, open_engine
-from ..engine.tolerance import compare
 from ..formats.text import read_sample
-from ..weights import Weights
+from ..settings import PRECISIONS
 from .arguments import add_model_arguments, positive
-
-_ROW = "{:<22} {:>14} {:>14} {:>12} {:>13}".format
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,6 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..backends import available, usable_device
+    from ..checkpoints.sources import label, read_model
+    from ..diagnostics.synthetic import synthetic_text
+    from ..diagnostics.throughput import on_cpu, on_gpu
+
     device, wanted = usable_device(args.device), [args.precision] if args.precision else PRECISIONS
     backends = [found[0] for precision in wanted if (found := available(device, precision))]
     if not backends:
@@ -41,56 +33,5 @@ def run(args: argparse.Namespace) -> int:
         text = synthetic_text(1 + args.max_tokens // 13)
     weights = read_model(args.model)
     print(f"{label(args.model)!r}, {sum(map(len, text)):,} tokens, word cache cold")
-    (_on_gpu if device.type == "cuda" else _on_cpu)(backends, weights, text)
+    (on_gpu if device.type == "cuda" else on_cpu)(backends, weights, text)
     return 0
-
-
-def _on_cpu(backends: list[Backend], weights: Weights, text: list[list[str]]) -> None:
-    from ..diagnostics import measure  # loads the C++ kernels, which a GPU check does without
-
-    print(measure.hardware() + "\n")
-    if best := _whole_model(backends, weights, text).get("fp32"):
-        peak = max(measure.peak_flops("fp32") for _ in range(3))
-        reached = measure.needed_flops(weights, text) / sum(map(len, text)) * best
-        print(f"\nAll at once, fp32 reaches {reached / peak:.0%} of {peak / 1e9:.0f} GFLOP/s peak.")
-
-
-def _on_gpu(backends: list[Backend], weights: Weights, text: list[list[str]]) -> None:
-    from ..diagnostics import gpu_bench  # needs Triton
-
-    for line in gpu_bench.report(backends, weights, text):
-        print(line, flush=True)
-    print("\nThe whole model, from tokens to arrays on the host:\n\n```")
-    with torch_precision("fp32"):
-        _whole_model(backends, weights, text)
-    print("```")
-
-
-def _whole_model(
-    backends: list[Backend], weights: Weights, text: list[list[str]]
-) -> dict[str, float]:
-    """Print the table, and return each precision's rate for all the text at once."""
-    print(_ROW("tokens a second", "one at a time", "all at once", "mean cosine", "worst cosine"))
-    rates: dict[str, float] = {}
-    plain, device = None, backends[0].device
-    for settings in [Settings(backend="reference"), *(Settings(x.precision) for x in backends)]:
-        alone, _ = _timed(open_engine(weights, device, settings), [[s] for s in text[::20]])
-        together, vectors = _timed(open_engine(weights, device, settings), [text])
-        name = "plain torch, fp32" if plain is None else f"flash-elmo, {settings.precision}"
-        rates |= {} if plain is None else {settings.precision: together}
-        plain = vectors if plain is None else plain
-        error = compare(vectors, plain, settings.precision)
-        cosines = f"{error.mean_cosine:.6f}", f"{error.worst_cosine:.6f}"
-        print(_ROW(name, f"{alone:,.0f}", f"{together:,.0f}", *cosines), flush=True)
-    return rates
-
-
-def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
-    engine.embed([["<S>"]])  # one-off costs, such as loading kernels
-    if engine.stack.zero[0].is_cuda:  # and capturing graphs. A GPU has no word cache to warm
-        engine.embed(calls[0])
-    start = time.perf_counter()
-    outputs = [vectors for call in calls for vectors in engine.embed(call)]
-    seconds = time.perf_counter() - start
-    layers = torch.from_numpy(np.concatenate(outputs, axis=1))
-    return layers.shape[1] / seconds, layers

@@ -5,14 +5,8 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import torch
-
-from ..checkpoints.downloads import local
-from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
-from ..checkpoints.writer import model_files
 from ..formats import destination
 from ..formats.atomic import replacing
-from ..training import model_folder
 from .arguments import require_extra
 from .terminal import say
 
@@ -28,6 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("tensorflow", "tensorflow")
+    import torch
+
+    from ..checkpoints.downloads import local
+    from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
+    from ..checkpoints.writer import model_files
+    from ..training import model_folder
+
     check = partial(_require_free, args.out, args.force)
     with destination.whole_or_nothing(args.out, check, last="options.json") as folder:
         with ExitStack() as unpacked:
@@ -48,6 +49,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _require_free(out: Path, force: bool) -> None:
+    from ..training import model_folder
+
     destination.require_parent(out)
     if out.exists() and not out.is_dir():
         raise FileExistsError(f"{out} is a file. Give the name of a folder to write.")

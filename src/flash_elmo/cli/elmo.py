@@ -6,13 +6,10 @@ import sys
 from itertools import chain
 from pathlib import Path
 
-from .. import embedder
-from ..backends import BACKENDS, PRECISIONS, Settings, usable_device
-from ..checkpoints.sources import files_of, label, read_model
-from ..engine import open_engine
-from ..engine.batches import groups_of
+from ..checkpoints.published import MODELS
 from ..formats import allennlp_hdf5
 from ..formats.destination import require_apart, whole_or_nothing
+from ..settings import BACKENDS, PRECISIONS, Settings
 from .arguments import positive
 
 
@@ -29,13 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         layers.add_argument(
             f"--{name}", dest="layers", action="store_const", const=name, help=f"write {about}"
         )
+    options_file, weight_file = MODELS["original"]
     about = "a path or URL (default: the published English model's)"
-    add("--options-file", default=embedder.DEFAULT_OPTIONS_FILE, help=about)
-    add("--weight-file", default=embedder.DEFAULT_WEIGHT_FILE, help=about)
+    add("--options-file", default=options_file, help=about)
+    add("--weight-file", default=weight_file, help=about)
     add(
         "--batch-size",
         type=positive,
-        default=embedder.DEFAULT_BATCH_SIZE,
+        default=64,
         help="lines in a batch, which affects the vectors unless --stateless (default: 64)",
     )
     add("--cuda-device", type=int, default=-1, help="a GPU's number (default: -1, the CPU)")
@@ -51,6 +49,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..backends import usable_device
+    from ..checkpoints.sources import files_of, label, read_model
+    from ..engine import open_engine
+    from ..engine.batches import groups_of
+
     files = args.options_file, args.weight_file
     require_apart([args.output_file], [args.input_file, *files_of(files)])
     lines = allennlp_hdf5.lines_at(args.input_file)

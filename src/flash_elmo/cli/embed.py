@@ -5,13 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..backends import BACKENDS
 from ..formats.destination import require_apart
 from ..formats.inputs import TOKENISED, Input
 from ..formats.layout import DTYPES, LAYERS
-from ..jobs.job import Job
-from ..jobs.runner import LocalRunner, ModelChoice, Runner
+from ..settings import BACKENDS
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -20,6 +19,10 @@ from .arguments import (
     layers,
     warm_up_sentences,
 )
+
+if TYPE_CHECKING:
+    from ..jobs.job import Job
+    from ..jobs.runner import Runner
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +59,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..jobs.job import Job
+    from ..jobs.runner import ModelChoice
+
     if args.word and (args.stateful or args.pool != "none"):
         raise ValueError(
             "--word skips records and tokens, so it cannot go with --stateful or --pool."
@@ -86,7 +92,9 @@ def _input(args: argparse.Namespace) -> Input:
     )
 
 
-def _runner(job: Job, scheduler: str | None) -> AbstractContextManager[Runner]:
+def _runner(job: "Job", scheduler: str | None) -> AbstractContextManager["Runner"]:
+    from ..jobs.runner import LocalRunner
+
     if scheduler is None:
         return nullcontext(LocalRunner(job.model))
     if job.output.suffix.lower() != ".parquet":

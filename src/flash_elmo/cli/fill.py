@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..formats.lines import bad_line, name_of
-from ..language.filling import CANDIDATES, MAX_TOKENS
-from ..model import load
+from ..settings import CANDIDATES, MAX_FILL_TOKENS
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -21,7 +20,7 @@ from .arguments import (
 from .terminal import shown
 
 _BLANK = "___"
-_TOO_LONG = f"has more than {MAX_TOKENS} tokens."
+_TOO_LONG = f"has more than {MAX_FILL_TOKENS} tokens."
 Use = tuple[list[str], list[str], int]  # the columns that name it, its sentence and its position
 
 
@@ -40,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..model import load
+
     uses = list(_in_file(args) if args.file else _in_sentence(args))
     if not uses:
         wanted = repr(args.word) if args.word else f"blank, written {_BLANK}"
@@ -70,7 +71,7 @@ def _in_sentence(args: argparse.Namespace) -> Iterator[Use]:
             f"The sentence has {len(sides) - 1} blanks. Mark exactly one with {_BLANK}, "
             "or give --word, or give a file with --file."
         )
-    if len(tokens) - 1 > MAX_TOKENS:
+    if len(tokens) - 1 > MAX_FILL_TOKENS:
         raise ValueError(f"The sentence {_TOO_LONG} Give a shorter one.")
     return iter(uses)
 
@@ -83,7 +84,7 @@ def _in_file(args: argparse.Namespace) -> Iterator[Use]:
         places = _places(tokens, args.word or _BLANK)
         if len(places) > 1 and not args.word:
             raise bad_line(args.file, record.lines[0], f"has {len(places)} blanks. Leave one.")
-        if places and len(tokens) - 1 > MAX_TOKENS:
+        if places and len(tokens) - 1 > MAX_FILL_TOKENS:
             raise bad_line(args.file, record.lines[0], f"{_TOO_LONG} Try --split-sentences.")
         yield from (([record.key, str(at)], tokens, at) for at in places)
 

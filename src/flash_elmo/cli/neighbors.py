@@ -1,24 +1,23 @@
 """Find the nearest uses of a word in context, or the most similar sentences or proteins."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..backends import Settings, usable_device
-from ..checkpoints.sources import DEFAULT, read_model
-from ..engine import Engine, open_engine
 from ..formats.fasta import entries
 from ..formats.inputs import Input
 from ..formats.layout import Layout
 from ..formats.lines import Record, name_of
 from ..formats.stored import description_of, is_stored, read_stored
 from ..formats.writer import Description
-from ..language.neighbors import Point, embedded_points, nearest, stored_points
+from ..settings import DEFAULT_MODEL, Settings
 from ..text.chosen import ChosenWords
 from ..text.tokens import moses
-from ..weights import digest
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -31,6 +30,10 @@ from .arguments import (
     warm_up_sentences,
 )
 from .terminal import shown
+
+if TYPE_CHECKING:
+    from ..engine import Engine
+    from ..language.neighbors import Point
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -55,6 +58,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..backends import usable_device
+    from ..checkpoints.sources import read_model
+    from ..engine import open_engine
+    from ..language.neighbors import embedded_points, nearest, stored_points
+    from ..weights import digest
+
     stored = description_of(args.corpus) if is_stored(args.corpus) else {}
     if stored:
         _follow(args, stored)
@@ -62,10 +71,10 @@ def run(args: argparse.Namespace) -> int:
     is_protein = (corpus.kind() if corpus else stored["input_format"]) == "fasta"
     word = None if args.word is None else ChosenWords([args.word])
     records, chosen = _queries(args, is_protein), args.layers or "average"
-    weights = read_model(args.model or DEFAULT)
+    weights = read_model(args.model or DEFAULT_MODEL)
     if stored and digest(weights) != stored["model_sha256"]:
         raise ValueError(
-            f"{args.corpus} was made by another model than {args.model or DEFAULT} is now. "
+            f"{args.corpus} was made by another model than {args.model or DEFAULT_MODEL} is now. "
             f"Give --model the one that was called {stored['model']}."
         )
     place = usable_device(args.device), Settings(args.precision)
@@ -139,6 +148,8 @@ def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
 def _first_points(
     engine: Engine, queries: list[Record], word: str | None, layers: str
 ) -> list[Point]:
+    from ..language.neighbors import embedded_points
+
     firsts: dict[int, Point] = {}
     chosen = None if word is None else ChosenWords([word])
     for point in embedded_points(engine, queries, chosen, layers):

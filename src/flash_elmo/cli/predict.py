@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..backends import PRECISIONS
-from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.conll import conll_lines
 from ..formats.lines import Record
+from ..settings import PRECISIONS
 from .arguments import add_input_arguments, input_of, positive, require_transfer
 from .terminal import shown
 
@@ -46,6 +45,8 @@ def task_model(args: argparse.Namespace) -> "TaskModel":
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..engine.batches import SENTENCES_AT_ONCE, groups_of
+
     source, task = input_of(args, args.text), task_model(args)
     if args.conll and task.kind == "classes":
         raise ValueError(f"--conll is for tags, but {args.folder} gives classes. Try --json.")

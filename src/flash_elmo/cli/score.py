@@ -5,10 +5,7 @@ import sys
 from itertools import tee
 from pathlib import Path
 
-from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.lines import name_of
-from ..language.scoring import Score
-from ..model import load
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -28,6 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..engine.batches import SENTENCES_AT_ONCE, groups_of
+    from ..language.scoring import Score
+    from ..model import load
+
     source, total = input_of(args, args.input), Score()
     model = load(args.model, args.device, args.stateful, args.precision)
     model.warm_up(warm_up_sentences(args))

@@ -6,11 +6,12 @@ thread repeats the signal until the command has ended.
 """
 
 import _thread
-import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from .terminal import say
@@ -22,7 +23,7 @@ _REPEAT_SECONDS = 0.05
 class Signals:
     def __init__(self) -> None:
         self.number = 0  # of the first to arrive
-        self._react: Callable[[], None] | None = self._exit
+        self._is_working = True
         self._ended = threading.Event()
 
     def run(self, work: Callable[[], int]) -> int:
@@ -36,9 +37,9 @@ class Signals:
                 repeater.start()
                 status = work()
             finally:
-                self._react = None
+                self._is_working = False
         finally:  # a second block, since the exception may also land in the first
-            self._react = None
+            self._is_working = False
             self._ended.set()
             if repeater.is_alive():
                 repeater.join()
@@ -49,30 +50,15 @@ class Signals:
             raise KeyboardInterrupt
         return status
 
-    def unwind_from_now(self) -> None:
-        """Until now there was nothing to remove, and torch's import can crash on an exception."""
-        self._react = self._unwind
-
     def report(self) -> int:
         """Say what stopped the command, and return its status."""
         number = signal.Signals(self.number or signal.SIGINT)
         say("interrupted" if number == signal.SIGINT else f"stopped by {number.name}")
         return 128 + number
 
-    def _handle(self, number: int, _: object) -> None:
+    def _handle(self, number: int, frame: FrameType | None) -> None:
         self.number = self.number or number
-        if self._react:
-            self._react()
-
-    def _exit(self) -> None:
-        self._react = None  # a repeat must not report it again
-        os._exit(self.report())
-
-    def _unwind(self) -> None:
-        error = sys.exc_info()[1]
-        while error and not isinstance(error, KeyboardInterrupt):
-            error = error.__context__
-        if not error:  # or else the command is already cleaning up
+        if self._is_working and not _is_cleaning_up() and not _is_importing_torch(frame):
             raise KeyboardInterrupt
 
     def _repeat(self) -> None:
@@ -85,3 +71,18 @@ class Signals:
     def _unraisable(self, dropped: Any) -> None:
         if not self.number:
             sys.__unraisablehook__(dropped)
+
+
+def _is_cleaning_up() -> bool:
+    error = sys.exc_info()[1]
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
+
+
+def _is_importing_torch(frame: FrameType | None) -> bool:
+    """An exception can crash that import, so the signal waits to be repeated after it."""
+    return any(
+        caller.f_code.co_name == "<module>" and caller.f_globals.get("__name__") == "torch"
+        for caller, _ in traceback.walk_stack(frame)
+    )

@@ -3,24 +3,17 @@
 import argparse
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import torch
-
-from ..checkpoints import seeded
-from ..checkpoints.options import ModelOptions, parse_options, read_json
-from ..checkpoints.sources import files_of, read_with_softmax
-from ..checkpoints.writer import options_file
 from ..formats.destination import require_apart
-from ..training.initial import fresh_weights
-from ..training.model_folder import files_in
 from ..training.recipe import Recipe
-from ..training.run import Run
-from ..training.shards import shards_of
-from ..training.team import join_team
 from .arguments import above_zero, add_input_arguments, fraction, input_of, positive, seed
 
-_MINI = seeded.Shape(384, 192, 1, filters=((1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)))
-_SIZES = {"mini": _MINI, **seeded.PUBLISHED}
+if TYPE_CHECKING:
+    from ..checkpoints.options import ModelOptions
+
+_SIZES = "mini, original, medium, small"
+_MINI_FILTERS = (1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)
 _ADAPTING_RATE = 1e-3
 
 
@@ -38,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
 
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--size", help=f"{', '.join(_SIZES)} or an options.json (default: mini)")
+    add("--size", help=f"{_SIZES} or an options.json (default: mini)")
     add("--from", dest="start", metavar="MODEL", help="adapt this model, as --model names it")
 
     add = parser.add_argument_group("learning").add_argument
@@ -71,6 +64,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    import torch
+
     # Moments that fade towards zero would otherwise slow the arithmetic on some CPUs.
     torch.set_flush_denormal(True)
     try:
@@ -81,6 +76,16 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train(args: argparse.Namespace) -> None:
+    import torch
+
+    from ..checkpoints.sources import files_of, read_with_softmax
+    from ..checkpoints.writer import options_file
+    from ..training.initial import fresh_weights
+    from ..training.model_folder import files_in
+    from ..training.run import Run
+    from ..training.shards import shards_of
+    from ..training.team import join_team
+
     adapting = args.start is not None
     if args.learning_rate is None:
         args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
@@ -119,9 +124,13 @@ def _held_out(args: argparse.Namespace, corpus: list[Path]) -> list[list[str]] |
     return sentences
 
 
-def _options(size: str) -> ModelOptions:
-    if size.lower() in _SIZES:
-        return parse_options(seeded.options(_SIZES[size.lower()]), size)
+def _options(size: str) -> "ModelOptions":
+    from ..checkpoints import seeded
+    from ..checkpoints.options import parse_options, read_json
+
+    shapes = {"mini": seeded.Shape(384, 192, 1, filters=_MINI_FILTERS), **seeded.PUBLISHED}
+    if size.lower() in shapes:
+        return parse_options(seeded.options(shapes[size.lower()]), size)
     if not Path(size).is_file():
-        raise ValueError(f"--size must be {', '.join(_SIZES)} or an options file, not {size}.")
+        raise ValueError(f"--size must be {_SIZES} or an options file, not {size}.")
     return parse_options(read_json(Path(size)), size)

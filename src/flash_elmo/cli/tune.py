@@ -4,8 +4,7 @@ import argparse
 import math
 import tempfile
 
-from ..backends import GPU_PRECISIONS, gpu_obstacle, usable_device
-from ..checkpoints.sources import label, read_model
+from ..settings import GPU_PRECISIONS
 
 _ROW = "{:<21} {:<47} {:>9}  {}".format
 
@@ -22,6 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..backends import gpu_obstacle, usable_device
+    from ..checkpoints.sources import label, read_model
+
     if not args.device.startswith("cuda"):
         raise ValueError("Only the GPU kernels are tuned, so --device must be cuda.")
     device = usable_device(args.device)

@@ -1,17 +1,20 @@
 """Compare each available backend with the float64 reference, on your model and text."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..backends import Settings, available, usable_device
-from ..checkpoints.sources import label, read_model
-from ..diagnostics import allennlp_checks
-from ..diagnostics.validate import Check, Validator
-from ..engine import open_engine
 from ..formats.text import SAMPLE, read_sample
+from ..settings import Settings
 from .arguments import add_model_arguments, positive
+
+if TYPE_CHECKING:
+    from ..diagnostics.allennlp_checks import Comparison, OldOutput
+    from ..diagnostics.validate import Check
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +39,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..backends import available, usable_device
+    from ..checkpoints.sources import label, read_model
+    from ..diagnostics import allennlp_checks
+    from ..diagnostics.validate import Validator
+    from ..engine import open_engine
+
     old = _old_output(args)
     sentences = read_sample(args.text or SAMPLE, args.max_tokens)
     device = usable_device(args.device)
@@ -78,17 +87,19 @@ def run(args: argparse.Namespace) -> int:
     return 1 if failed else 0
 
 
-def _old_output(args: argparse.Namespace) -> allennlp_checks.OldOutput | None:
+def _old_output(args: argparse.Namespace) -> OldOutput | None:
+    from ..diagnostics.allennlp_checks import OldOutput
+
     if not args.against:
         if args.batch_size:
             raise ValueError("--batch-size describes the file of --against, which is not given.")
         return None
     if not args.text:
         raise ValueError("--against needs --text, the file that `allennlp elmo` read.")
-    return allennlp_checks.OldOutput(args.against, args.text, args.batch_size, args.max_tokens)
+    return OldOutput(args.against, args.text, args.batch_size, args.max_tokens)
 
 
-def _print_against(path: Path, batch_size: int, against: allennlp_checks.Comparison) -> None:
+def _print_against(path: Path, batch_size: int, against: Comparison) -> None:
     print(f"\n{against.lines} lines in batches of {batch_size}, against {str(path)!r}\n")
     _print_table(against.checks)
     if line := against.first_mismatch:

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from tqdm import tqdm
 
 from ..checkpoints.sources import files_of, label
@@ -122,7 +121,7 @@ class Job:
             "stateful": self.model.stateful,
             "precision": self.model.precision,
             "backend": self.model.backend,
-            "device": torch.device(self.model.device).type,
+            "device": self.model.device.partition(":")[0],
         } | {name: value for name, value in optional.items() if value}
 
     def _check_unchanged(self, before: Description, now: Description) -> None:

@@ -11,9 +11,6 @@ from ..engine import Engine
 from ..engine.states import States
 from .scoring import LanguageModel, top_states
 
-CANDIDATES = 500
-MAX_TOKENS = 500  # around the place, since the sentence is read once for each candidate
-
 Ranking = list[tuple[str, float]]
 
 

@@ -1,16 +1,15 @@
 """Tokens as the English models' corpus has them: cut by Moses, with plain quotes and dashes."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from functools import lru_cache
-
-import regex  # type: ignore[import-untyped]
+from functools import cache, lru_cache
 
 Tokenizer = Callable[[str], list[str]]
 
-_GAP = regex.compile(r"[\s\x1c-\x1f\u200b\u200c]+")
-_INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}]")
-_DOTS_MARKER = regex.compile(r"(?<!DOT)(?:DOT)+MULTI")  # Moses turns these letters into dots
+_GAP = re.compile(r"[\s\u200b\u200c]+")
+_INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cc}]"
+_DOTS_MARKER = re.compile(r"(?<!DOT)(?:DOT)+MULTI")  # Moses turns these letters into dots
 _SINGLE_QUOTES, _DOUBLE_QUOTES = "'`\u00b4\u2018\u2019\u201a", '"„“”«»'
 
 
@@ -30,6 +29,14 @@ class Token(str):
         return Token, (str(self), self.start, self.end)
 
 
+@cache
+def pattern(source: str) -> re.Pattern[str]:
+    """With Unicode's properties, from a library that text without --tokenize need not wait for."""
+    import regex  # type: ignore[import-untyped]
+
+    return regex.compile(source)
+
+
 @lru_cache(maxsize=16)
 def moses(language: str, in_order: bool = False) -> Tokenizer:
     """Unless `in_order`, a quote may change places with the stop or comma beside it."""
@@ -40,7 +47,7 @@ def moses(language: str, in_order: bool = False) -> Tokenizer:
 
     def tokenize(text: str) -> list[str]:
         # Moses would make a token of each invisible character and each combining accent.
-        visible = _INVISIBLE.sub("", _GAP.sub(" ", text))
+        visible = pattern(_INVISIBLE).sub("", _GAP.sub(" ", text))
         composed = unicodedata.normalize("NFC", " ".join(visible.split()))
         return tokenizer.tokenize(normalizer.normalize(composed), escape=False)
 
@@ -72,7 +79,7 @@ def located(tokens: list[str], text: str, start: int = 0) -> Iterator[Token]:
 @lru_cache(maxsize=4096)
 def _marks(character: str) -> tuple[bool, ...]:
     """For each of the marks that this character is made of, whether it is a quote."""
-    if _GAP.match(character) or _INVISIBLE.match(character):
+    if _GAP.match(character) or pattern(_INVISIBLE).match(character):
         return ()
     if character in _DOUBLE_QUOTES:
         return True, True
