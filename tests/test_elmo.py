@@ -113,6 +113,21 @@ def test_load_state_dict_takes_effect(stateless, tmp_path):
     assert_identical(vectors(stateless), vectors(other))
 
 
+@pytest.mark.parametrize("make", [lambda x: x, copy.deepcopy], ids=["built", "copied"])
+@torch.inference_mode()
+def test_a_small_edit_takes_effect_under_inference_mode(odd, make):
+    ours, plain = (
+        make(Elmo(*odd, 1, dropout=0, stateful=False, backend=x)) for x in ("cpu", "reference")
+    )
+    assert {x.is_inference() for x in ours._elmo_lstm.parameters()} == {make is copy.deepcopy}
+    before = vectors(ours)
+    for model in ours, plain:
+        model._elmo_lstm._elmo_lstm.forward_layer_0.input_linearity.weight[7, 1] = 9
+        model._elmo_lstm._token_embedder._projection.weight[7, 1] = 9
+    assert_close(vectors(ours), vectors(plain))
+    assert (vectors(ours) - before).abs().max() > 1e-3
+
+
 def test_inference_mode_then_training(odd):
     with torch.inference_mode():
         made_inside = Elmo(*odd, 1, dropout=0)

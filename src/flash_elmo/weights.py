@@ -127,6 +127,7 @@ def digest(weights: Weights) -> str:
     return total.hexdigest()
 
 
+@torch.inference_mode(False)  # or it would have no version, to show that it has been edited
 def parameter(value: Tensor, requires_grad: bool) -> nn.Parameter:
     return nn.Parameter(value.clone(memory_format=torch.contiguous_format), requires_grad)
 

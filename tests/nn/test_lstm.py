@@ -201,6 +201,31 @@ def test_a_given_state_is_left_alone_and_the_output_may_be_edited():
     assert_identical(h, H)
 
 
+@pytest.mark.parametrize("grad", [True, False])
+@pytest.mark.parametrize("form", ["padded", "batch first", "unbatched", "packed"])
+def test_arguments_can_still_be_resized_and_results_detached(no_torch, grad, form):
+    x, h, c = (part[:, 0].clone() if form == "unbatched" else part.clone() for part in (X, H, H))
+    x = x.transpose(0, 1) if form == "batch first" else x
+    given = pack_sequence(x.unbind(1)) if form == "packed" else x
+    with torch.set_grad_enabled(grad):
+        out, state = LSTM(4, 5, batch_first=form == "batch first")(given, (h, c))
+    for part in out.data if form == "packed" else out, *state:
+        assert not part.detach_().requires_grad
+    for part in given.data if form == "packed" else given, h, c:
+        assert len(part.resize_(999)) == 999
+
+
+@pytest.mark.parametrize("make", [lambda x: x, copy.deepcopy], ids=["built", "copied"])
+@torch.inference_mode()
+def test_a_small_edit_takes_effect_under_inference_mode(no_torch, make):
+    ours, theirs = map(make, pair(40, 30))
+    assert ours.weight_hh_l0.is_inference() == (make is copy.deepcopy)
+    x = randn(3, 2, 40)
+    ours(x)
+    ours.weight_hh_l0[7, 1] = theirs.weight_hh_l0[7, 1] = 9
+    assert_close(ours(x), theirs(x.double()))
+
+
 def step(model):
     for parameter in model.parameters():
         parameter.grad = torch.ones_like(parameter)

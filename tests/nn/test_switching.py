@@ -1,3 +1,6 @@
+import copy
+import functools
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -63,6 +66,23 @@ def test_a_model_is_found_inside_other_objects():
     assert holder.steps["tag"].trainer[1].rnn.precision == "int8"
 
 
+def test_proxies_are_passed_over():
+    model = Tagger()
+    targets = {"whole": model, "part": model.rnn, "gone": nn.Identity()}
+    vars(model).update({name: weakref.proxy(x) for name, x in targets.items()})
+    del targets
+    assert flash_elmo.accelerate(model).switched == ["rnn", "hidden[0]"]
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_dynamic_quantisation_finds_a_restored_layer():
+    model = nn.Sequential(nn.LSTM(100, 200))
+    flash_elmo.accelerate(model), flash_elmo.restore(model)
+    assert (
+        type(torch.ao.quantization.quantize_dynamic(model)[0]) is torch.ao.nn.quantized.dynamic.LSTM
+    )
+
+
 def test_nothing_to_switch_and_a_wrong_precision():
     with pytest.warns(UserWarning, match="Found no LSTM"):
         flash_elmo.accelerate(nn.Linear(2, 2))
@@ -88,3 +108,20 @@ def test_compare_gives_the_error_and_leaves_the_model_as_it_was():
 def test_compare_needs_something_to_compare(result, error):
     with pytest.raises(error, match="run returned"):
         compare(Tagger(), lambda _: result)
+
+
+def test_compare_refuses_when_it_would_compare_torch_with_torch():
+    with pytest.raises(ValueError, match="Left the model, because there are no kernels"):
+        compare(nn.GRU(100, 4), lambda model: model(X))
+    model = Tagger()
+    other, before = copy.deepcopy(model), set(vars(model.rnn))
+    for run in (
+        lambda _: other(X),
+        functools.cache(lambda x: x(X)),
+        torch.enable_grad()(lambda x: x(X)),
+    ):
+        with pytest.raises(ValueError, match="did not use the kernels of rnn"):
+            compare(model, run)
+    with pytest.raises(ZeroDivisionError):
+        compare(model, lambda _: 1 / 0)
+    assert type(model.rnn) is nn.LSTM and set(vars(model.rnn)) == before

@@ -12,7 +12,8 @@ _SAMPLES = 32
 class Fingerprint:
     """Edits through `.data` do not advance a tensor's version, so a few values are compared too.
 
-    The `computed` tensors are new at each call, and are compared whole.
+    The `computed` tensors are new at each call, and those made under `inference_mode` have no
+    version. Both are compared whole.
     """
 
     def __init__(self, stored: list[Tensor], computed: list[Tensor], context: object) -> None:
@@ -22,13 +23,15 @@ class Fingerprint:
         self._in_numpy = all(x.is_cpu and x.dtype is torch.float32 for x in self._samples)
         if self._in_numpy:  # which is several times as quick
             self._samples = [x.numpy() for x in self._samples]
-        self._values, self._computed = self._sampled(), [x.detach().clone() for x in computed]
+        self._values = self._sampled()
+        self._versionless = [x.detach() for x in stored if x.is_inference()]
+        self._copies = [x.detach().clone() for x in self._versionless + computed]
 
     def matches(self, stored: list[Tensor], computed: list[Tensor], context: object) -> bool:
         return (
             self._identity == _identity(stored, computed, context)
             and self._sampled() == self._values
-            and all(map(torch.equal, computed, self._computed))
+            and all(map(torch.equal, self._versionless + computed, self._copies))
         )
 
     def _sampled(self) -> object:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from ..modules import weight_cache
 from .lstm import LSTM
-from .switching import accelerate, recurrent_layers, set_precision
+from .switching import recurrent_layers, set_precision, switch
 
 T = TypeVar("T")
 _TURNS = 3
@@ -44,9 +45,15 @@ def compare(model: T, run: Callable[[T], object], precision: str = "fp32") -> Co
     try:
         for layer in layers:
             set_precision(layer, None)
-        theirs, seconds_before = _timed(lambda: run(model))
-        accelerate(model, precision)
-        ours, seconds_after = _timed(lambda: run(model))
+        report = switch(model, precision)
+        if not (switched := [x for x in layers if isinstance(x, LSTM)]):
+            raise ValueError(f"There is nothing to compare, since no layer was switched. {report}")
+        (theirs, seconds_before), (ours, seconds_after) = _by_turns(switched, lambda: run(model))
+        if not any(map(weight_cache.holds, switched)):
+            raise ValueError(
+                f"run did not use the kernels of {', '.join(report.switched)}. It must call the "
+                "model that it is given, in float32 with no gradients, and keep no earlier result."
+            )
     finally:
         for layer, own in zip(layers, before, strict=True):
             set_precision(layer, own)
@@ -63,17 +70,26 @@ def compare(model: T, run: Callable[[T], object], precision: str = "fp32") -> Co
     return Comparison(*errors, *counts, seconds_before, seconds_after)
 
 
-def _timed(work: Callable[[], object]) -> tuple[list[np.ndarray], float]:
-    """The best time, after a call that packs the weights. Each call has the same random numbers."""
-    times = []
-    for _ in range(1 + _TURNS):
+def _by_turns(
+    layers: list[LSTM], work: Callable[[], object]
+) -> list[tuple[list[np.ndarray], float]]:
+    """Torch's results and best time, and then ours. Each call has the same random numbers.
+
+    The first turn packs the weights, and does not count.
+    """
+    times: dict[type, list[float]] = {torch.nn.LSTM: [], LSTM: []}
+    results = {}
+    for kind in [*times] * (1 + _TURNS):
+        for layer in layers:
+            layer.__class__ = kind
         with torch.no_grad(), torch.random.fork_rng([]):
             start = time.perf_counter()
             result = work()
-            times.append(time.perf_counter() - start)
-    if not (arrays := list(_arrays(result))):
-        raise ValueError("run returned nothing to compare. Return the model's scores or labels.")
-    return arrays, min(times[1:])
+            times[kind].append(time.perf_counter() - start)
+        results[kind] = list(_arrays(result))
+        if not results[kind]:
+            raise ValueError("run returned nothing to compare. Return the scores or the labels.")
+    return [(results[kind], min(times[kind][1:])) for kind in times]
 
 
 def _arrays(result: Any) -> Iterator[np.ndarray]:

@@ -13,7 +13,6 @@ from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
 from ..backends import cpu, in_forward_mode
-from ..backends.cpu.forward import as_input
 from ..modules import weight_cache
 from ..modules.tracing import untraced
 from ..ops.gradients import has_memory
@@ -42,7 +41,8 @@ class LSTM(torch.nn.LSTM):
     precision = "fp32"
 
     def __init__(self, *args: Any, precision: str = "fp32", **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+        with torch.inference_mode(False):  # so that the weights have versions, which show edits
+            super().__init__(*args, **kwargs)
         self.precision = check_precision(precision)
 
     def refresh(self) -> None:
@@ -72,7 +72,7 @@ class LSTM(torch.nn.LSTM):
         if not form:  # torch also has the say on what is an error
             return super().forward(input, hx)
         kind = type(given[0])
-        x, *state = (part if type(part) is Tensor else part.as_subclass(Tensor) for part in given)
+        x, *state = map(_own_copy, given)
         if is_packed and input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
         needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in given + weights)
@@ -85,10 +85,9 @@ class LSTM(torch.nn.LSTM):
         return out, (h, c)
 
     def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
-        x, start = form.in_steps(as_input(given), list(map(as_input, state)))
-        h, c = [part.copy() for part in start] or (
-            np.zeros(shape, np.float32) for shape in state_shapes(self, form.sizes)
-        )
+        x, start = form.in_steps(given.numpy(), [part.numpy() for part in state])
+        h, c = start or (np.zeros(shape, np.float32) for shape in state_shapes(self, form.sizes))
+        x = np.ascontiguousarray(x)
         n = 2 if self.bidirectional else 1
         for i, layer in enumerate(self._packed_layers(weights)):
             if i and self.training:
@@ -113,7 +112,8 @@ class LSTM(torch.nn.LSTM):
             x = dropout(x, self.dropout) if i and self.training else x
             x, final = steps.with_gradients(backend, layer, x, form.sizes, (h, c))
             finals.append(final)
-        return list(form.as_given(x, *map(torch.cat, zip(*finals, strict=True))))
+        results = form.as_given(x, *map(torch.cat, zip(*finals, strict=True)))
+        return [part.clone() for part in results]  # a view could not be detached in place
 
     def _packed_layers(self, weights: Tensors) -> list[steps.PackedLayer]:
         """A weight that is no parameter may be made anew for each call, as fastai's are."""
@@ -145,6 +145,12 @@ class LSTM(torch.nn.LSTM):
 
         directions = range(2 if self.bidirectional else 1)
         return [tuple(cell() for _ in directions) for _ in range(self.num_layers)]
+
+
+def _own_copy(x: Tensor) -> Tensor:
+    """The kernels update a state in place, and memory that NumPy has seen cannot be resized."""
+    plain = x if type(x) is Tensor else x.as_subclass(Tensor)
+    return plain.clone(memory_format=torch.contiguous_format)
 
 
 def _suit_the_kernels(tensors: list[Any]) -> bool:

@@ -2,13 +2,14 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
 import torch
 
+from ..modules import weight_cache
 from .lstm import LSTM, check_precision
 
 # With fewer weights than this in a layer's direction, torch trains faster on padded input.
@@ -36,6 +37,13 @@ def accelerate(model: object, precision: str = "fp32") -> Report:
 
     The model is changed in place, and keeps its parameters. Print the result to see what was done.
     """
+    report = switch(model, precision)
+    if not report.switched:
+        warnings.warn(f"accelerate changed nothing. {report}", stacklevel=2)
+    return report
+
+
+def switch(model: object, precision: str) -> Report:
     check_precision(precision)
     report = Report()
     for name, layer in recurrent_layers(model).items():
@@ -44,8 +52,6 @@ def accelerate(model: object, precision: str = "fp32") -> Report:
         else:
             set_precision(layer, precision)
             report.switched.append(name)
-    if not report.switched:
-        warnings.warn(f"accelerate changed nothing. {report}", stacklevel=2)
     return report
 
 
@@ -63,9 +69,8 @@ def restore(model: object) -> Report:
 
 def set_precision(layer: Any, precision: str | None) -> None:
     """None makes the layer torch's own."""
-    if isinstance(layer, LSTM):
-        layer.refresh()
-        vars(layer).pop("precision", None)
+    weight_cache.forget(layer)
+    vars(layer).pop("precision", None)
     layer.__class__ = LSTM if precision else torch.nn.LSTM
     if precision:
         layer.precision = precision
@@ -89,14 +94,17 @@ def _obstacle(layer: Any) -> str | None:
 
 
 def recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
-    """Each once, by its shortest name. This reads stored attributes, and runs no property."""
+    """Each once, by its shortest name. This reads stored attributes, and runs no property.
+
+    It goes by `type`, because a proxy tells `isinstance` its target's class, or raises.
+    """
     found, seen, waiting = {}, {id(model): model}, deque([("", model, 0)])
     while waiting:
         name, holder, depth = waiting.popleft()
-        if isinstance(holder, _RECURRENT):
+        if issubclass(type(holder), _RECURRENT):
             found[name.lstrip(".") or "the model"] = holder
             continue
-        depth += not isinstance(holder, torch.nn.Module)
+        depth += not issubclass(type(holder), torch.nn.Module)
         for step, item in _contents(holder) if depth <= _DEEPEST else ():
             if id(item) not in seen:
                 seen[id(item)] = item
@@ -104,13 +112,14 @@ def recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
     return found  # type: ignore[return-value]
 
 
-def _contents(holder: object) -> Iterable[tuple[str, object]]:
-    if isinstance(holder, type | ModuleType | torch.Tensor):
+def _contents(holder: Any) -> Iterable[tuple[str, object]]:
+    kind = type(holder)
+    if issubclass(kind, type | ModuleType | torch.Tensor):
         return ()
-    if isinstance(holder, dict | list | tuple):
-        items = holder.items() if isinstance(holder, Mapping) else enumerate(holder)
+    if issubclass(kind, dict | list | tuple):
+        items = holder.items() if issubclass(kind, dict) else enumerate(holder)
         return [(f"[{key!r}]", x) for key, x in items] if len(holder) <= _LONGEST else ()
-    held = dict(vars(holder)) if type(holder).__dictoffset__ else {}
-    if isinstance(holder, torch.nn.Module):
-        held = {**held.pop("_modules"), **held}
+    held = dict(vars(holder)) if kind.__dictoffset__ else {}
+    if issubclass(kind, torch.nn.Module):
+        held = {**held.pop("_modules", {}), **held}
     return [(f".{name}", x) for name, x in held.items()]
