@@ -31,5 +31,7 @@ def _install(wanted: Sequence[str], dependencies: bool, folder: Path) -> None:
         wanted = [f"{each['name']}=={each['version']}" for each in found]
     with tempfile.TemporaryDirectory(dir=_FOLDER) as scratch:
         target = Path(scratch, "target")
-        subprocess.check_call([*pip, "--no-deps", "--no-compile", "--target", target, *wanted])
+        target.mkdir()
+        if wanted:  # unless we have them all
+            subprocess.check_call([*pip, "--no-deps", "--no-compile", "--target", target, *wanted])
         target.rename(folder)

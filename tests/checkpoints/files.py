@@ -1,6 +1,8 @@
 """Writes models as users have them, and compares what they load to."""
 
+import io
 import json
+import tarfile
 import zipfile
 
 import h5py
@@ -45,6 +47,16 @@ def write_zip(path, files, compression=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(path, "w", compression) as archive:
         for name, body in files.items():
             archive.writestr(name, body)
+    return path
+
+
+def write_tar(path, files, compression="gz"):
+    path = path.with_suffix(".tar.gz")
+    with tarfile.open(path, f"w:{compression}") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
     return path
 
 

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import tarfile
 
 import pytest
 import torch
@@ -12,7 +11,7 @@ from hypothesis import strategies as st
 
 from flash_elmo import batch_to_ids, load
 from flash_elmo.cli import main
-from tests.checkpoints.files import write_folder, write_zip
+from tests.checkpoints.files import assert_same_model, write_folder, write_tar, write_zip
 from tests.helpers import DATA, TEXT, assert_close
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -26,16 +25,6 @@ GONE = "https://gone.invalid/elmo_options.json"
 def saved(state, **options):
     torch.save(state, file := io.BytesIO(), **options)
     return file.getvalue()
-
-
-def write_tar(path, files):
-    path = path.with_suffix(".tar.gz")
-    with tarfile.open(path, "w:gz") as tar:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            tar.addfile(member, io.BytesIO(content))
-    return path
 
 
 def files_of(state, named=GONE, **options):
@@ -85,6 +74,49 @@ def test_the_options_are_taken_from_the_archive_or_the_user(tmp_path, tuned, sta
     }
     path = pack(tmp_path / "model", files[place])
     assert_gives(f"{own},{path}" if place == "given" else path, tuned)
+
+
+@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz"])
+def test_an_archive_is_known_by_its_content(tmp_path, tuned, state, server, compression):
+    path = write_tar(tmp_path / "model", files_of(state, TINY / "options.json"), compression)
+    path = path.rename(tmp_path / f"{'9f' * 32}.{'c4' * 32}")  # as AllenNLP's cache names it
+    url = server.offer("/get?id=3", path.read_bytes())
+    for source in path, url, (TINY / "options.json", url):
+        assert_gives(source, tuned)
+    assert len(server.requests) == 1
+
+
+def test_a_weight_file_is_known_by_its_content(tmp_path):
+    for name in "9f.c4", "model.tar.gz":
+        (path := tmp_path / name).write_bytes((TINY / "weights.hdf5").read_bytes())
+        assert_same_model((TINY / "options.json", path), TINY)
+        with pytest.raises(ValueError, match="only one of a model's files"):
+            load(path)
+
+
+@pytest.mark.parametrize(
+    "config, encoding",
+    [
+        ('{"elmo": {"options_file": "own.json",},}', "utf-8"),
+        ('{\r\n"options_file" :\t"http:\\/\\/gone.invalid\\/own.json"\r\n}', "utf-8-sig"),
+        ('{"options_file": "own.json"}', "utf-16"),
+        ("local n = 1;  # it's\n{options_file: 'own.json' /* , */, n: std.extVar('N')}", "utf-8"),
+        ('{// "options_file": "other.json",\n options_file: "own.json"}', "utf-8"),
+        ('{note: "options_file: \'other.json\',", options_file: "own.json"}', "utf-8"),
+    ],
+)
+def test_the_configuration_is_jsonnet(tmp_path, tuned, state, config, encoding):
+    tuned._token_embedder._options["char_cnn"]["activation"] = "tanh"
+    files = {"config.json": config.encode(encoding), "own.json": TANH, "other.json": OPTIONS}
+    assert_gives(write_tar(tmp_path / "model", files_of(state) | files), tuned)
+
+
+@pytest.mark.parametrize("config", [b'{options_file: "own.json" + suffix}', b"\xff/*", b""])
+def test_a_name_that_only_running_the_configuration_would_give(tmp_path, tuned, state, config):
+    path = write_tar(tmp_path / "m", files_of(state) | {"config.json": config, "own.json": TANH})
+    with pytest.warns(UserWarning, match="values are assumed"):
+        assert_gives(path, tuned)
+    assert_gives((TINY / "options.json", path), tuned)
 
 
 def test_copies_of_one_bilm_load_but_different_ones_do_not(tmp_path, tuned, state):

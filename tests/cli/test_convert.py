@@ -5,6 +5,7 @@ import pickle
 import shutil
 from collections import Counter
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,7 +146,13 @@ def test_other_sources_and_refusals(folder, tmp_path):
     latest = max(bare.glob("*.index"), key=lambda file: int(file.stem.rpartition("-")[2]))
     for data in shutil.copytree(bare, tmp_path / "cut").glob("*.data-*"):
         data.write_bytes(data.read_bytes()[:100])
+    shutil.copytree(bare, tmp_path / "pavlov" / "saves" / "epochs" / "0")
+    (tmp_path / "pavlov/saves/epochs/0/options.json").rename(tmp_path / "pavlov/options.json")
+    counted = "".join(f"{word}\t2\n" if word else "\n" for word in words.split("\n")[:-1])
+    (tmp_path / "pavlov" / "vocab.txt").write_text(counted, "utf-8")
+    Path(shutil.make_archive(tmp_path / "2", "gztar", tmp_path, "pavlov")).rename(tmp_path / "2")
     cases = {
+        "2 --out c": (0, "a softmax over 65 words"),
         "bare --out a": (0, "the softmax is left out"),
         "bare --out ./a": (2, "Use --force"),
         f"bare/{latest.stem} --out a --force --vocab saved.txt": (0, "a softmax over 65 words"),
@@ -160,7 +167,8 @@ def test_other_sources_and_refusals(folder, tmp_path):
         assert status == wanted[0] and wanted[1] in said, said
     assert not list(tmp_path.glob("b.*")) and not (tmp_path / "b").exists()
     for name in "vocab.txt", "weights.hdf5", "softmax.hdf5":
-        assert (tmp_path / "a" / name).read_bytes() == (folder / "model" / name).read_bytes()
+        for out in "a", "c":
+            assert (tmp_path / out / name).read_bytes() == (folder / "model" / name).read_bytes()
 
 
 @pytest.mark.parametrize(

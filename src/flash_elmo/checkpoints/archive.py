@@ -4,20 +4,19 @@ Its configuration names the biLM's two files, which are often gone, but its weig
 """
 
 import glob
-import lzma
+import json
 import os
-import shutil
+import re
 import tempfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count, takewhile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import folders
+from . import folders, tars
 from .assumed import assumed_checkpoint
 from .downloads import path_of
 from .folders import Entry
@@ -34,10 +33,9 @@ Arrays = dict[str, np.ndarray]
 _TABLE = "_token_embedder._char_embedding_weights"  # every biLM has one
 _INPUT = "input_linearity.weight"
 _CARRIED = "fta"  # AllenNLP 0.x's folder of "files to archive", each named by its key
-
-
-def is_tar(path: Path) -> bool:
-    return path.is_file() and path.name.lower().endswith((".tar", ".tar.gz", ".tgz"))
+_JSONNET_COMMENT = r"(?://|#)[^\n]*|/\*.*?(?:\*/|\Z)"
+_JSONNET_STRING = r""""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|\|\|\|.*?(?:\|\|\||\Z)"""
+_JSONNET_TOKEN = re.compile(rf"{_JSONNET_COMMENT}|({_JSONNET_STRING}|\w+|\S)", re.DOTALL)
 
 
 def is_archive(folder: Entry) -> bool:
@@ -51,22 +49,12 @@ def files_of(folder: Entry) -> list[Entry]:
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
     """A temporary folder with those of a tar's files that may belong to the biLM, side by side."""
-    import tarfile
-    from gzip import BadGzipFile
+
+    def place(name: Path) -> Path | None:
+        return Path(name.name) if name.name.endswith((".th", ".json", "options_file")) else None
 
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            with tarfile.open(path) as tar:
-                for member in tar:
-                    name = PurePosixPath(member.name.replace("\\", "/")).name
-                    wanted = member.isfile() and name.endswith((".th", ".json", "options_file"))
-                    if wanted and (packed := tar.extractfile(member)):
-                        with Path(scratch, name.replace(":", "_")).open("wb") as copy:
-                            shutil.copyfileobj(packed, copy)
-                while tar.fileobj.read(1 << 20):  # the checksum is at the very end
-                    pass
-        except (tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, BadGzipFile) as error:
-            raise folders.damaged(path, "a tar archive", error, brief=True) from None
+        tars.unpack(path, Path(scratch), place)
         yield Path(scratch)
 
 
@@ -82,7 +70,7 @@ def read_archive(folder: Entry, name: str, options: Entry | None = None) -> Chec
             f"{name} holds several different ELMos: {', '.join(found)}. "
             "Load the whole model under flash_elmo.compat.install(real=True)."
         )
-    for named in _options_named_in(read_json(config)):
+    for named in _options_named_in(config.read_bytes()):
         options = options or carried_options(folder, named) or local_options(named)
     way_out = "give the model as OPTIONS,ARCHIVE, such as options.json,model.tar.gz"
     return checkpoint_of(first, name, options, way_out)
@@ -155,11 +143,23 @@ def _are_equal(one: Arrays, other: Arrays) -> bool:
     return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
 
 
-def _options_named_in(config: Any) -> Iterator[str]:
-    """An ELMo that names none has the published options, which are the assumed ones."""
-    if isinstance(config, dict):
-        if isinstance(named := config.get("options_file"), str):
-            yield named
-        config = list(config.values())
-    for inner in config if isinstance(config, list) else ():
-        yield from _options_named_in(inner)
+def _options_named_in(config: bytes) -> Iterator[str]:
+    """Each `options_file` of a configuration, or "" for one that only running it would give.
+
+    The configuration is Jsonnet, a program that may read files and the environment, so it is not
+    run. An ELMo that names no file has the published options, which are the assumed ones.
+    """
+    text = config.decode(json.detect_encoding(config), "replace")
+    tokens = [token for token in _JSONNET_TOKEN.findall(text) if token]
+    for at in range(len(tokens) - 3):
+        key, colon, value, after = tokens[at : at + 4]
+        if key.strip("\"'") == "options_file" and colon == ":":
+            is_plain = value.startswith(('"', "'")) and after in (",", "}")
+            yield _unquoted(value) if is_plain else ""
+
+
+def _unquoted(string: str) -> str:
+    try:
+        return json.loads(f'"{string[1:-1]}"')
+    except ValueError:  # such as a Windows path with single backslashes
+        return string[1:-1]

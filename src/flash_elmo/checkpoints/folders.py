@@ -45,7 +45,7 @@ def open_folder(path: Path) -> Iterator[Entry]:
                 raise ValueError(f"{path} is encrypted. Unpack it, and give the folder.")
             yield zipfile.Path(archive)
     except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeDecodeError) as error:
-        raise damaged(path, "a zip", error) from None
+        raise damaged(path, "a zip or a tar archive", error) from None
     except NotImplementedError as error:
         raise ValueError(f"Cannot read {path}: {error}. Unpack it, and give the folder.") from None
 
@@ -89,18 +89,25 @@ def matching(folder: Entry, *patterns: str) -> list[Entry]:
     ]
 
 
-def only(folder: Entry, names: Names) -> Entry:
-    usual = names[0][0]
+def best(folder: Entry, names: Names, way_out: str) -> Entry | None:
+    """The file that has the best of these names. `way_out` says what to do if several have."""
     for patterns in names:
         found = matching(folder, *patterns)
         if len(found) > 1:
             raise ValueError(
-                f"{folder} has several files that could be its {usual}: {_listed(found)}. "
-                "Keep one, or name the model's two files as OPTIONS,WEIGHTS."
+                f"{folder} has several files that could be its {names[0][0]}: {_listed(found)}. "
+                f"{way_out}"
             )
         if found:
             return found[0]
-    raise FileNotFoundError(f"{folder} has no {usual}.")
+    return None
+
+
+def only(folder: Entry, names: Names) -> Entry:
+    file = best(folder, names, "Keep one, or name the model's two files as OPTIONS,WEIGHTS.")
+    if file is None:
+        raise FileNotFoundError(f"{folder} has no {names[0][0]}.")
+    return file
 
 
 def descend(top: Entry, *patterns: str) -> Entry:

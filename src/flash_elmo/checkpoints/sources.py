@@ -8,9 +8,11 @@ from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 
+import h5py
+
 from ..settings import DEFAULT_MODEL
 from ..weights import Weights
-from . import archive, folders, manylangs, published, seeded
+from . import archive, folders, manylangs, published, seeded, tars
 from .downloads import is_url, local, naming_origin, path_of
 from .reader import PathLike, checked_options, open_checkpoint, open_files
 from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
@@ -145,10 +147,10 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     if not os.fspath(model):
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
-        _require_whole_model(path, model)
-        if path.is_file() and archive.is_tar(path):
+        if tars.is_tar(path):
             yield _read_tar(path), None
             return
+        _require_whole_model(path, model)
         with folders.open_folder(path) as top:
             folder = folders.descend(top, *_SIGNS)
             yield _read_folder(folder), folder
@@ -191,7 +193,7 @@ def _require_whole_model(path: Path, model: PathLike) -> None:
         return
     if not path.is_file():
         raise FileNotFoundError(f"There is no model {model}. {_WAYS}.")
-    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl", ".th"):
+    if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl", ".th") or h5py.is_hdf5(path):
         raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
 
 
@@ -215,7 +217,7 @@ def _read_pair(options: PathLike, weights: PathLike) -> Weights:
     if isinstance(weights, str | os.PathLike):
         own = checked_options(options)  # before any long download
         with naming_origin(options), local(weights) as path:
-            if archive.is_tar(path):
+            if tars.is_tar(path):
                 return _read_tar(path, own)
             if path.is_dir() and archive.is_archive(path):
                 return archive.read_archive(path, str(path), own).weights()
@@ -243,6 +245,8 @@ def _read_folder(folder: folders.Entry) -> Weights:
         for what, patterns in _UNSUPPORTED.items():
             if not has_weights and folders.matching(folder, *patterns):
                 raise ValueError(f"{folder} has no weights.hdf5. It is {what}. {_CONVERT}")
+        if not has_weights and (folder / "saves").is_dir():
+            raise ValueError(f"{folder} has no weights.hdf5. It is DeepPavlov's. {_CONVERT}")
         if folders.matching(folder, "task.json"):
             raise FileNotFoundError(
                 f"{folder} is a task model from `fit`, with no biLM of its own. "

@@ -2,24 +2,23 @@
 
 import os
 import re
-import tarfile
 import tempfile
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from gzip import BadGzipFile
 from pathlib import Path
 
 import numpy as np
 
+from ..errors import writing_to
 from ..formats.lines import read_lines
 from ..weights import Weights
-from . import folders
-from .archive import is_tar
+from . import folders, tars
 from .assumed import assumed_checkpoint
+from .downloads import local
 from .options import read_json
 from .reader import Checkpoint, cell_name
 from .softmax import SPECIAL, Softmax, Vocabulary
@@ -27,6 +26,7 @@ from .weight_file import WeightFile
 
 _HUB = "tfhub_module.pb", "saved_model.pb"
 _INDEX = "*.index"
+_EPOCHS = "epochs", "saves/epochs", "*/saves/epochs"  # DeepPavlov's, with a folder for each
 _OPTIONS = ("options.json",), ("*options*.json",)
 _VOCABULARY = ("vocab.txt",), ("vocab.txt.gz",), ("*vocab*.txt", "*vocab*.txt.gz")
 # Optimisers' sums and the carried state are variables too, and match neither of these.
@@ -52,13 +52,17 @@ class Files:
 
 
 @contextmanager
-def find_files(source: Path, options: Path | None, vocabulary: Path | None) -> Iterator[Files]:
-    """`source` is a folder, a tar or zip of one, or one checkpoint. The user's own files win."""
-    with _unpacked(source) as top:
-        index, folder = _index_in(top, source)
+def find_files(given: str, options: Path | None, vocabulary: Path | None) -> Iterator[Files]:
+    """`given` is a folder, a tar or zip of one, its URL, or a checkpoint. The user's files win."""
+    with ExitStack() as unpacked:
+        with local(given) as source:  # only a download that holds no checkpoint is discarded
+            top = unpacked.enter_context(_unpacked(source))
+            index, folder = _index_in(top, source)
+        places = _places_around(folder, top)
+        options = options or _nearest(places, _OPTIONS, "--options")
+        vocabulary = vocabulary or _nearest(places, _VOCABULARY, "--vocab")
         name = str(index.with_suffix("") if top == source and index.parent == folder else source)
-        options = options or _optional(folder, _OPTIONS, "--options")
-        yield Files(index, options, vocabulary or _optional(folder, _VOCABULARY, "--vocab"), name)
+        yield Files(index, options, vocabulary, name)
 
 
 def read_tensorflow(files: Files) -> tuple[Weights, Softmax | None]:
@@ -94,20 +98,24 @@ def read_tensorflow(files: Files) -> tuple[Weights, Softmax | None]:
 
 @contextmanager
 def _unpacked(source: Path) -> Iterator[Path]:
-    if not source.is_file() or not (is_tar(source) or zipfile.is_zipfile(source)):
+    is_tar = tars.is_tar(source)  # asked first, since a tar that holds a zip passes for one
+    if not is_tar and not zipfile.is_zipfile(source):
         yield source
         return
     with tempfile.TemporaryDirectory() as scratch:
-        try:
-            if is_tar(source):
-                with tarfile.open(source) as tar:
-                    tar.extractall(scratch, filter="data")
-            else:
-                with zipfile.ZipFile(source) as archive:
-                    archive.extractall(scratch)
-        except (tarfile.TarError, zipfile.BadZipFile, BadGzipFile, EOFError, zlib.error) as error:
-            raise folders.damaged(source, "an archive of plain files", error, brief=True) from None
+        if is_tar:
+            tars.unpack(source, Path(scratch))
+        else:
+            _unzip(source, Path(scratch))
         yield Path(scratch)
+
+
+def _unzip(source: Path, folder: Path) -> None:
+    try:
+        with writing_to(folder.parent), zipfile.ZipFile(source) as archive:
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, EOFError, zlib.error) as error:
+        raise folders.damaged(source, "a zip", error, brief=True) from None
 
 
 def _index_in(top: Path, source: Path) -> tuple[Path, Path]:
@@ -119,26 +127,40 @@ def _index_in(top: Path, source: Path) -> tuple[Path, Path]:
         if not top.exists():
             raise FileNotFoundError(f"There is no file or folder {source}.")
     else:
-        folder = Path(str(folders.descend(top, _INDEX, *_HUB)))
+        folder = _latest_epoch(top) or Path(str(folders.descend(top, _INDEX, *_HUB)))
         is_hub = folders.matching(folder, *_HUB) and (folder / "variables").is_dir()
         # The file `checkpoint` is not read: it holds a path on the machine that trained the model.
         if found := folders.matching(folder / "variables" if is_hub else folder, _INDEX):
-            latest = max(found, key=lambda file: [int(n) for n in re.findall(r"\d+", file.name)])
-            return Path(str(latest)), folder
+            return Path(str(max(found, key=_numbers_in))), folder
     raise ValueError(
         f"{source} is neither a TensorFlow checkpoint, which has a file *.index, nor a TF Hub "
         "module. Other models need no converting: give them to --model as they are."
     )
 
 
-def _optional(folder: Path, names: folders.Names, flag: str) -> Path | None:
-    for patterns in names:
-        if len(found := folders.matching(folder, *patterns)) > 1:
-            listed = ", ".join(sorted(file.name for file in found))
-            raise ValueError(f"The model has {listed}. Choose one with {flag}.")
-        if found:
-            return Path(str(found[0]))
-    return None
+def _latest_epoch(top: Path) -> Path | None:
+    epochs = [index.parent for x in _EPOCHS for index in top.glob(f"{x}/[0-9]*/{_INDEX}")]
+    if len({epoch.parent for epoch in epochs}) > 1:
+        raise ValueError(f"{top} holds several of DeepPavlov's models. Give one folder.")
+    return max(epochs, key=_numbers_in, default=None)
+
+
+def _numbers_in(entry: folders.Entry) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", entry.name)]
+
+
+def _places_around(folder: Path, top: Path) -> list[Path]:
+    """Where a checkpoint's options and vocabulary may be, the nearest first."""
+    folder, top = Path(os.path.abspath(folder)), Path(os.path.abspath(top))
+    given = [above for above in folder.parents if above.is_relative_to(top)]
+    # DeepPavlov has them beside `saves`, even if the user named something inside that.
+    saves = [above for above in (folder, *folder.parents[:2]) if above.name == "saves"]
+    return [folder, *given, *(above.parent for above in saves)]
+
+
+def _nearest(places: list[Path], names: folders.Names, flag: str) -> Path | None:
+    found = (folders.best(place, names, f"Choose one with {flag}.") for place in places)
+    return next((Path(str(file)) for file in found if file), None)
 
 
 def _datasets(files: Files) -> dict[str, np.ndarray]:
@@ -173,6 +195,8 @@ def _published_name(variable: str) -> str | None:
 def _words(file: Path, size: int) -> list[str]:
     """As bilm-tf numbers them: by line, with the blank ones, but without this marker."""
     words = [line for _, line in read_lines(file) if line != "!!!MAXTERMID"]
+    if all(re.fullmatch(r"[^\t]+\t\d+|", line) for line in words):  # DeepPavlov adds the counts
+        words = [line.partition("\t")[0] for line in words]
     if len(words) < size or any(words[size:]):
         raise ValueError(
             f"{file.name} has {len(words):,} words, but the softmax has {size:,}. "

@@ -1,7 +1,6 @@
 """Turn a bilm-tf training checkpoint or a TF Hub module into a model folder."""
 
 import argparse
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -24,17 +23,15 @@ def run(args: argparse.Namespace) -> int:
     require_extra("tensorflow", "tensorflow")
     import torch
 
-    from ..checkpoints.downloads import local
+    from ..checkpoints.downloads import path_of
     from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
     from ..checkpoints.writer import model_files
     from ..training import model_folder
 
     check = partial(_require_free, args.out, args.force)
     with destination.whole_or_nothing(args.out, check, last="options.json") as folder:
-        with ExitStack() as unpacked:
-            with local(args.source) as source:  # only a download that cannot be unpacked is lost
-                files = unpacked.enter_context(find_files(source, args.options, args.vocab))
-            destination.require_apart([args.out], [source, *files.all()])
+        with find_files(args.source, args.options, args.vocab) as files:
+            destination.require_apart([args.out], [path_of(args.source), *files.all()])
             weights, softmax = read_tensorflow(files)
         folder.mkdir()
         if softmax:
