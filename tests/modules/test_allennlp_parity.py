@@ -130,7 +130,7 @@ def test_scalar_mix(allennlp, do_layer_norm):
 
 
 @pytest.mark.parametrize(
-    "shape", ["odd", "small", pytest.param("original", marks=pytest.mark.slow)]
+    "shape", ["odd", *(pytest.param(x, marks=pytest.mark.slow) for x in ("small", "original"))]
 )
 def test_every_layer_over_ten_calls_of_real_text(allennlp, tmp_path, shape):
     lines = iter(read_sentences(shared("ewt/dev.txt")))

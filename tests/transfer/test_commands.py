@@ -280,7 +280,7 @@ def test_the_help_gives_the_real_defaults(capsys):
         r"--([\w-]+) [A-Z_]+ [^A-Z]*?(?:BiLSTM )?[^A-Z]*?\(default: ([\d.]+)\)", said
     )
     assert len(stated) == 7
-    assert all(getattr(FitOptions(), name.replace("-", "_")) == float(x) for name, x in stated)
+    assert all(FitOptions._field_defaults[name.replace("-", "_")] == float(x) for name, x in stated)
 
 
 def test_the_core_never_imports_this_layer():
