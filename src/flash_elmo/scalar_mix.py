@@ -41,8 +41,11 @@ class ScalarMix(nn.Module):
             if mask is None:
                 raise ValueError("A mix with do_layer_norm needs the mask.")
             tensors = [_standardised(tensor, mask) for tensor in tensors]
-        weights = torch.cat(list(self.scalar_parameters)).softmax(dim=0).split(1)
-        return self.gamma * sum(w * tensor for w, tensor in zip(weights, tensors, strict=True))
+        weights = (self.gamma * torch.cat(list(self.scalar_parameters)).softmax(dim=0)).split(1)
+        total = weights[0] * tensors[0]
+        for weight, tensor in zip(weights[1:], tensors[1:], strict=True):
+            total = torch.addcmul(total, weight, tensor)
+        return total
 
 
 def _standardised(tensor: Tensor, mask: Tensor) -> Tensor:
