@@ -48,6 +48,14 @@ def test_a_binary_vector_may_hold_spaces_and_line_breaks(read, values, breaks):
     assert vectors.words == WORDS and np.array_equal(vectors.table, table)
 
 
+@pytest.mark.parametrize("header", ["", "3 3\n"])
+@pytest.mark.parametrize("first", ["ho chi", ". . .", "1990", "at 5 pm"])
+def test_the_first_word_may_hold_spaces_or_numbers(read, header, first):
+    vectors = read(f"{header}{first} 0.4 0.5 0.6\nfine 0.1 0.2 0.3\ndull 0.7 0.8 0.9\n")
+    assert vectors.words == [first, "fine", "dull"]
+    assert vectors(["dull"])[0] == pytest.approx([0.7, 0.8, 0.9])
+
+
 def test_words_with_spaces_and_in_several_cases(read):
     vectors = read("us 1\n. . . 2\nUS 3\nus 4\n")
     assert vectors(["us", ". . .", "US", "Us"]).ravel().tolist() == [1, 2, 3, 1]
@@ -63,11 +71,15 @@ def test_words_with_spaces_and_in_several_cases(read):
         ("a 1\nb nan\n", "gives 'b' a vector that is not finite"),
         ("4 2\n" + GLOVE, "has 3 vectors, but its first line promises 4"),
         (binary(WORDS, np.float32(TABLE))[:-3], "has 2 vectors"),
-        (gzip.compress(GLOVE.encode())[:-9], "is incomplete"),
+        (gzip.compress(GLOVE.encode())[:-9], "a is a damaged or incomplete compressed file"),
+        (gzip.compress(GLOVE.encode())[:-8] + bytes(8), "a is a damaged"),
+        (gzip.compress(b"")[:10] + b"\xff" * 20, "a is a damaged"),
+        ("1 2\na 0,5 0,25\n", "line 2, is not a word and 2 numbers"),
+        ("1 3\na 0.5 0.25\n", "line 2, is not a word and 3 numbers"),
         (b"\xba\x16\x4f\x2f\x0c\0", "Give the .vec file"),
         (b"PK\3\4", "zip archive"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_a_bad_file_is_named(read, content, message):
     with pytest.raises(ValueError, match=message):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, NamedTuple, TypeVar
+from typing import IO, Any, AnyStr, Literal, NamedTuple, TypeVar
 
 from xopen import xopen
 
@@ -69,8 +69,8 @@ def cleaned(lines: Lines, strip: bool = True) -> Lines:
 
 def raw_lines(path: Path) -> Lines:
     """Together, these are what `read_text(encoding="utf-8-sig")` gives for a plain file."""
-    with _open_text(path) as file:
-        for number, line in enumerate(iter(lambda: _next_line(file, path), ""), start=1):
+    with unpacked(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: next_line(file, path), ""), start=1):
             if NOT_TEXT.search(line):
                 raise _not_text(path, number, line)
             if len(line.rstrip("\n")) > MAX_LINE_CHARACTERS:
@@ -89,7 +89,8 @@ def peek(items: Iterator[T], count: int = 100) -> tuple[list[T], Iterator[T]]:
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[IO[str]]:
+def unpacked(path: Path, mode: Literal["rt", "rb"], **decoding: Any) -> Iterator[IO[Any]]:
+    """Open a file that may be compressed."""
     is_file = path != STANDARD_INPUT
     if is_file and path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
@@ -97,12 +98,13 @@ def _open_text(path: Path) -> Iterator[IO[str]]:
         open(path if is_file else sys.stdin.fileno(), "rb", closefd=is_file) as named,
         # xopen would trust a name, but browsers unpack a download and leave its .gz on.
         open(named.fileno(), "rb", closefd=False) as raw,
-        xopen(raw, threads=0, encoding="utf-8-sig", errors="surrogateescape") as text,
+        xopen(raw, mode, threads=0, **decoding) as file,
     ):
-        yield text
+        yield file
 
 
-def _next_line(file: IO[str], path: Path) -> str:
+def next_line(file: IO[AnyStr], path: Path) -> AnyStr:
+    """Or the next part of one that is too long."""
     try:
         return file.readline(MAX_LINE_CHARACTERS + 1)
     except Exception as error:  # each decompressor has errors of its own

@@ -3,19 +3,17 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from xopen import xopen
 
-from ..formats.lines import bad_line
+from ..formats.lines import bad_line, next_line, unpacked
 
 Entry = tuple[bytes, bytes]  # a word, and its vector in float32
-_LINE_BYTES = 1 << 20
 _HEADER = re.compile(rb"\s*(\d{1,12})\s+([1-9]\d{0,4})\s*")  # how many words, and their width
-_TEXT = re.compile(rb"\S+[ \t][-+.\deE\s]{4,}")  # a binary vector hardly ever starts like this
+_NUMBER = re.compile(rb"[-+]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _ENDS_IN_NUMBER = re.compile(rb"\s-?\d*\.\d+(e-?\d+)?$")
 _OTHERS = {
     b"\xba\x16\x4f\x2f": "a whole fastText model. Give the .vec file that comes with it.",
@@ -45,7 +43,7 @@ class WordVectors:
 
 def read_word_vectors(path: Path) -> WordVectors:
     words, values = [], bytearray()
-    with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+    with unpacked(path, "rb") as file:
         for word, vector in _entries(path, file):
             words.append(word.decode(errors="replace"))  # word2vec cuts long words anywhere
             values += vector
@@ -58,7 +56,7 @@ def read_word_vectors(path: Path) -> WordVectors:
 
 
 def _entries(path: Path, file: IO[bytes]) -> Iterator[Entry]:
-    lines = iter(lambda: _next_line(path, file), b"")
+    lines = iter(lambda: next_line(file, path), b"")
     first = next(lines, b"").removeprefix(codecs.BOM_UTF8)
     for start, what in _OTHERS.items():
         if first.startswith(start):
@@ -67,7 +65,7 @@ def _entries(path: Path, file: IO[bytes]) -> Iterator[Entry]:
         yield from _text(path, enumerate(chain([first], lines), start=1), 0)
         return
     count, width, second, found = int(header[1]), int(header[2]), next(lines, b""), 0
-    if _TEXT.fullmatch(second):
+    if _numbers_in(second) >= min(width, 2):  # a binary vector hardly ever ends like this
         entries = _text(path, enumerate(chain([second], lines), start=2), width)
     else:
         entries = _binary(chain([second], lines), 4 * width)
@@ -85,7 +83,7 @@ def _text(path: Path, lines: Iterable[tuple[int, bytes]], width: int) -> Iterato
     for number, line in lines:
         if not line.strip():
             continue
-        width = width or max(1, len(line.split()) - 1)
+        width = width or max(1, _numbers_in(line))
         word, *numbers = line.strip().rsplit(None, width)  # a few of GloVe's words have spaces
         try:
             if len(numbers) != width or _ENDS_IN_NUMBER.search(word):
@@ -96,6 +94,11 @@ def _text(path: Path, lines: Iterable[tuple[int, bytes]], width: int) -> Iterato
             raise bad_line(path, number, problem) from None
 
 
+def _numbers_in(line: bytes) -> int:
+    """How many end this line. The word before them may be a number too, or hold spaces."""
+    return len(list(takewhile(_NUMBER.fullmatch, reversed(line.split()[1:]))))
+
+
 def _binary(pieces: Iterable[bytes], size: int) -> Iterator[Entry]:
     """Each is a word, a space and `size` bytes, and perhaps a line break."""
     held = bytearray()
@@ -104,10 +107,3 @@ def _binary(pieces: Iterable[bytes], size: int) -> Iterator[Entry]:
         while 0 <= (space := held.find(b" ")) < len(held) - size:
             yield bytes(held[:space].lstrip(b"\n")), bytes(held[space + 1 : space + 1 + size])
             del held[: space + 1 + size]
-
-
-def _next_line(path: Path, file: IO[bytes]) -> bytes:
-    try:
-        return file.readline(_LINE_BYTES)
-    except EOFError as error:
-        raise ValueError(f"{path} is incomplete ({error}). Replace it.") from None
