@@ -190,10 +190,10 @@ def test_a_model_is_kept_if_its_place_is_taken_while_it_trains(here, monkeypatch
 def test_a_model_is_kept_elsewhere_if_the_disk_fills_while_it_trains(here, monkeypatch, capsys):
     write = task_folder._write
 
-    def full(folder, files):
+    def full(folder, *contents):
         if "partial" in str(folder):
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(folder, files)
+        write(folder, *contents)
 
     monkeypatch.setattr(task_folder, "_write", full)
     monkeypatch.setattr("tempfile.tempdir", str(here / "m"))

@@ -1,8 +1,10 @@
+from itertools import product
+
 import pytest
 
 from flash_elmo.cli import main
 from tests.command import write_text
-from tests.training.runs import toy_language
+from tests.training.runs import NOISES, toy_language
 
 LINES = [["The", "cow", "mooed", "."], [], ["The", "dog", "barked", "."]]
 
@@ -20,6 +22,17 @@ def files(tmp_path, monkeypatch):
     for name, rows in ("classes.tsv", table), ("tags.conll", tagged), ("text", LINES):
         write_text(tmp_path / name, rows)
     return tmp_path
+
+
+@pytest.fixture
+def pairs(files):
+    """pairs.tsv, in which neither text alone tells the label, and their order matters."""
+    rows = []
+    for (a, x), (b, y) in product(NOISES.items(), repeat=2):
+        label = "same" if a == b else "before" if a < b else "after"
+        rows.append(f"The {a} {x} .\t{b} {y}\t{label}\n")
+    (files / "pairs.tsv").write_text("first\tsecond\tlabel\n" + "".join(rows * 4))
+    return "--text-column", "first", "--pair-column", "second"
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import h5py
 import pytest
 import torch
 
+from flash_elmo import transfer
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
 from flash_elmo.engine import Engine
@@ -154,6 +155,27 @@ def test_only_a_fitted_model_is_replaced_and_only_with_force(fit, files):
     assert names_in(files) == ["classes.tsv", "out", "tags.conll", "text"]
 
 
+@pytest.mark.parametrize("flag", ["--force", "--resume"])
+def test_train_leaves_a_task_its_own_bilm(run, files, flag):
+    out = shutil.copytree(DATA / "fitted/v3", files / "out")
+    before = {file.name: file.read_bytes() for file in out.iterdir()}
+    assert "which `fit` wrote" in run("train", "text", "--out", "out", flag, status=2)
+    assert {file.name: file.read_bytes() for file in out.iterdir()} == before
+
+
+def test_a_folder_knows_its_own_bilm(fit, run, files, toy):
+    fit("classes.tsv", "--fine-tune", "--epochs", 1)
+    run("predict", "out", "text")
+    shutil.copy(toy / "weights.hdf5", "out")
+    assert "weights.hdf5 is not the biLM" in run("predict", "out", "text", status=2)
+
+
+def test_an_older_folder_that_train_wrote_into_warns(files):
+    (shutil.copytree(DATA / "fitted/v3", files / "out") / "training.pt").touch()
+    with pytest.warns(UserWarning, match="`train` has written into out"):
+        transfer.load("out")
+
+
 @pytest.mark.parametrize(
     "flags, message",
     [
@@ -172,7 +194,7 @@ def test_flags_that_do_not_fit(fit, flags, message):
     "name, content, message",
     [
         ("task.json", "{", "damaged"),
-        ("task.json", json.dumps({"format_version": 4}), "newer flash-elmo"),
+        ("task.json", json.dumps({"format_version": 5}), "newer flash-elmo"),
         ("task.hdf5", "", "damaged"),
     ],
 )
@@ -181,11 +203,11 @@ def test_a_folder_that_cannot_be_read(run, files, name, content, message):
     assert message in run("predict", "out", "text", status=2)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
 def test_a_folder_of_each_format_predicts_as_it_did(run, version):
     """Made by `fit classes.tsv --also tags.conll --at-output --ulmfit` on the toy files.
 
-    The third also had --word-vectors and --warm-up.
+    The third also had --word-vectors and --warm-up, and the fourth a third task, of pairs.
     """
     found = [run("predict", DATA / "fitted" / version, "text", "--task", n) for n in (1, 2)]
     assert found == [CLASSES, TAGS]

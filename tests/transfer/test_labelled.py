@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -35,6 +36,51 @@ def read(*files):
 )
 def test_classes(write, name, text):
     assert read(write(name, text)) == (CLASSES, [("a b", "nég"), ("c", "nég")])
+
+
+def labelled(write, texts, labels):
+    rows = [json.dumps({"text": x, "label": y}) for x, y in zip(texts, labels, strict=True)]
+    return [label for _, label in read(write("a.jsonl", "\n".join(rows)))[1]]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["B-PER O", "O B-PER O"],
+        ["B-PER O O", "O,O"],  # of other tokens
+        ["PROPN VERB", "VERB PROPN ADV"],
+        ["['PROPN', 'VERB']", "['VERB', 'PROPN', 'ADV']"],
+        ["1,0", "0,1,0"],
+    ],
+)
+def test_tags_in_one_string_are_refused(write, labels):
+    with pytest.raises(ValueError, match=r"line 1, has the tags .* in one string. Give lists"):
+        labelled(write, ["Ada left", "Meet Omar now"], labels)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["very good", "very bad"],
+        ["1.1", "1.10"],
+        ["1", "1.0"],
+        ["B-movie", "O"],
+        ["NaN", "null"],
+        [1.0, 0.0],
+        [1, 1.5],
+    ],
+)
+def test_labels_that_stay_classes(write, labels):
+    assert labelled(write, ["fine film", "dull film"], labels) == list(map(str, labels))
+
+
+@pytest.mark.parametrize(
+    "second, message",
+    [(1.0, "has the label 1.0, but an earlier has 1"), (float("nan"), "has no label")],
+)
+def test_a_json_number_has_one_spelling_and_nan_is_missing(write, second, message):
+    with pytest.raises(ValueError, match=f"line 2, {message}"):
+        labelled(write, ["a", "b"], [1, second])
 
 
 def test_fasta_takes_its_labels_from_a_table(write):

@@ -57,6 +57,31 @@ def test_the_crf_agrees_with_trying_every_path(lengths, seed):
     assert_close(crf.loss(scores, tags, lengths), loss)
 
 
+def test_the_crf_makes_nothing_of_size_tags_squared_for_each_token_or_sentence():
+    tags, lengths = 300, [40] + [2] * 200
+    crf, scores, kept = Crf(tags), randn(sum(lengths), tags), {}
+    crf.transitions.data = randn(tags, tags)
+
+    def keep(x):
+        kept[x.data_ptr()] = x
+        return x
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda x: x):
+        crf.probabilities(scores, lengths)
+    assert 0 < sum(x.numel() for x in kept.values()) < 10 * (scores.numel() + tags**2)
+    with torch.no_grad():  # so many sentences are decoded in parts
+        alone = [crf.best(own, [len(own)]) for own in scores.split(lengths)]
+        assert crf.best(scores, lengths).equal(torch.cat(alone))
+
+
+def test_the_crf_stays_finite_where_a_move_is_all_but_forbidden():
+    crf, scores = Crf(2), torch.tensor([[500.0, 0], [0, 1]], requires_grad=True)
+    crf.transitions.data[0, 1] = -300
+    loss = crf.loss(scores, torch.tensor([0, 0]), [2])
+    loss.backward()
+    assert abs(loss.item()) < 1e-3 and scores.grad.abs().max() < 1e-3
+
+
 @pytest.mark.parametrize("kind", [CLASSES, TAGS])
 def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
     head = Head(HeadShape(kind, ["a", "b"], ["the"], 3, 4, 5, True, True), 0.5).eval()
@@ -65,6 +90,15 @@ def test_a_sentence_scores_the_same_alone_and_among_longer_ones(kind):
     parts = zip(batch, layers.split(list(map(len, batch)), dim=1), strict=True)
     together = head(batch, layers)
     assert_close(together, torch.cat([head([tokens], own) for tokens, own in parts]))
+
+
+def test_a_pair_scores_the_same_alone_and_among_others():
+    head = Head(HeadShape(CLASSES, ["a", "b"], ["the"], 3, 4, 5, True, True, pairs=True)).eval()
+    batch, layers = [["the"] * 9, *BATCH], randn(3, 16, 4)
+    alone = [head(batch[:2], layers[:, :13]), head(batch[2:], layers[:, 13:])]
+    assert_close(head(batch, layers), torch.cat(alone))
+    shared = [1] * 9 + [1, 0, 0, 0] + [0] + [0, 0]  # "The" is in the first pair's other text only
+    assert head.comparer.overlaps(batch).equal(head.comparer.overlap.weight[shared])
 
 
 def test_a_tag_depends_on_both_sides():

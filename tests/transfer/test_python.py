@@ -40,6 +40,14 @@ def test_a_task_is_fitted_loaded_asked_and_scored(files, toy, capsys):
         pickle.dumps(task)
 
 
+def test_progress_is_printed_or_given_to_a_callable(files, toy, capsys):
+    lines = []
+    for progress in False, lines.append, True:
+        assert not capsys.readouterr().out
+        transfer.fit("classes.tsv", model=toy, epochs=1, progress=progress)
+    assert capsys.readouterr().out.splitlines() == lines and len(lines) == 2
+
+
 def test_spans_are_found_in_raw_text():
     task, text = transfer.load(STORED, 2), "The dog barked.\n\nThe cow  mooed."
     spans = [span for answer in task.predict(tokenize(text)) for span in answer["spans"]]

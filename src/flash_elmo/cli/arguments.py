@@ -53,7 +53,7 @@ def tokenizer(args: argparse.Namespace) -> Tokenizer:
 
 
 def add_input_arguments(
-    parser: argparse.ArgumentParser, labels: bool = False, split: bool = True
+    parser: argparse.ArgumentParser, labels: bool = False, split: bool = True, pairs: bool = False
 ) -> None:
     """`labels` is for a command that reads them, and `split` offers to split raw text."""
     group = parser.add_argument_group("input", "Files are UTF-8, and may be compressed.")
@@ -61,6 +61,8 @@ def add_input_arguments(
     add("--input-format", choices=FORMATS, help=f"(default: by the file's name, or else {usual})")
     about = "a name, or a number from 1 (default: {}, or CoNLL's {} column)"
     add("--text-column", metavar="COLUMN", help=about.format("text", "first"))
+    if pairs:
+        add("--pair-column", metavar="COLUMN", help="the second text, in a table of sentence pairs")
     if labels:
         add("--label-column", metavar="COLUMN", help=about.format("label", "last"))
     add_tokenizer_arguments(group)
@@ -125,6 +127,7 @@ def _input(args: argparse.Namespace, path: Path) -> Input:
         getattr(args, "label_column", None),
         _splits(args),
         getattr(args, "unwrap", False),
+        pair_column=getattr(args, "pair_column", None),
     )
 
 

@@ -27,8 +27,9 @@ def run(args: argparse.Namespace) -> int:
     from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
     from ..checkpoints.writer import model_files
     from ..training import model_folder
+    from ..training.out_folder import require_free
 
-    check = partial(_require_free, args.out, args.force)
+    check = partial(require_free, args.out, "convert", args.force)
     with destination.whole_or_nothing(args.out, check, last="options.json") as folder:
         with find_files(args.source, args.options, args.vocab) as files:
             destination.require_apart([args.out], [path_of(args.source), *files.all()])
@@ -43,16 +44,3 @@ def run(args: argparse.Namespace) -> int:
     words = f"a softmax over {len(softmax.vocabulary):,} words" if softmax else "no softmax"
     say(f"Wrote {args.out} from {files.name}, with {words}.")
     return 0
-
-
-def _require_free(out: Path, force: bool) -> None:
-    from ..training import model_folder
-
-    destination.require_parent(out)
-    if out.exists() and not out.is_dir():
-        raise FileExistsError(f"{out} is a file. Give the name of a folder to write.")
-    names = sorted(entry.name for entry in destination.contents(out)) if out.exists() else []
-    if others := [name for name in names if name not in model_folder.FILES]:
-        raise FileExistsError(f"{out} holds {others[0]}, which would be lost. Give another --out.")
-    if names and not force:
-        raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("test", type=Path, metavar="FILE", help="labelled, as for `fit`")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     add_labels_argument(parser)
-    add_input_arguments(parser, labels=True, split=False)
+    add_input_arguments(parser, labels=True, split=False, pairs=True)
 
 
 def run(args: argparse.Namespace) -> int:

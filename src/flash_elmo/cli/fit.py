@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     add("--word-vectors", type=Path, metavar="FILE", help="join GloVe, word2vec or fastText's")
     add_warm_up_argument(parser)
-    add_input_arguments(parser, labels=True, split=False)
+    add_input_arguments(parser, labels=True, split=False, pairs=True)
 
     # The defaults are those of `transfer.options`, which only `run` imports.
     add = parser.add_argument_group("learning", argument_default=argparse.SUPPRESS).add_argument

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--json", action="store_true", help="print JSON Lines, with probabilities and spans")
     add("--conll", action="store_true", help="print a token a line, with its tag last")
-    add_input_arguments(parser)
+    add_input_arguments(parser, pairs=True)
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,7 +68,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _print_line(answer: dict[str, Any], text: list[str]) -> None:
     labels = answer["tags"] if "tags" in answer else [answer["label"] or ""]
-    print(*(shown(" ".join(part)) for part in (labels, text) if text), sep="\t")
+    texts = [text, answer["pair"]] if "pair" in answer else [text]
+    print(*(shown(" ".join(part)) for part in (labels, *texts) if any(texts)), sep="\t")
 
 
 def _print_conll(record: Record, tags: list[str]) -> None:

@@ -14,9 +14,8 @@ from ..checkpoints.writer import hdf5_bytes, model_files
 from ..formats import destination
 from ..formats.atomic import LEFTOVERS, replacing
 from ..weights import Weights, map_tensors
+from .out_folder import MODEL, STATE, require_free
 
-FILES = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
-STATE = "training.pt"
 FORMAT_VERSION = 1
 
 
@@ -33,19 +32,13 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def files_in(folder: Path) -> list[Path]:
     """Those that a run replaces."""
-    return [folder / name for name in (STATE, *FILES)]
+    return [folder / name for name in (STATE, *MODEL)]
 
 
 def earlier_state(folder: Path, resume: bool, force: bool) -> dict[str, Any] | None:
-    file = folder / STATE
-    if resume and file.exists():
-        return _read(file)
-    if not force and (found := [name for name in (STATE, *FILES) if (folder / name).exists()]):
-        way = "--resume to go on" if STATE in found else "another --out"
-        raise FileExistsError(
-            f"{folder} already has {found[0]}. Use {way}, or --force to replace it."
-        )
-    return None
+    goes_on = resume and (folder / STATE).exists()
+    require_free(folder, "train", force or goes_on)
+    return _read(folder / STATE) if goes_on else None
 
 
 def write_state(folder: Path, state: dict[str, Any]) -> None:
@@ -61,7 +54,7 @@ def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype)
         VOCABULARY: "".join(f"{word}\n" for word in vocabulary.words).encode(),
         SOFTMAX: hdf5_bytes({"softmax/W": weight, "softmax/b": bias}, dtype, checks),
     }
-    for name in FILES:
+    for name in MODEL:
         with replacing(folder / name) as file:
             file.write(contents[name])
 

@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from .packing import Packing
 
+_MOVES_AT_ONCE = 1 << 22  # from each tag to each, for some sentences: 16 MB
+
 
 class Crf(nn.Module):
     def __init__(self, tags: int) -> None:
@@ -34,7 +36,9 @@ class Crf(nn.Module):
         start, *steps = packing.steps(scores)
         totals, sources = self.first + start, []
         for step in steps:  # the rows of sentences that have ended stay as they are
-            reached, source = (totals[: len(step), :, None] + self.transitions).max(1)
+            parts = totals[: len(step)].split(max(1, _MOVES_AT_ONCE // self.transitions.numel()))
+            found = [(part[:, :, None] + self.transitions).max(1) for part in parts]
+            reached, source = map(torch.cat, zip(*found, strict=True))
             totals[: len(step)] = reached + step
             sources.append(source)
         tags, path = (totals + self.last).argmax(1), []
@@ -44,12 +48,17 @@ class Crf(nn.Module):
         return packing.unpacked(torch.cat([tags, *reversed(path)]))
 
     def _log_total(self, scores: Tensor, lengths: list[int]) -> Tensor:
+        """Each step is a product of exponentials, so its gradient keeps no (tags, tags) for it."""
         first, transitions, last = (x.to(scores) for x in (self.first, self.transitions, self.last))
         start, *steps = Packing(lengths, scores.device).steps(scores)
         totals, ended = first + start, []
+        best_move = transitions.detach().amax(0)
+        moves, least = (transitions - best_move).exp(), torch.finfo(scores.dtype).tiny
         for step in steps:
             if len(step) < len(totals):
                 totals, rest = totals.tensor_split([len(step)])
                 ended.append(rest)
-            totals = (totals[:, :, None] + transitions).logsumexp(1) + step
+            top = totals.detach().amax(1, keepdim=True)
+            reached = ((totals - top).exp() @ moves).clamp_min(least)
+            totals = reached.log() + step + (top + best_move)
         return (torch.cat([totals, *ended]) + last).logsumexp(1).sum()

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -15,11 +16,12 @@ from ..backends import Settings
 from ..characters import TokenLists
 from ..checkpoints.softmax import Softmax
 from ..engine import open_engine
+from ..engine.batches import by_length
 from ..training.corpus import read_corpus
 from ..weights import Weights, map_tensors, tensors_of
 from .bilms import Frozen, Tunable
 from .head import Head, HeadShape, with_vectors
-from .labelled import Example
+from .labelled import Example, texts_of
 from .loop import Group, epochs_of, shuffled_batches
 from .options import FitOptions
 from .schemes import spans_of
@@ -55,7 +57,7 @@ def fit(
     changed = None
     if options.adapts or options.fine_tunes(len(tasks)):
         with tempfile.TemporaryDirectory() as folder:
-            text = (example.tokens for task in tasks for example in task.train)
+            text = texts_of(example for task in tasks for example in task.train)
             bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device, warm_up)
         if options.adapts:
             _adapt(bilm, tasks, options, say)
@@ -63,7 +65,7 @@ def fit(
         weights = changed = map_tensors(Tensor.detach, bilm.weights)
         if options.fine_tunes(len(tasks)):
             return fit_heads(tasks, bilm, options, say, vectors)._replace(changed=changed)
-    text = (example.tokens for task in tasks for example in task.train + task.dev)
+    text = texts_of(example for task in tasks for example in task.train + task.dev)
     engine = open_engine(weights, device, settings)
     engine.warm_up(list(warm_up))
     frozen = Frozen(engine.embed, text, device)
@@ -86,7 +88,7 @@ def fit_heads(
 
     def loss(numbered: tuple[int, list[Example]]) -> Tensor:
         head, examples = heads[numbered[0]].train(), numbered[1]
-        batch, extra = [example.tokens for example in examples], options.mix_l2 * head.mix_penalty()
+        batch, extra = texts_of(examples), options.mix_l2 * head.mix_penalty()
         if not options.lm_loss:
             return head.loss(examples, bilm(batch)) + extra
         assert isinstance(bilm, Tunable)
@@ -112,26 +114,25 @@ def fit_heads(
 
 
 def evaluate(head: Head, bilm: Layers, examples: list[Example]) -> float:
-    found = predict(head, bilm, [example.tokens for example in examples])
-    return report(head.shape.kind, examples, found)["score"]
+    return report(head.shape.kind, examples, predict(head, bilm, examples))["score"]
 
 
 @torch.no_grad()
-def predict(head: Head, bilm: Layers, sentences: TokenLists) -> list[list[str]]:
+def predict(head: Head, bilm: Layers, examples: list[Example]) -> list[list[str]]:
     found: dict[int, list[str]] = {}
-    for numbers, batch in batches_of(sentences):
+    for numbers, batch in batches_of(examples):
         labels = head.labels(batch, head.eval()(batch, bilm(batch)))
         found.update(zip(numbers, labels, strict=True))
-    return [found.get(i, []) for i in range(len(sentences))]
+    return [found.get(i, []) for i in range(len(examples))]
 
 
-def batches_of(sentences: TokenLists) -> Iterator[tuple[list[int], TokenLists]]:
-    """Those that have tokens, by length, and their numbers."""
-    order = sorted((i for i, x in enumerate(sentences) if x), key=lambda i: len(sentences[i]))
-    while order:
-        count = max(1, _TOKENS_AT_ONCE // len(sentences[order[-1]]))
-        numbers = [order.pop() for _ in order[-count:]]
-        yield numbers, [sentences[i] for i in numbers]
+def batches_of(examples: list[Example]) -> Iterator[tuple[list[int], TokenLists]]:
+    """Batches of the numbers and the texts of those examples whose every text has tokens."""
+    whole = [i for i, example in enumerate(examples) if all(example.texts)]
+    joined = [list(chain(*examples[i].texts)) for i in whole]
+    for some in by_length(joined, rows=1, tokens=_TOKENS_AT_ONCE):
+        numbers = [whole[i] for i in some]
+        yield numbers, texts_of(examples[i] for i in numbers)
 
 
 @torch.no_grad()
@@ -142,11 +143,13 @@ def _new_head(
     options: FitOptions,
     rng: np.random.Generator,
 ) -> Head:
-    text = [task.train[i].tokens for i in rng.permutation(len(task.train))]
+    text = texts_of(task.train[i] for i in rng.permutation(len(task.train)))
     count = np.cumsum(list(map(len, text))).searchsorted(_TOKENS_AT_ONCE) + 1
     sample = with_vectors(vectors, text[:count], bilm(text[:count]))
     sizes = len(sample), sample.shape[2], options.hidden, options.at_output, options.ulmfit
-    shape = HeadShape(task.kind, task.labels(), task.words(), *sizes, standardised=True)
+    shape = HeadShape(
+        task.kind, task.labels(), task.words(), *sizes, standardised=True, pairs=task.has_pairs
+    )
     head = Head(shape, options.dropout, vectors).to(sample.device)
     assert head.standardiser is not None
     head.standardiser.measure(sample)
@@ -175,11 +178,12 @@ def _adapt(bilm: Tunable, tasks: list[Task], options: FitOptions, say: Say) -> N
 
     def loss(numbered: tuple[int, list[Example]]) -> Tensor:
         kind, examples = tasks[numbered[0]].kind, numbered[1]
-        batch = [example.tokens for example in examples]
+        batch = texts_of(examples)
         _, top = bilm.read(batch)
         value = bilm.language_loss(batch, top, rng)
         if options.span_objective:
-            known = ([span.tokens for span in spans_of(kind, x.labels)] for x in examples)
+            tags = (x.labels for x in examples for _ in x.texts)
+            known = ([span.tokens for span in spans_of(kind, x)] for x in tags)
             spans = [choose_spans(len(x), own, rng) for x, own in zip(batch, known, strict=True)]
             states, places = predictor(top, list(map(len, batch)), spans)
             targets = bilm.softmax.vocabulary.marked_ids(batch)[places]

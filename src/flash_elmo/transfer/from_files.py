@@ -18,8 +18,8 @@ from ..formats.destination import require_apart, require_room
 from ..formats.inputs import Input, format_of
 from ..weights import tensors_of
 from . import fitting, task_folder
-from .inputs import File, Flags, Texts, language_of, records_of
-from .labelled import is_protein
+from .inputs import File, Flags, Texts, language_of, records_of, with_own_columns
+from .labelled import is_protein, texts_of
 from .options import FitOptions
 from .scores import metric_of
 from .task_model import TaskModel
@@ -44,33 +44,35 @@ def fit(
     device: str | torch.device = "cpu",
     precision: str = "fp32",
     force: bool = False,
-    progress: fitting.Say | None = None,
+    progress: bool | fitting.Say | None = None,
     **flags: Any,
 ) -> TaskModel:
     """Train a tagger or a classifier on a labelled file, and write it to the folder `out`, if any.
 
     The keywords are the flags of `flash-elmo fit`, such as `epochs=3` or `text_column="review"`.
-    `progress=print` shows the lines that the command prints.
+    With `pair_column`, each row has two texts and one label for both.
+    `progress=True` prints the lines that the command does, and a callable is given each of them.
     """
     reader = Flags(**{name: flags.pop(name) for name in Flags._fields if name in flags})
     options, language = FitOptions.checked(flags), language_of(tokenize, language)
-    pairs = [(train, dev), *map(_pair, [also] if isinstance(also, str | os.PathLike) else also)]
-    files = [
-        (reader.input(a, language), reader.input(b, language) if b else None) for a, b in pairs
-    ]
+    given = [(train, dev), *map(_with_dev, [also] if isinstance(also, str | os.PathLike) else also)]
+    files = with_own_columns(
+        [(reader.input(a, language), reader.input(b, language) if b else None) for a, b in given]
+    )
     proteins = [is_protein(source) for source, _ in files]
     table, vector_file = (None if x is None else Path(x) for x in (labels, word_vectors))
     if table and not any(proteins):
         raise ValueError("--labels is for FASTA. Other files hold their own labels.")
     if (fine_tunes := options.fine_tunes(len(files))) and precision != "fp32":
         raise ValueError("--precision is for a frozen biLM. Fine-tuning is in fp32.")
-    place, say = (usable_device(device), Settings(precision)), progress or (lambda line: None)
+    place = usable_device(device), Settings(precision)
+    say: fitting.Say = progress if callable(progress) else print if progress else lambda line: None
     if out is not None:
         read = [source.path for source in chain(*files) if source]
         read += [Path(warm_up)] if isinstance(warm_up, str | os.PathLike) else []
         require_apart([Path(out)], [*read, *filter(None, (table, vector_file)), *files_of(model)])
     with nullcontext() if out is None else task_folder.claimed(Path(out), force) as folder:
-        tasks = [read_task(*pair, table) for pair in files]
+        tasks = [read_task(*both, table) for both in files]
         if "batch_size" not in flags:
             options = options.sized_for(sum(len(task.train) for task in tasks))
         if changes := fine_tunes or options.adapts:
@@ -89,13 +91,13 @@ def fit(
         if folder:
             task_folder.save(folder, fitted, _named(model), weights, reading)
     for (source, _), task, score in zip(files, tasks, fitted.scores, strict=True):
-        held = f"{len(task.dev):,} development examples"
+        held = f"{len(task.dev):,} development {'pairs' if task.has_pairs else 'examples'}"
         say(f"{source.path}: {metric_of(task.kind)} {100 * score:.2f} on {held}")
     first = task_folder.Saved(fitted.heads[0], fitted.changed or weights, reading, fitted.scores[0])
     return TaskModel(first, 1, *place)
 
 
-def _pair(files: File | Iterable[File]) -> tuple[File, File | None]:
+def _with_dev(files: File | Iterable[File]) -> tuple[File, File | None]:
     train, *dev = [files] if isinstance(files, str | os.PathLike | Input) else files
     if len(dev) > 1:
         raise ValueError("--also takes one training file, and perhaps its development file.")
@@ -118,7 +120,7 @@ def _warm_up(given: PathLike | Texts, like: Input) -> TokenLists:
 
 def _word_vectors(file: Path, tasks: list[Task], say: fitting.Say) -> WordVectors:
     vectors = read_word_vectors(file)
-    rows = vectors.rows(token for task in tasks for x in task.train for token in x.tokens)
+    rows = vectors.rows(token for task in tasks for x in texts_of(task.train) for token in x)
     said = f"{file} has vectors for {(share := (rows >= 0).mean()):.0%} of the training tokens."
     if share < 1 / 2:
         warnings.warn(f"{said} Is it in their language, and are they tokenised?", stacklevel=3)

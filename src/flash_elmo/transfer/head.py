@@ -1,7 +1,7 @@
 """One task's model: a mix of the biLM's layers and its own word embeddings, under a BiLSTM."""
 
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,9 @@ from ..characters import TokenLists
 from ..nn import LSTM
 from ..scalar_mix import ScalarMix
 from .crf import Crf
-from .labelled import Example
+from .labelled import Example, texts_of
 from .packing import Packing
+from .pairs import PairComparer
 from .schemes import CLASSES
 from .word_vectors import WordVectors
 
@@ -31,6 +32,7 @@ class HeadShape(NamedTuple):
     at_output: bool  # whether a second mix joins the BiLSTM's output
     concatenated_pooling: bool
     standardised: bool = False
+    pairs: bool = False  # whether each two texts of a batch have one label between them
 
 
 class Standardiser(nn.Module):
@@ -76,12 +78,14 @@ class Head(nn.Module):
         size = 2 * shape.hidden + shape.at_output * shape.width
         if shape.kind == CLASSES and shape.concatenated_pooling:
             size = 2 * size + 2 * shape.hidden
+        self.comparer = PairComparer(_EMBEDDING, size, 2 * shape.hidden) if shape.pairs else None
+        size = 2 * shape.hidden if shape.pairs else size
         self.output = nn.Linear(size, len(shape.labels))
         self.crf = None if shape.kind == CLASSES else Crf(len(shape.labels))
 
     def loss(self, examples: list[Example], layers: Tensor) -> Tensor:
         """The mean for each label."""
-        batch = [example.tokens for example in examples]
+        batch = texts_of(examples)
         scores, ids = self(batch, layers), [self._labels[y] for x in examples for y in x.labels]
         labels = torch.tensor(ids, device=scores.device)
         if self.crf is None:
@@ -99,25 +103,32 @@ class Head(nn.Module):
         best = scores.argmax(1) if self.crf is None else self.crf.best(scores, counts)
         return [[self.shape.labels[i] for i in row.tolist()] for row in best.split(counts)]
 
-    def probabilities(self, batch: TokenLists, scores: Tensor) -> tuple[Tensor, ...]:
-        """For each text, a row of all the labels' probabilities for each of its `labels`."""
-        counts = self._counts(batch)
+    def probabilities(
+        self, batch: TokenLists, scores: Tensor, labels: list[list[str]]
+    ) -> list[list[float]]:
+        """For each text, that of every class, or that of each of its tags in `labels`."""
         if self.crf is None:
-            return scores.cpu().double().softmax(1).split(counts)
-        return self.crf.probabilities(scores, counts).split(counts)
+            return scores.cpu().double().softmax(1).tolist()
+        counts, ids = self._counts(batch), [self._labels[tag] for tag in chain(*labels)]
+        chosen = self.crf.probabilities(scores, counts)[range(len(ids)), ids]
+        return [own.tolist() for own in chosen.split(counts)]
 
     def forward(self, batch: TokenLists, layers: Tensor) -> Tensor:
-        """The labels' scores, with a row for each token or for each text."""
+        """The labels' scores, with a row for each token, each text or each pair."""
         lengths = list(map(len, batch))
         ids = [self._words.get(token.lower(), 0) for token in chain(*batch)]
         words = self.embedding(torch.tensor(ids, device=layers.device))
+        if self.comparer:
+            words = words + self.comparer.overlaps(batch)
         layers = with_vectors(self._vectors, batch, layers)
         layers = self.standardiser(layers) if self.standardiser else layers
-        first, *second = (_mixed(mix, layers) for mix in self.mixes)
+        first, *second = (mix(layers.unbind()) for mix in self.mixes)
         states = self._read(self._dropped(torch.cat([words, first], dim=1)), lengths)
         x = torch.cat([states, *second], dim=1)
         if self.shape.kind == CLASSES:
             x = torch.stack([self._pooled(text) for text in x.split(lengths)])
+        if self.comparer:
+            x = self.comparer(x, self._dropped)
         return self.output(self._dropped(x))
 
     def _read(self, x: Tensor, lengths: list[int]) -> Tensor:
@@ -132,16 +143,12 @@ class Head(nn.Module):
         return torch.cat([x.amax(0), x.mean(0), x[-1, :size], x[0, size : 2 * size]])
 
     def _counts(self, batch: TokenLists) -> list[int]:
-        return [1 if self.crf is None else len(tokens) for tokens in batch]
+        if self.crf is None:
+            return [1] * (len(batch) // 2 if self.shape.pairs else len(batch))
+        return list(map(len, batch))
 
     def _dropped(self, x: Tensor) -> Tensor:
         return dropout(x, self._dropout, self.training)
-
-
-def _mixed(mix: Any, layers: Tensor) -> Tensor:
-    """As `mix(layers.unbind())`, without its two temporaries for each layer."""
-    weights = mix.gamma * torch.cat(list(mix.scalar_parameters)).softmax(0)
-    return torch.tensordot(weights, layers, dims=1)
 
 
 def with_vectors(vectors: WordVectors | None, batch: TokenLists, layers: Tensor) -> Tensor:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..characters import token_lists
-from ..formats.inputs import Input
+from ..formats.columns import plain
+from ..formats.inputs import TABLES, Input
 from ..formats.lines import MAX_TOKENS, Record
 from ..text import Token, words
 
 File = str | PathLike[str] | Input  # the commands have their `Input` already
+TaskFiles = tuple[Input, Input | None]  # for training and for development
 Texts = Iterable[str | Iterable[str] | Record]
 
 
@@ -23,14 +26,44 @@ class Flags(NamedTuple):
     label_column: str | int | None = None
     split_char: str = "|"
     id: int | None = None
+    pair_column: str | int | None = None
 
     def input(self, file: File, language: str | None) -> Input:
         if isinstance(file, Input):
             return file
         if not isinstance(file, str | PathLike):
             raise TypeError(f"A file's path is needed, not a {type(file).__name__}.")
-        text, label = (None if x is None else str(x) for x in (self.text_column, self.label_column))
-        return Input(Path(file), self.input_format, language, self.split_char, self.id, text, label)
+        columns: dict[str, Any] = {
+            name: None if column is None else str(column)
+            for name, column in self._asdict().items()
+            if name.endswith("_column")
+        }
+        return Input(Path(file), self.input_format, language, self.split_char, self.id, **columns)
+
+
+def with_own_columns(files: list[TaskFiles]) -> list[TaskFiles]:
+    """Beside a task of pairs, one that lacks the --pair-column has single texts."""
+    paired = [bool(train.pair_column) and _has(train, train.pair_column) for train, _ in files]
+    if not any(paired):
+        return files
+    return [
+        (train, dev) if has_pairs else (_single(train), dev and _single(dev))
+        for (train, dev), has_pairs in zip(files, paired, strict=True)
+    ]
+
+
+def _single(source: Input) -> Input:
+    """In place of a column that it lacks, it is read from the usual one."""
+    text, label = (
+        x if _has(source, x) else None for x in (source.text_column, source.label_column)
+    )
+    return replace(source, text_column=text, label_column=label, pair_column=None)
+
+
+def _has(source: Input, column: str | None) -> bool:
+    if not column or (kind := source.kind(labelled=True)) not in TABLES:
+        return False
+    return column.isdecimal() or source.has_column(kind, (plain(column),))
 
 
 def language_of(tokenize: bool, language: str | None) -> str | None:

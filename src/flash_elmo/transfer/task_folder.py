@@ -3,9 +3,10 @@
 import json
 import re
 import tempfile
+import warnings
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,16 +17,14 @@ from ..checkpoints.sources import Source, absolute, read_model
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..formats.atomic import durable
-from ..formats.destination import contents, require_parent, whole_or_nothing
+from ..formats.destination import whole_or_nothing
+from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS, require_free
 from ..weights import Weights, digest
 from .fitting import Fitted
 from .head import Head, HeadShape
 from .word_vectors import WordVectors
 
-DESCRIPTION, HEADS = "task.json", "task.hdf5"
-WORDS, VECTORS = "word_vectors.json", "word_vectors.npy"
-FORMAT_VERSION = 3
-_FILES = {DESCRIPTION, HEADS, WORDS, VECTORS, "options.json", "weights.hdf5"}
+FORMAT_VERSION = 4
 
 
 class Reading(NamedTuple):
@@ -46,18 +45,7 @@ class Saved(NamedTuple):
 
 def claimed(out: Path, force: bool) -> AbstractContextManager[Path]:
     """A new folder's path for `save`, which becomes `out` when the block ends."""
-    return whole_or_nothing(out, lambda: _require_free(out, force), last=DESCRIPTION)
-
-
-def _require_free(out: Path, force: bool) -> None:
-    require_parent(out)
-    if out.exists() and not out.is_dir():
-        raise FileExistsError(f"{out} is not a folder. Give another --out.")
-    names = {file.name for file in contents(out)} if out.exists() else set()
-    if names and (names - _FILES or DESCRIPTION not in names):
-        raise FileExistsError(f"{out} holds files that `fit` did not write. Give another --out.")
-    if names and not force:
-        raise FileExistsError(f"{out} already holds a model. Use --force to replace it.")
+    return whole_or_nothing(out, lambda: require_free(out, "fit", force), last=DESCRIPTION)
 
 
 def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Reading) -> None:
@@ -81,19 +69,18 @@ def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Rea
         "development_scores": fitted.scores,
         "tasks": [head.shape._asdict() for head in fitted.heads],
     }
-    files[DESCRIPTION] = json.dumps(description).encode()
     try:
-        _write(folder, files)
+        _write(folder, files, description)
     except OSError as error:
         with tempfile.TemporaryDirectory(prefix="flash-elmo-") as scratch:
-            _write(Path(scratch, "model"), files)
+            _write(Path(scratch, "model"), files, description)
             kept = Path(scratch, "model").rename(f"{scratch}-model")
         raise OSError(
             f"Cannot write --out: {error.strerror}. The finished work is in {kept}."
         ) from None
 
 
-def _write(folder: Path, files: dict[str, bytes | np.ndarray]) -> None:
+def _write(folder: Path, files: dict[str, bytes | np.ndarray], description: dict[str, Any]) -> None:
     folder.mkdir()
     for name, content in files.items():
         with durable(folder / name) as file:
@@ -101,6 +88,10 @@ def _write(folder: Path, files: dict[str, bytes | np.ndarray]) -> None:
                 file.write(content)
             else:
                 np.save(file, content)
+    # The folder's own biLM is hashed as it is read back, since writing it rounds a bias.
+    known = description["model_sha256"] or digest(read_model(folder))
+    with durable(folder / DESCRIPTION) as file:
+        file.write(json.dumps(description | {"model_sha256": known}).encode())
 
 
 def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
@@ -129,8 +120,15 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
         weights = read_model(model or source or folder)
     except FileNotFoundError as error:
         raise FileNotFoundError(f"{error} If the biLM has moved, add --model.") from None
-    if source and digest(weights) != wanted:
-        raise ValueError(f"{model or source} is not the biLM that {folder} was fitted on.")
+    if wanted and digest(weights) != wanted:
+        name = model or source or folder / "weights.hdf5"
+        raise ValueError(f"{name} is not the biLM that {folder} was fitted on.")
+    if not wanted and (folder / STATE).exists():  # before version 4, its own biLM had no hash
+        warnings.warn(
+            f"`train` has written into {folder}, so its biLM may not be the one that its task was "
+            "fitted on. Fit it again, into another folder.",
+            stacklevel=3,
+        )
     shape, vectors = shapes[task - 1], None
     if found.get("word_vectors"):
         vectors = _read_vectors(folder, shape.width - weights.output_shape()[1])

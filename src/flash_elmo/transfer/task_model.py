@@ -18,6 +18,7 @@ from ..formats.lines import Record, name_of
 from . import fitting
 from .bilms import Frozen
 from .inputs import File, Flags, Texts, language_of, records_of, residues_of
+from .labelled import Example
 from .schemes import CLASSES, RUNS, SPANS, TAGS, Span, spans_of
 from .scores import report
 from .task_folder import Saved, read_saved
@@ -53,15 +54,29 @@ class TaskModel:
         self._engine.warm_up(saved.reading.warm_up)
 
     def predict(
-        self, sentences: Texts, *, tokenize: bool = False, language: str | None = None
+        self,
+        sentences: Texts,
+        *,
+        pairs: Texts | None = None,
+        tokenize: bool = False,
+        language: str | None = None,
     ) -> list[Answer]:
         """A dict for each list of tokens, or for each string, which is cut as `fit` cut its own.
 
         A classifier gives `label` and `probabilities`. A tagger gives `tags`, their
-        `probabilities`, and `spans` if the tags mark any.
+        `probabilities`, and `spans` if the tags mark any. A model of pairs takes each sentence's
+        second text in `pairs`.
         """
         language = language_of(tokenize, language) or self.language
-        return self._answers(records_of(sentences, "sentences", language, self.input == "protein"))
+        records = records_of(sentences, "sentences", language, self.input == "protein")
+        if pairs is not None:
+            seconds = records_of(pairs, "pairs", language, self.input == "protein")
+            if len(seconds) != len(records):
+                raise ValueError(f"There are {len(records)} sentences, but {len(seconds)} pairs.")
+            records = [x._replace(pair=y) for x, y in zip(records, seconds, strict=True)]
+        if records:
+            self._require_pairs_as_fitted(records[0].pair is not None)
+        return self._answers(records)
 
     def evaluate(
         self,
@@ -75,28 +90,40 @@ class TaskModel:
         """The `metric` and its `score` on a labelled file, and figures for each of `classes`."""
         source = Flags(**flags).input(test, language_of(tokenize, language))
         source = replace(source, language=source.language or self.language)
+        self._require_pairs_as_fitted(bool(source.pair_column))
         table = None if labels is None else Path(labels)
         examples = read_like(source, table, "the task model", self._kind, self.labels)
-        texts = [example.tokens for example in examples]
         if self.input == "protein":
-            texts = [residues_of(" ".join(tokens), name_of(source.path)) for tokens in texts]
-        return report(self._kind, examples, fitting.predict(self._head, self._layers, texts))
+            name = name_of(source.path)
+            examples = [x._replace(tokens=residues_of(" ".join(x.tokens), name)) for x in examples]
+        return report(self._kind, examples, fitting.predict(self._head, self._layers, examples))
+
+    def _require_pairs_as_fitted(self, has_pairs: bool) -> None:
+        if has_pairs != self._head.shape.pairs:
+            fitted, way = ("single texts", "Leave out") if has_pairs else ("pairs of texts", "Give")
+            raise ValueError(
+                f"The task model was fitted on {fitted}. {way} --pair-column, "
+                "which in Python is predict's pairs and evaluate's pair_column."
+            )
 
     @torch.no_grad()
     def _answers(self, records: list[Record]) -> list[Answer]:
-        head, found = self._head, {}
-        for numbers, batch in fitting.batches_of([record.tokens for record in records]):
+        head = self._head
+        found: dict[int, tuple[list[str], list[float]]] = {}
+        for numbers, batch in fitting.batches_of(list(map(Example.of, records))):
             scores = head(batch, self._layers(batch))
-            both = head.labels(batch, scores), head.probabilities(batch, scores)
-            for i, labels, rows in zip(numbers, *both, strict=True):
-                found[i] = labels, [dict(zip(self.labels, x, strict=True)) for x in rows.tolist()]
+            labels = head.labels(batch, scores)
+            chances = head.probabilities(batch, scores, labels)
+            found.update(zip(numbers, zip(labels, chances, strict=True), strict=True))
         return [self._answer(x, *found.get(i, ([], []))) for i, x in enumerate(records)]
 
-    def _answer(self, record: Record, labels: list[str], rows: list[dict[str, float]]) -> Answer:
+    def _answer(self, record: Record, labels: list[str], chances: list[float]) -> Answer:
         if self._kind == CLASSES:
-            label, row = (labels[0], rows[0]) if labels else (None, {})
-            return {"tokens": record.tokens, "label": label, "probabilities": row}
-        chances = [row[tag] for tag, row in zip(labels, rows, strict=True)]
+            texts = {"tokens": record.tokens} | (
+                {"pair": record.pair.tokens} if record.pair else {}
+            )
+            row = dict(zip(self.labels, chances, strict=True)) if labels else {}
+            return texts | {"label": labels[0] if labels else None, "probabilities": row}
         answer = {"tokens": record.tokens, "tags": labels, "probabilities": chances}
         if self._kind == TAGS:
             return answer

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..formats.inputs import Input
 from ..formats.lines import name_of
-from .labelled import Example, read_labelled
+from .labelled import Example, read_labelled, texts_of
 from .schemes import CLASSES, class_of
 
 
@@ -18,12 +18,16 @@ class Task(NamedTuple):
     train: list[Example]
     dev: list[Example]
 
+    @property
+    def has_pairs(self) -> bool:
+        return self.train[0].pair is not None
+
     def labels(self) -> list[str]:
         return sorted(_labels(self.train))
 
     def words(self) -> list[str]:
         """Those that get an embedding of their own."""
-        counts = Counter(token.lower() for example in self.train for token in example.tokens)
+        counts = Counter(token.lower() for tokens in texts_of(self.train) for token in tokens)
         return sorted(word for word, count in counts.items() if count > 1)
 
 
