@@ -30,7 +30,7 @@ inline Vec strongest_window(const float* sums, Index windows, Vec most) {
   return found;
 }
 
-inline void char_conv(const CharConv& a, int threads) {
+inline void char_conv(const CharConvCall& a, int threads) {
   const Index characters = a.ids.shape[1], size = a.embedding.shape[1];
   const Index per_worker = round_up(characters * (kBlockColumns + size), kColumns);
   Scratch<float> scratch(threads * per_worker);

@@ -18,17 +18,19 @@ inline void zero(float* to, Index count) { std::memset(to, 0, count * sizeof(flo
 
 // Each job has its own filters and its own share of the embedding's gradient, so the bits do not
 // depend on the number of threads.
-inline void char_conv_backward(const CharConvBackward& a, int threads) {
+inline void char_conv_backward(const CharConvBackwardCall& a, int threads) {
   const Index characters = a.ids.shape[1], size = a.embedding.shape[1], span = a.filter.shape[1];
   const Index window = span * size, table = a.embedding.shape[0] * size;
   const Index per_word = round_up(characters * size, kColumns);
-  Scratch<float> scratch(threads * 2 * per_word);
-  parallel_for(a.grad_embedding.shape[0], threads, false, [&](Index share, Index, int worker) {
+  constexpr Index kShareFilters = 32;
+  const Index count = ceil_div(a.filter.shape[0], kShareFilters);
+  Scratch<float> scratch(threads * 2 * per_word), shares(count * table);
+  parallel_for(count, threads, false, [&](Index share, Index, int worker) {
     const Index begin = share * kShareFilters;
     const Index end = lesser(begin + kShareFilters, a.filter.shape[0]);
     float* embedded = scratch.at(worker * 2 * per_word);
     float* grad_embedded = embedded + per_word;
-    float* grad_table = a.grad_embedding.data + share * table;
+    float* grad_table = shares.at(share * table);
     zero(grad_table, table);
     zero(a.grad_filter.data + begin * window, (end - begin) * window);
     zero(a.grad_bias.data + begin, end - begin);
@@ -51,6 +53,8 @@ inline void char_conv_backward(const CharConvBackward& a, int threads) {
         add_scaled(grad_table + ids[i] * size, grad_embedded + i * size, splat(1), size);
     }
   });
+  for (Index share = 0; share < count; ++share)
+    add_scaled(a.grad_embedding.data, shares.at(share * table), splat(1), table);
 }
 
 }  // namespace

@@ -124,5 +124,13 @@ struct Int8 : Int8Dot {
   }
 };
 
+// body(F{}), for the format F of that precision.
+template <class Body>
+auto with_format(Precision precision, Body body) {
+  if (precision == Precision::kInt8) return body(Int8{});
+  if (precision == Precision::kBf16) return body(Bf16{});
+  return body(Fp32{});
+}
+
 }  // namespace
 }  // namespace flash_elmo

@@ -54,17 +54,7 @@ struct Block {
 };
 
 inline Block block_of(const Matrix& matrix, Index block) {
-  return {matrix.data + block * matrix.shape[2] * kBlockColumns, matrix.shape[2]};
-}
-
-// How many blocks hold weights, and the factors that follow those in int8.
-template <class F>
-Index blocks_of(const Matrix& matrix) {
-  return matrix.shape[0] - extra_blocks(F::kPrecision);
-}
-template <class F>
-const Word* factors_of(const Matrix& matrix) {
-  return block_of(matrix, blocks_of<F>(matrix)).words;
+  return {matrix.data + block * matrix.lines * kBlockColumns, matrix.lines};
 }
 
 // Weights to fetch while a tile computes. `pace` is in bytes for each line multiplied.

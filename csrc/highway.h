@@ -6,14 +6,13 @@
 namespace flash_elmo {
 namespace {
 
-template <class F>
-void highway(const Highway& a, int threads) {
+inline void highway(const HighwayCall& a, int threads) {
   constexpr Index kHalf = kBlockColumns / 2;
   const Index channels = a.x.shape[1];
   const auto place = [&](Index row, Index block) {
     return a.out.data + row * channels + block * kHalf;
   };
-  multiply<F>(a.x, a.weights, threads, place, [&](Index row, Index block, const float* sums) {
+  const auto finish = [&](Index row, Index block, const float* sums) {
     const Index count = lesser(kHalf, channels - block * kHalf);
     const float* x = a.x.data + row * channels + block * kHalf;
     float* out = place(row, block);
@@ -26,6 +25,9 @@ void highway(const Highway& a, int threads) {
       store_up_to(kept, transformed, count - i);
       store_up_to(kept + channels, carry, count - i);
     }
+  };
+  with_format(a.weights.precision, [&](auto format) {
+    multiply<decltype(format)>(a.x, nullptr, a.x.shape[0], a.weights, threads, place, finish);
   });
 }
 

@@ -8,7 +8,7 @@
 namespace flash_elmo {
 namespace {
 
-inline void highway_backward(const HighwayBackward& a, int threads) {
+inline void highway_backward(const HighwayBackwardCall& a, int threads) {
   const Index channels = a.x.shape[1];
   parallel_ranges(a.x.shape[0], channels, threads, [&](Index begin, Index end, int) {
     for (Index row = begin; row < end; ++row)

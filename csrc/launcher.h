@@ -1,50 +1,30 @@
-// The only way into the kernels. It checks every shape and index, so they need not.
+// Where kernels run: on which target, and on which threads.
 #pragma once
 
 #include <string>
 
-#include "kernels.h"
+#include "checks.h"
+#include "dispatch.h"
+#include "runtime.h"
 
 namespace flash_elmo {
 
-// A layer of a torch.nn.LSTM, with one direction or two. Tokens are in step order, as in `Lstm`.
-struct Layer {
-  struct Direction {
-    Matrix input, recurrent, projection;
-  };
-  Array<const float, 2> x;
-  Array<const Index, 1> sizes;
-  Direction forward, backward;
-  bool input_in_bf16;  // in place of the launcher's precision
-  Index group_cells;
-  Index max_rows, max_tokens;  // in a window
-  Array<float, 3> h, c;        // (directions, rows, size), updated in place
-  Array<float, 2> out;         // (tokens, directions * width)
-};
-
-// Each method throws std::invalid_argument for arguments that do not fit together.
 class Launcher {
  public:
-  Launcher(const std::string& target, const std::string& precision, int threads,
-           bool beside_torch = false);
-  void char_conv(const CharConv& args) const;
-  void highway(const Highway& args) const;
-  void linear(const Linear& args) const;
-  void lstm(const BothLstms& args) const;
-  void layer(const Layer& args) const;
-  void char_conv_backward(const CharConvBackward& args) const;
-  void highway_backward(const HighwayBackward& args) const;
-  void lstm_backward(const LstmBackward& args) const;
-  double multiply_adds(Index rounds) const;
-  double read_bytes(Array<const float, 1> memory, int streams) const;
+  Launcher(const std::string& target, int threads, bool beside_torch = false)
+      : target_(find_target(target)), threads_(threads), beside_torch_(beside_torch) {
+    require(threads > 0, "there must be at least one thread");
+  }
+
+  // body(target, threads). It may run many kernels, and torch's threads are borrowed once for all.
+  template <class Body>
+  void launch(Body body) const {
+    auto call = [&] { body(target_, threads_); };
+    if (!beside_torch_ || threads_ == 1) return call();
+    on_torch_threads(threads_, [](void* own) { (*static_cast<decltype(call)*>(own))(); }, &call);
+  }
 
  private:
-  template <class Kernel, class Args>
-  void launch(Kernel kernel, const Args& args) const;
-  const Kernels& kernels() const { return target_.by_precision[static_cast<int>(precision_)]; }
-  void run_layer(const Layer& args, const Launcher& for_inputs) const;
-
-  Precision precision_;
   const Target& target_;
   int threads_;
   bool beside_torch_;

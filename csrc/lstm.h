@@ -6,13 +6,15 @@
 // into a single share.
 #pragma once
 
-#include "gemm.h"
-#include "kernels.h"
+#include "linear.h"
 
 namespace flash_elmo {
 namespace {
 
 enum Gate { kI, kF, kG, kO };
+
+// In a window. Their input products are then still in the cache when they are read.
+constexpr Index kWindowTokens = 288;
 
 // Each group's share of a product's result, for each row.
 class Shares {
@@ -39,21 +41,23 @@ class Shares {
 template <class F>
 class LstmRun {
  public:
-  LstmRun(const Lstm& args, int threads)
+  LstmRun(const LstmCall& args, int threads)
       : a_(args),
-        rows_(args.rows.shape[1]),
+        rows_(rows_at(0)),
         width_(args.h.shape[1]),
-        blocks_(blocks_of<F>(args.recurrent)),
+        blocks_(args.recurrent.blocks),
         width_blocks_(ceil_div(width_, kBlockColumns)),
         groups_(ceil_div(args.c.shape[1], args.group_cells)),
-        projecting_(args.projection.shape[0] ? threads : 0),
+        projecting_(args.projection.blocks ? threads : 0),
         output_stride_((projecting_ ? args.group_cells : width_blocks_ * kBlockColumns) + kColumns),
         h_(rows_, width_),
         converted_(projecting_ * rows_, args.group_cells),
         c_(blocks_ * rows_ * kColumns),
         sums_(threads * rows_ * kBlockColumns),
         outputs_(projecting_ * rows_ * output_stride_),
-        shares_(projecting_ ? groups_ : 1, rows_, width_blocks_) {}
+        shares_(projecting_ ? groups_ : 1, rows_, width_blocks_),
+        window_(args.holds_inputs ? window_from(0, kWindowTokens) : 0),
+        products_(window_ * gates_width(args.input)) {}
 
   Index groups() const { return groups_; }
   Index rows_at(Index t) const { return t < a_.sizes.shape[0] ? a_.sizes.data[t] : 0; }
@@ -63,33 +67,47 @@ class LstmRun {
   // probably run that group.
   void load_state(Index group) {
     for (Index row = rows_ * group / groups_; row < rows_ * (group + 1) / groups_; ++row)
-      h_.set(row, a_.h.data + a_.rows.data[row] * width_, factors_of<F>(a_.recurrent));
-    each_cell_vector(group, a_.rows.data, [](float* ours, float* theirs, Index n) {
+      h_.set(row, a_.h.data + row_at(a_.sources, row) * width_, factors_of(a_.recurrent));
+    each_cell_vector(group, a_.sources, [](float* ours, float* theirs, Index n) {
       store(ours, load_up_to(theirs, n));
     });
   }
 
   void store_state(Index group) {
-    each_cell_vector(group, a_.rows.data + rows_, [](float* ours, float* theirs, Index n) {
+    each_cell_vector(group, a_.targets, [](float* ours, float* theirs, Index n) {
       store_up_to(theirs, load(ours), n);
     });
+  }
+
+  // Make the next window's input products, if step t needs them. It starts at `token`.
+  void prepare(Index t, Index token, int threads) {
+    if (!a_.holds_inputs || !rows_at(t) || token < window_end_) return;
+    const Index count = window_from(t, window_), skipped = a_.index ? 0 : token;
+    const Index depth = a_.table.shape[1];
+    linear({{a_.table.data + skipped * depth, {a_.table.shape[0] - skipped, depth}},
+            a_.input,
+            count,
+            a_.index ? a_.index + token : nullptr,
+            nullptr,
+            {products_.at(0), {count, gates_width(a_.input)}}},
+           threads);
+    window_begin_ = token, window_end_ = token + count;
   }
 
   void run_group(Index group, Index next_group, Index token, Index first, Index rows, int worker) {
     const Index group_blocks = a_.group_cells / kColumns, begin = group * group_blocks;
     const Index end = lesser(begin + group_blocks, blocks_);
-    const Index share = group * (width_blocks_ + extra_blocks(F::kPrecision));
-    const Index* index = a_.index.data + token + first;
+    const Matrix projection = matrix_after(a_.projection, group);
     float* sums = sums_.at(worker * rows_ * kBlockColumns);
     float* outputs = projecting_ ? outputs_.at(worker * rows_ * output_stride_)
                                  : shares_.at(0, first) + begin * kColumns;
     const Block after = block_of(a_.recurrent, next_group * group_blocks);
     for (Index block = begin; block < end; ++block) {
       const auto gates = [&](Index row) {
-        return a_.gates.data + index[row] * a_.gates.shape[1] + block * kBlockColumns;
+        return products_of(token + first + row) + block * kBlockColumns;
       };
       const Block next = block + 1 < end ? block_of(a_.recurrent, block + 1)
-                         : projecting_   ? block_of(a_.projection, share)
+                         : projecting_   ? block_of(projection, 0)
                                          : after;
       multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
                         kBlockColumns, gates);
@@ -100,30 +118,42 @@ class LstmRun {
     if (!projecting_) return;
     for (Index row = 0; row < rows; ++row) {
       float* output = outputs + row * output_stride_;
-      for (Index i = (end - begin) * kColumns; i < a_.group_cells; ++i) output[i] = 0;
-      converted_.set(worker * rows_ + row, output,
-                     block_of(a_.projection, share + width_blocks_).words);
+      // A cell that is only padding has weights of zero, and so is NaN if an input is infinite.
+      for (Index i = a_.c.shape[1] - begin * kColumns; i < a_.group_cells; ++i) output[i] = 0;
+      converted_.set(worker * rows_ + row, output, factors_of(projection));
     }
     for (Index i = 0; i < width_blocks_; ++i) {
-      const Block next = i + 1 < width_blocks_ ? block_of(a_.projection, share + i + 1) : after;
-      multiply_block<F>(converted_.from(worker * rows_), rows, block_of(a_.projection, share + i),
-                        next, shares_.at(group, first) + i * kBlockColumns, shares_.stride);
+      const Block next = i + 1 < width_blocks_ ? block_of(projection, i + 1) : after;
+      multiply_block<F>(converted_.from(worker * rows_), rows, block_of(projection, i), next,
+                        shares_.at(group, first) + i * kBlockColumns, shares_.stride);
     }
   }
 
   void finish_row(Index token, Index row) {
-    float* h = a_.h.data + a_.rows.data[rows_ + row] * width_;
+    float* h = a_.h.data + row_at(a_.targets, row) * width_;
     for (Index i = 0; i < width_; i += kLanes) {
-      const Index at = token * width_ + i, left = width_ - i;
-      Vec sum = clip(shares_.total(row, i), static_cast<float>(a_.proj_clip));
+      const Index at = row_at(a_.places, token) * width_ + i, left = width_ - i;
+      Vec sum = clip(shares_.total(row, i), a_.proj_clip);
       store_up_to(h + i, sum, left);
-      if (a_.residual.shape[0]) sum = add(sum, load_up_to(a_.residual.data + at, left));
-      store_up_to(a_.out.data + at, sum, left);
+      if (a_.residual) sum = add(sum, load_up_to(a_.residual + at, left));
+      store_up_to(a_.out + at, sum, left);
     }
-    h_.set(row, h, factors_of<F>(a_.recurrent));
+    h_.set(row, h, factors_of(a_.recurrent));
   }
 
  private:
+  // How many tokens the steps from t on have, stopping at `most` but taking at least one step.
+  Index window_from(Index t, Index most) const {
+    Index count = rows_at(t);
+    while (rows_at(++t) && count + rows_at(t) <= most) count += rows_at(t);
+    return count;
+  }
+
+  const float* products_of(Index token) const {
+    return a_.holds_inputs ? products_.at((token - window_begin_) * gates_width(a_.input))
+                           : a_.table.data + row_at(a_.index, token) * a_.table.shape[1];
+  }
+
   // The cell update is three short loops, since one long chain of dependent operations would
   // leave the processor mostly waiting. This one turns the gates' sums into exp(-sum), or for
   // the tanh into exp(-2 sum).
@@ -144,7 +174,7 @@ class LstmRun {
   }
 
   void update_cells(Index rows, const float* exps, float* c, float* outputs) const {
-    const float limit = static_cast<float>(a_.cell_clip);
+    const float limit = a_.cell_clip;
     const Index stride = output_stride_;
     const auto gate = [exps](Index row, int lane, Gate k) {
       return load(exps + row * kBlockColumns + k * kColumns + lane);
@@ -170,23 +200,26 @@ class LstmRun {
     const Index end = lesser(begin + a_.group_cells, blocks_ * kColumns);
     for (Index row = 0; row < rows_; ++row)
       for (Index i = begin; i < end; i += kLanes)
-        copy(cells(i / kColumns, row) + i % kColumns, a_.c.data + table_rows[row] * count + i,
-             count - i);
+        copy(cells(i / kColumns, row) + i % kColumns,
+             a_.c.data + row_at(table_rows, row) * count + i, count - i);
   }
 
-  const Lstm& a_;
+  const LstmCall& a_;
   const Index rows_, width_, blocks_, width_blocks_, groups_;
   const Index projecting_;  // how many threads need room for a projection's inputs
   const Index output_stride_;
   RowBuffer<F> h_, converted_;
   Scratch<float> c_, sums_, outputs_;
   Shares shares_;
+  const Index window_;  // the most tokens whose input products are held at once
+  Index window_begin_ = 0, window_end_ = 0;
+  Scratch<float> products_;
 };
 
 // Step the two directions side by side. With few rows a step is one round of jobs, after which the
 // caller adds the shares itself.
 template <class F>
-void step_together(const Lstm& forward, const Lstm& backward, int threads) {
+void step_together(const LstmCall& forward, const LstmCall& backward, int threads) {
   LstmRun<F> runs[] = {{forward, threads}, {backward, threads}};
   const Index groups = runs[0].groups();
   const auto each_group = [&](void (LstmRun<F>::*copy)(Index)) {
@@ -200,6 +233,7 @@ void step_together(const Lstm& forward, const Lstm& backward, int threads) {
   Index tokens[] = {0, 0};
   for (Index t = 0; runs[0].rows_at(t) || runs[1].rows_at(t); ++t) {
     const Index rows[] = {runs[0].rows_at(t), runs[1].rows_at(t)};
+    for (int d = 0; d < 2; ++d) runs[d].prepare(t, tokens[d], threads);
     const Index first = rows[0] ? 0 : 1, sides = rows[0] && rows[1] ? 2 : 1;
     const Split split(sides * groups, rows[rows[0] < rows[1]], threads);
     // Every other step sweeps the weights backwards, starting with those still in the cache.
@@ -227,16 +261,21 @@ void step_together(const Lstm& forward, const Lstm& backward, int threads) {
 // A large layer's weights stay in the cache better if one direction finishes first. That is only
 // worth it while one direction has jobs enough for all the threads.
 template <class F>
-void lstm(const BothLstms& args, int threads) {
+void lstm_in(const BothLstms& args, int threads) {
   constexpr Index kCacheWords = 1 << 20;
   const Matrix& weights = args.forward.recurrent;
-  const bool is_large = weights.shape[0] * weights.shape[2] * kBlockColumns > kCacheWords;
+  const bool is_large = words_of(weights) > kCacheWords;
   if (!is_large || args.forward.c.shape[1] < 2 * threads * args.forward.group_cells)
     return step_together<F>(args.forward, args.backward, threads);
-  Lstm idle = args.forward;
-  idle.sizes.shape[0] = idle.rows.shape[1] = 0;
+  LstmCall idle = args.forward;
+  idle.sizes.shape[0] = 0;
   step_together<F>(args.forward, idle, threads);
   if (args.backward.sizes.shape[0]) step_together<F>(args.backward, idle, threads);
+}
+
+inline void lstm(const BothLstms& args, int threads) {
+  with_format(args.forward.recurrent.precision,
+              [&](auto format) { lstm_in<decltype(format)>(args, threads); });
 }
 
 }  // namespace

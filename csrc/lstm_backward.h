@@ -11,15 +11,15 @@ namespace {
 
 class LstmBackwardRun {
  public:
-  LstmBackwardRun(const LstmBackward& args, int threads)
+  LstmBackwardRun(const LstmBackwardCall& args, int threads)
       : a_(args),
         threads_(threads),
-        projects_(args.projection.shape[0]),
+        projects_(args.projection.blocks),
         rows_(args.sizes.data[0]),
         width_(args.out.shape[1]),
         cells_(args.grad_c.shape[1]),
         width_blocks_(ceil_div(width_, kBlockColumns)),
-        groups_(args.recurrent.shape[0] / width_blocks_),
+        groups_(ceil_div(cells_, args.group_cells)),
         gates_stride_(4 * args.group_cells + kColumns),
         projected_(rows_, width_),
         sums_(threads * rows_ * kBlockColumns),
@@ -63,8 +63,7 @@ class LstmBackwardRun {
       const Vec grad = add(load_up_to(a_.grad.data + at, left),
                            load_up_to(a_.grad_h.data + row * width_ + i, left));
       const Vec out = load_up_to(a_.out.data + at, left);
-      store_up_to(a_.grad_projected.data + at,
-                  unless_clipped(grad, out, static_cast<float>(a_.proj_clip)), left);
+      store_up_to(a_.grad_projected.data + at, unless_clipped(grad, out, a_.proj_clip), left);
     }
     projected_.set(row, a_.grad_projected.data + token * width_);
   }
@@ -115,7 +114,7 @@ class LstmBackwardRun {
     const Vec one = splat(1), before = load(kept + kBlockColumns);
     const Vec i = times_sigmoid(one, exp(kI)), f = times_sigmoid(one, exp(kF));
     const Vec g = sigmoid_times_tanh(splat(0), exp(kG)), o = times_sigmoid(one, exp(kO));
-    const float limit = static_cast<float>(a_.cell_clip);
+    const float limit = a_.cell_clip;
     const Vec c = fma(f, before, mul(i, g)), squashed = tanh(clip(c, limit));
     const Index left = cells_ - cell, size = a_.group_cells;
     float* later = a_.grad_c.data + row * cells_ + cell;
@@ -123,13 +122,13 @@ class LstmBackwardRun {
         unless_clipped(fma(mul(grad, o), tanh_slope(squashed), load_up_to(later, left)), c, limit);
     store_up_to(later, mul(grad_c, f), left);
     if (projects_) store_up_to(a_.unprojected.data + token * cells_ + cell, mul(o, squashed), left);
-    store(gates + kI * size, mul(mul(grad_c, g), sigmoid_slope(i)));
-    store(gates + kF * size, mul(mul(grad_c, before), sigmoid_slope(f)));
-    store(gates + kG * size, mul(mul(grad_c, i), tanh_slope(g)));
-    store(gates + kO * size, mul(mul(grad, squashed), sigmoid_slope(o)));
+    store_up_to(gates + kI * size, mul(mul(grad_c, g), sigmoid_slope(i)), left);
+    store_up_to(gates + kF * size, mul(mul(grad_c, before), sigmoid_slope(f)), left);
+    store_up_to(gates + kG * size, mul(mul(grad_c, i), tanh_slope(g)), left);
+    store_up_to(gates + kO * size, mul(mul(grad, squashed), sigmoid_slope(o)), left);
   }
 
-  const LstmBackward& a_;
+  const LstmBackwardCall& a_;
   const int threads_;
   const bool projects_;
   const Index rows_, width_, cells_, width_blocks_, groups_, gates_stride_;
@@ -138,7 +137,7 @@ class LstmBackwardRun {
   Shares shares_;
 };
 
-inline void lstm_backward(const LstmBackward& args, int threads) {
+inline void lstm_backward(const LstmBackwardCall& args, int threads) {
   if (args.sizes.shape[0]) LstmBackwardRun(args, threads).run();
 }
 

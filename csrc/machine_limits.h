@@ -17,7 +17,7 @@ inline void keep(Vec x) {
 
 // Independent chains of the format's multiply, which touch no memory.
 template <class F>
-double multiply_adds(Index rounds, int threads) {
+double multiply_adds_in(Index rounds, int threads) {
   static constexpr int kChains = kRegisters * 3 / 4;
   // The compiler sees neither the operands nor the starts, so it cannot merge two chains.
   static volatile Word unknown = 0;
@@ -42,6 +42,11 @@ double multiply_adds(Index rounds, int threads) {
     for (auto sum : sums) keep(F::finish(sum, words, 1));
   });
   return 1.0 * rounds * threads * kChains * kLanes * weights_per_word(F::kPrecision) / F::kParts;
+}
+
+inline double multiply_adds(Precision precision, Index rounds, int threads) {
+  return with_format(
+      precision, [&](auto format) { return multiply_adds_in<decltype(format)>(rounds, threads); });
 }
 
 // Each thread reads its part of `memory` at `streams` places at once.

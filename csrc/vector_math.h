@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "array.h"
+#include "layout.h"
 
 #ifdef _MSC_VER
 #define FLASH_ELMO_INLINE __forceinline
@@ -22,9 +22,6 @@
 
 namespace flash_elmo {
 namespace {
-
-// Adding this to a small float rounds it to a whole number, which lands in the low bits.
-constexpr float kRounder = 12582912.0f;  // 1.5 * 2^23
 
 // The tail of a row goes through the same vector arithmetic as the rest, so it gets the same bits.
 FLASH_ELMO_INLINE Vec load_up_to(const float* from, Index count) {

@@ -15,10 +15,10 @@ from flash_elmo.cli import main
 
 def threads_started(beside_torch: bool) -> int:
     """How many new threads one launch of a kernel on two threads leaves."""
-    launcher = _native.Launcher(_native.targets()[0], "fp32", 2, beside_torch)
+    launcher = _native.Launcher(_native.targets()[0], 2, beside_torch)
     arrays = [np.ones((256, 256 * parts), np.float32) for parts in (1, 2, 1, 2, 1)]
     before = len(os.listdir("/proc/self/task"))
-    launcher.highway_backward(*arrays)
+    _native.highway_backward(launcher, *arrays)
     return len(os.listdir("/proc/self/task")) - before
 
 

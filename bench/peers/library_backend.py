@@ -4,13 +4,14 @@ That is each distinct word once, the word cache, no padding, batches sorted by l
 input product, shared steps and the constant first step. What is left to differ is the kernels.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from flash_elmo.backends.base import Backend, Packed, Steps
+from flash_elmo.backends.base import Backend, Packed, PackedLinear, PackedLstm, Steps
 from flash_elmo.weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
 Kernel = Callable[..., Tensor]
@@ -26,7 +27,7 @@ class LibraryBackend(Backend):
 
     def __init__(self, name: str, precision: str) -> None:
         self.name, self.precision = f"{name}/{id(self)}", precision
-        self._kernels: list[Callable] = []
+        self._scratch = self.empty(0)
 
     @abstractmethod
     def make_char_conv(self, conv: CharConvWeights) -> Kernel: ...
@@ -41,49 +42,49 @@ class LibraryBackend(Backend):
     @abstractmethod
     def make_step(self, cell: LstmWeights) -> Step: ...
 
-    def _handle(self, kernel: Callable) -> Tensor:
-        self._kernels.append(kernel)
-        return torch.tensor(len(self._kernels) - 1)
+    def scratch(self, *shape: int) -> Tensor:
+        """Touching fresh pages costs as much as a small product."""
+        if math.prod(shape) > len(self._scratch):
+            with torch.inference_mode(False):
+                self._scratch = self.empty(2 * math.prod(shape))
+        return self._scratch[: math.prod(shape)].view(shape)
 
     def pack_char_conv(self, conv: CharConvWeights) -> Packed:
-        return [self._handle(self.make_char_conv(conv))]
+        return self.make_char_conv(conv), *conv.sizes()
 
-    def char_conv(
-        self, ids: Tensor, packed: Packed, spans: list[int], counts: list[int], activation: str
-    ) -> Tensor:
+    def char_conv(self, ids: Tensor, packed: Packed) -> Tensor:
         """Words of similar length go together, cut off after their first window of padding."""
+        kernel, spans, counts = packed
         lengths, order = (ids != ids[:, -1:]).sum(dim=1).sort()
         out = self.empty(len(ids), sum(counts))
         for sizes, words in zip(lengths.split(64), order.split(64), strict=True):
             padded = (ids[words, -1] == ids[words, -2]).all()
             width = int(sizes[-1]) + max(spans) if padded else None
-            out[words] = self._kernels[packed[0]](ids[words, :width])
+            out[words] = kernel(ids[words, :width])
         return out
 
     def pack_highway(self, layer: HighwayWeights) -> Packed:
-        return [self._handle(self.make_highway(layer))]
+        return self.make_highway(layer)
 
     def highway(self, x: Tensor, packed: Packed) -> Tensor:
-        return self._kernels[packed[0]](x)
+        return packed(x)
 
     def pack_linear(self, layer: LinearWeights) -> Packed:
-        return [self._handle(self.make_linear(layer))]
+        return PackedLinear(self.make_linear(layer), len(layer.bias))
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
         if not len(x):  # ONNX Runtime refuses an empty output
             return
         if rows is None:
-            self._kernels[packed[0]](x, out[: len(x)])
+            packed.weights(x, out[: len(x)])
         else:
             product = self.empty(len(x), out.shape[1])
-            self._kernels[packed[0]](x, product)
+            packed.weights(x, product)
             out.index_copy_(0, rows, product)
 
-    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
-        return self.pack_linear(LinearWeights(cell.input, cell.bias)), len(cell.bias)
-
-    def pack_lstm(self, *cells: LstmWeights) -> Packed:
-        return [self._handle(self.make_step(cell)) for cell in cells]
+    def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> Packed:
+        inputs = [self.pack_linear(LinearWeights(cell.input, cell.bias)) for cell in cells]
+        return PackedLstm(inputs, [self.make_step(cell) for cell in cells])
 
     def lstm(
         self,
@@ -93,7 +94,6 @@ class LibraryBackend(Backend):
         h: Tensor,
         c: Tensor,
         packed: Packed,
-        clips: list[float],
     ) -> Tensor:
         out = self.empty(2, max(len(own.index) for own in steps), h.shape[2])
         for d, (index, sizes, slots) in enumerate(steps):  # in turn, to keep weights in the cache
@@ -102,7 +102,7 @@ class LibraryBackend(Backend):
             sources, targets = (
                 [torch.arange(counts[0])] * 2 if slots is None else torch.tensor(slots)
             )
-            step, h_t, c_t = self._kernels[packed[d]], h[d, sources], c[d, sources]
+            step, h_t, c_t = packed.weights[d], h[d, sources], c[d, sources]
             rows, outputs = torch.from_numpy(index), []
             in_order = rows.equal(torch.arange(len(rows)))
             inputs = gates[d][: len(rows)] if in_order else rows

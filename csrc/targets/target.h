@@ -21,13 +21,10 @@
 namespace flash_elmo {
 namespace {
 
-template <class F>
-constexpr Kernels kKernels{char_conv,     highway<F>,         linear<F>,
-                           lstm<F>,       char_conv_backward, highway_backward,
-                           lstm_backward, multiply_adds<F>,   read_bytes};
-
 constexpr Target make_target(const char* name) {
-  return {name, {kKernels<Fp32>, kKernels<Bf16>, kKernels<Int8>}};
+  return {name,          char_conv,          highway,          linear,
+          lstm,          char_conv_backward, highway_backward, lstm_backward,
+          multiply_adds, read_bytes};
 }
 
 }  // namespace

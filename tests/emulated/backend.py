@@ -7,20 +7,20 @@ import struct
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
 
+from flash_elmo import _native
 from flash_elmo.backends.cpu import CpuBackend, targets
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"
 DRIVER = [HERE / "driver.cpp"]
-DRIVER += [
-    CSRC / f"{name}.cpp" for name in ("copies", "dispatch", "launcher", "layer", "runtime", "team")
-]
+DRIVER += [path for path in sorted(CSRC.glob("*.cpp")) if path.stem != "bindings"]
 
 
 class Build(NamedTuple):
@@ -66,9 +66,6 @@ ALL_TARGETS = {
         "avx512_bf16": (*AVX512, "-mavx512vnni", "-mavx512bf16"),
     },
 }
-# How many of each kernel's last arguments it writes.
-OUTPUTS = {"char_conv": 2, "highway": 2, "linear": 1, "lstm": 4, "layer": 3}
-OUTPUTS |= {"char_conv_backward": 3, "highway_backward": 2, "lstm_backward": 5}
 
 
 @functools.cache
@@ -101,35 +98,121 @@ def process(name):
 
 
 def encoded(value):
+    """As driver.cpp reads it. An array that is absent has a first size of -1."""
+    if value is None:
+        return encoded(-1)
     if isinstance(value, np.ndarray):
         return struct.pack(f"{value.ndim}q", *value.shape) + value.tobytes()
     if isinstance(value, str):
         return encoded(len(value)) + value.encode()
+    if isinstance(value, list | tuple):  # a list is a vector, and a tuple is a struct
+        return encoded(len(value)) * isinstance(value, list) + b"".join(map(encoded, value))
     return struct.pack("d" if isinstance(value, float) else "q", value)
 
 
-class RemoteLauncher:
-    def __init__(self, name, precision):
-        self.driver = process(name)
-        self.settings = BUILDS[name].target, precision, torch.get_num_threads()
+class Launcher(NamedTuple):
+    build: str
+    threads: int
+    beside_torch: bool = False
 
-    def __getattr__(self, kernel):
-        def call(*arguments):
-            self.driver.stdin.write(b"".join(map(encoded, (kernel, *self.settings, *arguments))))
-            self.driver.stdin.flush()
-            half = len(arguments) // 2  # the LSTM takes its arguments once for each direction
-            sides = (arguments[:half], arguments[half:]) if kernel == "lstm" else [arguments]
-            for out in (out for side in sides for out in side[-OUTPUTS[kernel] :]):
-                out.flat = np.frombuffer(self.driver.stdout.read(out.nbytes), out.dtype)
-            assert self.driver.stdout.read(1) == b".", "the driver died"
+    def call(self, name, *arguments, written):
+        """The driver answers with each array that it may have changed, in the order sent."""
+        driver = process(self.build)
+        driver.stdin.write(encoded((name, BUILDS[self.build].target, self.threads, *arguments)))
+        driver.stdin.flush()
+        for out in (out for out in written if out is not None):
+            out.flat = np.frombuffer(driver.stdout.read(out.nbytes), out.dtype)
+        assert driver.stdout.read(1) == b".", "the driver died"
 
-        return call
+
+def affine(weight, bias):
+    return weight.reshape(-1, weight.shape[-1]), bias[None]
+
+
+class Layer:
+    """The driver packs the weights anew for each call. This process's layer answers the rest."""
+
+    def __init__(self, launcher, *weights):
+        kind = getattr(_native, type(self).__name__)
+        self.local = kind(_native.Launcher("portable", 1), *weights)
+        self.weights = self.fields(*weights)
+
+    def __getattr__(self, name):
+        return getattr(self.local, name)
+
+    def call(self, launcher, method, *arguments, written):
+        packed = np.zeros_like(self.local.buffer)
+        given = self.weights, packed, method, *arguments
+        launcher.call(type(self).__name__, *given, written=[packed, *written])
+        assert np.array_equal(packed, self.local.buffer), "the driver packed other bytes"
+
+
+class Conv(Layer):
+    def fields(self, embedding, filters, activation):
+        return embedding, [affine(*each) for each in filters], activation == "tanh"
+
+    def run(self, launcher, ids, out, kept):
+        self.call(launcher, "run", ids, out, kept, written=[out, kept])
+
+
+class Highway(Layer):
+    def fields(self, precision, *weights):
+        return precision, affine(*weights[:2]), affine(*weights[2:])
+
+    run = Conv.run
+
+
+class Linear(Layer):
+    def fields(self, precision, *weights):
+        return precision, affine(*weights)
+
+    def run(self, launcher, x, out, rows):
+        self.call(launcher, "run", x, out, rows, written=[out])
+
+
+class LstmLayer(Layer):
+    def fields(self, precision, input_precision, cells):
+        each = [(a, b, bias[None], c, *map(float, clips)) for a, b, bias, c, *clips in cells]
+        return precision, input_precision, each
+
+    @property
+    def inputs(self):
+        def run(d, launcher, x, out, rows):
+            self.call(launcher, "input", d, x, out, rows, written=[out])
+
+        widths = enumerate(product.width for product in self.local.inputs)
+        return [SimpleNamespace(width=n, run=functools.partial(run, d)) for d, n in widths]
+
+    def run(self, launcher, gates, steps, h, c, out, residual, kept):
+        self.call(
+            launcher, "run", gates, steps, h, c, out, residual, kept, written=[h, c, out, kept]
+        )
+
+    def run_from_inputs(self, launcher, x, steps, h, c, out, residual):
+        self.call(launcher, "from_inputs", x, steps, h, c, out, residual, None, written=[h, c, out])
+
+    def run_sequences(self, launcher, x, sizes, h, c, out):
+        self.call(launcher, "sequences", x, sizes, h, c, out, written=[h, c, out])
+
+
+def backward(name):
+    def call(launcher, **named):
+        named = {key: float(x) if key.endswith("clip") else x for key, x in named.items()}
+        written = [x for key, x in named.items() if key.startswith(("grad_", "unprojected"))]
+        launcher.call(name, *named.values(), written=written)
+
+    return call
 
 
 class EmulatedBackend(CpuBackend):
+    native = SimpleNamespace(
+        **{kind.__name__: kind for kind in (Conv, Highway, Linear, LstmLayer)},
+        **{f"{x}_backward": backward(f"{x}_backward") for x in ("char_conv", "highway", "lstm")},
+    )
+
     def __init__(self, name, precision):
         super().__init__(f"emulated-{name}", precision)
         self.build = name
 
-    def launcher(self, precision=None):
-        return RemoteLauncher(self.build, precision or self.precision)
+    def launcher(self):
+        return Launcher(self.build, torch.get_num_threads())

@@ -57,10 +57,10 @@ def test_every_target_gets_the_same_int8_sums_when_all_values_are_at_their_large
     x, weight = randn(7, depth, scale=1e-3), randn(depth, 64, scale=1e-3)
     x[:, 0] = 9
     weight.fill_diagonal_(1)
-    cell = LstmWeights(weight, weight, torch.zeros(64), torch.zeros(16, 1), 1, 1)
+    cell = LstmWeights(weight, weight[:1], torch.zeros(64), torch.zeros(16, 1), 1, 1)
     found = []
     for backend in cpu_target("int8"), CpuBackend("portable", "int8"):
-        product = ops.Linear(backend, cell)
+        product = ops.Lstm(backend, cell).inputs[0]
         found.append(product(x, backend.empty(7, product.width))[:, :64])
     assert_identical(*found)
     assert compare(found[0], x @ weight, "int8").ok

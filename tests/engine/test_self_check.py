@@ -21,14 +21,15 @@ def unchecked(monkeypatch):
 
 
 def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
-    pack = cpu_backend._pack_projection
+    pack = cpu_backend.pack_lstm
 
-    def faulty(projection, group):
-        return pack(projection * (torch.arange(len(projection)) < group)[:, None], group)
+    def faulty(*cells, **options):
+        sound = (torch.arange(len(cells[0].projection)) < 128)[:, None]
+        return pack(*(x._replace(projection=x.projection * sound) for x in cells), **options)
 
     self_check.verify(cpu_backend)
     monkeypatch.setattr(self_check, "_passed", set())
-    monkeypatch.setattr(cpu_backend, "_pack_projection", faulty)
+    monkeypatch.setattr(cpu_backend, "pack_lstm", faulty)
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         self_check.verify(cpu_backend)
 

@@ -262,7 +262,7 @@ def test_a_weight_that_is_made_for_each_call_is_packed_only_when_it_differs(monk
     ours, theirs = pair(40, 30)
     raw, packs, pack = ours._parameters.pop("weight_hh_l0").data, [], CpuBackend.pack_lstm
     first_use.verified("fp32")
-    monkeypatch.setattr(CpuBackend, "pack_lstm", lambda *x: packs.append(1) or pack(*x))
+    monkeypatch.setattr(CpuBackend, "pack_lstm", lambda *x, **y: packs.append(1) or pack(*x, **y))
     for value in (1, 1, 9):
         raw[7, 1] = theirs.weight_hh_l0[7, 1] = value
         ours.weight_hh_l0 = raw.clone()

@@ -6,10 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from flash_elmo import ops
+from flash_elmo.backends.base import Steps
 from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.stack import ReferenceStack
-from tests.helpers import assert_within, exact, on, randn
+from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import stack_weights
 
 
@@ -75,4 +77,18 @@ def test_an_identity_projection_is_not_packed(cpu_backend):
     layers = tuple(tuple(x._replace(projection=torch.eye(70)) for x in y) for y in weights.layers)
     h, _ = check(cpu_backend, weights._replace(layers=layers), [5, 2, 3])
     assert h.abs().max() == 0.3
-    assert [x.size > 0 for x in cpu_backend.pack_lstm(*layers[0])[1:]] == [True, False] * 2
+    assert cpu_backend.pack_lstm(*layers[0]).describe()["projected"] == 0
+
+
+@pytest.mark.parametrize("sizes", [[3, 2, 2], [70] * 5 + [9, 1]], ids=["short", "several windows"])
+def test_from_inputs_is_the_product_and_then_the_steps(backend, sizes):
+    layer = ops.Lstm(backend, *on(backend, stack_weights(20, 9)).layers[0])
+    x, rng = on(backend, randn(2, sum(sizes), 9)), np.random.default_rng(0)
+    slots = np.stack([np.zeros(sizes[0], np.int64), rng.permutation(sizes[0])])
+    steps = [Steps(rng.permutation(sum(sizes)), np.array(sizes), slots) for _ in range(2)]
+    states = [on(backend, (randn(2, sizes[0], 9), randn(2, sizes[0], 20))) for _ in range(2)]
+    gates = [f(x[d], backend.empty(sum(sizes), f.width)) for d, f in enumerate(layer.inputs)]
+    assert_identical(
+        [layer.from_inputs(x, steps, x, *states[0]), *states[0]],
+        [layer(gates, steps, x, *states[1]), *states[1]],
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ..weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
+from ..weights import CharConvWeights, HighwayWeights, LstmWeights
 from .base import Backend, Steps
 
 Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
@@ -63,13 +63,13 @@ class TrainingBackend(Backend):
         cells: tuple[LstmWeights, ...],
     ) -> tuple[Tensor, Kept]:
         """`Backend.lstm` with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
-        gates = []
-        for x, (weights, width) in zip(inputs, map(self.pack_gates, cells), strict=True):
-            gates.append(self.empty(len(x), width))
-            self.linear(x, weights, gates[-1], None)
         packed, kept = self.pack_lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
+        gates = []
+        for x, product in zip(inputs, packed.inputs, strict=True):
+            gates.append(self.empty(len(x), product.width))
+            self.linear(x, product, gates[-1], None)
         steps = [Steps(own, sizes.numpy()) for own in index.numpy()]
-        return self.lstm(gates, steps, None, h, c, packed, clips_of(cells), kept), [kept]
+        return self.lstm(gates, steps, None, h, c, packed, kept), [kept]
 
     @abstractmethod
     def lstm_backward(

@@ -10,7 +10,19 @@ from torch import Tensor
 
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
-Packed = list[Any]  # weights in the backend's own layout
+# A layer's weights in the backend's own layout. A product's have a `width` and an LSTM's have
+# `inputs`, as in the two tuples below.
+Packed = Any
+
+
+class PackedLinear(NamedTuple):
+    weights: Any
+    width: int  # of the table that it writes to
+
+
+class PackedLstm(NamedTuple):
+    inputs: list[PackedLinear]  # each direction's input product
+    weights: Any
 
 
 class Steps(NamedTuple):
@@ -66,13 +78,15 @@ class Backend(ABC):
     def empty(self, *shape: int) -> Tensor:
         return torch.empty(shape, dtype=torch.float32, device=self.device)
 
+    def scratch(self, *shape: int) -> Tensor:
+        """As `empty`, for what is no longer needed when an operation returns."""
+        return self.empty(*shape)
+
     @abstractmethod
     def pack_char_conv(self, conv: CharConvWeights) -> Packed: ...
 
     @abstractmethod
-    def char_conv(
-        self, ids: Tensor, packed: Packed, spans: list[int], counts: list[int], activation: str
-    ) -> Tensor:
+    def char_conv(self, ids: Tensor, packed: Packed) -> Tensor:
         """(words, channels), from int32 ids of shape (words, characters) on the host."""
 
     @abstractmethod
@@ -89,15 +103,11 @@ class Backend(ABC):
         """Write the product to `out[rows]`, or to the first rows of `out`."""
 
     @abstractmethod
-    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
-        """The input product as `linear` takes it, and the width of the `out` that `lstm` reads.
+    def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> Packed:
+        """One cell for each direction. Only the CPU's kernels take a single direction.
 
-        `of_words` says that its inputs are word vectors, so that its results will be reused.
+        `of_words` says that the inputs are word vectors, so that their products will be reused.
         """
-
-    @abstractmethod
-    def pack_lstm(self, *cells: LstmWeights) -> Packed:
-        """One cell for each direction. Only the CPU's kernels take a single direction."""
 
     @abstractmethod
     def lstm(
@@ -108,13 +118,29 @@ class Backend(ABC):
         h: Tensor,
         c: Tensor,
         packed: Packed,
-        clips: list[float],
         kept: Tensor | None = None,
     ) -> Tensor:
         """Step each direction of a layer, and return the outputs, (directions, tokens, width).
 
         Token i of direction d has the input product `gates[d][steps[d].index[i]]`. If a direction
         has fewer tokens than the other, the rest of its outputs are undefined. `residual` is added
-        to the outputs. The state is in h and c, each (directions, rows, size). `clips` is
-        each direction's cell clip and projection clip in turn.
+        to the outputs. The state is in h and c, each (directions, rows, size).
         """
+
+    def lstm_from_inputs(
+        self,
+        x: Tensor,
+        steps: list[Steps],
+        residual: Tensor | None,
+        h: Tensor,
+        c: Tensor,
+        packed: Packed,
+    ) -> Tensor:
+        """As `lstm`, but token i of direction d has the input `x[d, steps[d].index[i]]`.
+
+        Each index stays below its own length.
+        """
+        gates = list(self.scratch(len(steps), x.shape[1], packed.inputs[0].width))
+        for d, own in enumerate(steps):
+            self.linear(x[d, : len(own.index)], packed.inputs[d], gates[d], None)
+        return self.lstm(gates, steps, residual, h, c, packed)

@@ -28,7 +28,8 @@ def work_for(kernel: str, backend: TrainingBackend, weights: Weights) -> Work:
     if kernel.startswith("highway"):
         return _highway(backend, weights.encoder.highways[0], backward)
     if kernel == "linear":
-        product, x = ops.Linear(backend, cells[0]), _random(backend, _WORDS, len(cells[0].input))
+        product = ops.Lstm(backend, *cells).inputs[0]
+        x = _random(backend, _WORDS, len(cells[0].input))
         return partial(product, x, backend.empty(_WORDS, product.width))
     return _lstm(backend, cells, *_ROWS_AND_STEPS[kernel.partition("_")[0]], backward)
 

@@ -27,7 +27,7 @@ def hardware() -> str:
 def peak_flops(precision: str) -> float:
     """Operations a second, two to a multiply-add, in a loop that touches no memory."""
     launcher = cpu.CpuBackend(cpu.targets()[0], precision).launcher()
-    return 2 * _rate(lambda: launcher.multiply_adds(30_000_000))
+    return 2 * _rate(lambda: launcher.multiply_adds(precision, 30_000_000))
 
 
 def read_bandwidth() -> float:

@@ -13,8 +13,6 @@ from ..reference import State
 from ..weights import LstmWeights
 
 Layer = tuple[LstmWeights, ...]  # one for each direction
-# The most rows and tokens. Their input products are then still in the cache when they are read.
-_WINDOW = 96, 288
 _NARROW = 128
 
 
@@ -36,19 +34,14 @@ class PackedLayer:
         # A narrow input is often raw features of very unequal sizes, such as a spectrum. int8 can
         # ruin those, and their product is a small part of the work.
         is_narrow = len(layer[0].input) <= max(_NARROW, len(layer[0].recurrent) // 2)
-        (group, *rest), each = backend.pack_lstm(*layer), []
-        for d, cell in enumerate(layer):
-            (inputs, precision), _ = backend.pack_gates(cell, of_words=is_narrow)
-            each.append((inputs, *rest[2 * d : 2 * d + 2]))
-        self._backend = backend
-        self._fields = *each[0], *each[-1], precision == "bf16", group, *_WINDOW
+        self._backend, self._layer = backend, backend.pack_lstm(*layer, of_words=is_narrow)
 
     def __call__(
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray
     ) -> np.ndarray:
         """As `with_gradients`, but the state is updated in place."""
         out = np.empty((len(x), len(h) * h.shape[2]), np.float32)
-        self._backend.launcher().layer(x, sizes, *self._fields, h, c, out)
+        self._layer.run_sequences(self._backend.launcher(), x, sizes, h, c, out)
         return out
 
 

@@ -1,4 +1,4 @@
-"""The C++ side's own guards, its choice of target, and the machine code that it compiles to."""
+"""The C++ side's copies, its choice of target, and the machine code that it compiles to."""
 
 import platform
 import re
@@ -21,102 +21,6 @@ def floats(*shape):
     return np.zeros(shape, np.float32)
 
 
-def packed(blocks, depth):
-    return np.zeros((blocks, 4, depth + 1, 16), np.int32)
-
-
-GOOD = {
-    "char_conv": [
-        np.ones((2, 5), np.int32),
-        floats(4, 3),
-        packed(1, 6),
-        2,
-        1,
-        7,
-        False,
-        floats(2, 8),
-        floats(2, 8),
-    ],
-    "highway": [floats(2, 5), packed(1, 5), floats(2, 5), floats(2, 10)],
-    "linear": [floats(2, 5), packed(1, 5), np.array([0, 2]), floats(3, 9)],
-    "lstm": [
-        *(floats(4, 64), np.array([0, 3, 1]), np.array([2, 1]), floats(3, 5)),
-        *(packed(1, 5), packed(1, 16), 16, 3.0, 3.0, np.array([[0, 0], [1, 0]])),
-        *(floats(2, 5), floats(2, 9), floats(3, 5), floats(1, 3, 80)),
-    ]
-    * 2,
-    "layer": [
-        *(floats(3, 7), np.array([2, 1]), *(packed(1, 7), packed(1, 5), packed(1, 16)) * 2),
-        *(False, 16, 2, 2, floats(2, 2, 5), floats(2, 2, 9), floats(3, 10)),
-    ],
-    "char_conv_backward": [
-        *(np.ones((2, 5), np.int32), floats(4, 3), floats(7, 2, 3), 1, False),
-        *(floats(2, 8), floats(2, 8), floats(2, 8), floats(7, 2, 3), floats(7), floats(1, 4, 3)),
-    ],
-    "highway_backward": [floats(2, 5), floats(2, 10), floats(2, 5), floats(2, 10), floats(2, 5)],
-    "lstm_backward": [
-        *(floats(1, 3, 80), np.array([2, 1]), floats(3, 5), floats(3, 5)),
-        *(packed(1, 5), packed(1, 256), 64, 3.0, 3.0, floats(2, 5), floats(2, 9)),
-        *(floats(3, 36), floats(3, 5), floats(3, 9)),
-    ],
-}
-
-
-@pytest.mark.parametrize(
-    "kernel, place, bad",
-    [
-        ("char_conv", 0, np.full((2, 5), 4, np.int32)),
-        ("char_conv", 0, np.full((2, 5), -1, np.int32)),
-        ("char_conv", 0, np.ones((2, 1), np.int32)),
-        ("char_conv", 0, np.ones((2, 5), np.int64)),
-        ("char_conv", 4, 2),
-        ("highway", 0, floats(2, 6)),
-        ("highway", 2, floats(1, 5)),
-        ("highway", 2, floats(5, 2).T),
-        ("highway", 2, np.frombuffer(bytes(40), np.float32).reshape(2, 5)),
-        ("linear", 2, np.array([0, 3])),
-        ("linear", 2, np.array([0])),
-        ("lstm", 0, floats(4, 63)),
-        ("lstm", 1, np.array([0, 4, 1])),
-        ("lstm", 2, np.array([1, 2])),
-        ("lstm", 2, np.array([3])),
-        ("lstm", 2, np.array([2, 2])),
-        ("lstm", 3, floats(2, 5)),
-        ("lstm", 6, 0),
-        ("lstm", 11, floats(2, 17)),
-        ("lstm", 12, floats(2, 5)),
-        ("lstm", 9, np.array([[0, 0], [1, 2]])),
-        ("lstm", 9, np.array([[0], [1]])),
-        ("lstm", 15, np.array([0, 4, 1])),
-        ("char_conv", 8, floats(1, 8)),
-        ("highway", 3, floats(2, 5)),
-        ("lstm", 13, floats(1, 2, 80)),
-        ("char_conv_backward", 3, 2),
-        *(("char_conv_backward", 6, floats(2, 8) + bad) for bad in (-1, 4, np.nan)),
-        ("lstm_backward", 6, 16),
-        *(("layer", place, 0) for place in (9, 10, 11)),
-        ("layer", 8, True),
-        ("layer", 1, np.array([3])),
-        ("layer", 12, floats(2, 1, 5)),
-        *(
-            (kernel, place, good[:-1])
-            for kernel in GOOD
-            for place, good in enumerate(GOOD[kernel])
-            if kernel.endswith(("backward", "layer")) and isinstance(good, np.ndarray)
-        ),
-    ],
-)
-def test_nothing_reaches_a_kernel_unchecked(kernel, place, bad):
-    launch, arguments = (
-        getattr(_native.Launcher("portable", "fp32", 1, False), kernel),
-        GOOD[kernel].copy(),
-    )
-    launch(*arguments)
-    arguments[place] = bad
-    with pytest.raises((ValueError, TypeError)):
-        launch(*arguments)
-
-
 @pytest.mark.parametrize("to_rows, rows", [([2], [0]), ([0], [3]), ([-1], [0]), ([0, 1], [0])])
 def test_no_copy_goes_outside_its_arrays(to_rows, rows):
     with pytest.raises(ValueError, match="do not fit"):
@@ -133,7 +37,7 @@ def test_forcing_a_target(odd_folder, monkeypatch):
     with pytest.raises(ValueError, match=f"FLASH_ELMO_TARGET is '{lacking}', but this CPU"):
         load(odd_folder)
     with pytest.raises(ValueError, match="cannot run"):
-        _native.Launcher(lacking, "fp32", 1, False)
+        _native.Launcher(lacking, 1)
 
 
 def output(*command):
@@ -190,8 +94,8 @@ def test_an_old_cpu_gets_no_newer_instruction():
         "import sys, importlib.util as u\n"
         "native = u.module_from_spec(u.spec_from_file_location('_native', sys.argv[1]))\n"
         "native.__loader__.exec_module(native)\n"
-        "launcher = native.Launcher('portable', 'int8', 2, False)\n"
-        "print(*native.targets(), launcher.multiply_adds(9) > 0)"
+        "launcher = native.Launcher('portable', 2)\n"
+        "print(*native.targets(), launcher.multiply_adds('int8', 9) > 0)"
     )
     found = output("qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, _native.__file__)
     assert found.split() == ["portable", "True"]

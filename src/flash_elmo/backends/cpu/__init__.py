@@ -4,9 +4,8 @@ import os
 
 from ... import _native
 from .backward import CpuBackend as CpuBackend
-from .panels import WEIGHT_TYPES
 
-PRECISIONS = tuple(WEIGHT_TYPES)
+PRECISIONS = ("fp32", "bf16", "int8")
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 
 

@@ -1,45 +1,41 @@
 """Launches the C++ kernels for training."""
 
-import math
-
-import torch
 from torch import Tensor
 
+from ... import _native
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
 from ..backward import Kept, LstmGradients, TrainingBackend
-from .forward import CpuForward, as_input
-from .panels import BLOCK, COLUMNS, NO_MATRIX, pack, pack_groups
-
-_KEPT_COLUMNS, _SHARE_FILTERS = BLOCK + COLUMNS, 32  # as in csrc/kernels.h
+from .forward import CpuForward, as_arrays, as_input
 
 
 class CpuBackend(CpuForward, TrainingBackend):
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
-        spans, counts = conv.sizes()
-        kept, packed = self.empty(len(ids), sum(counts)), self.pack_char_conv(conv)
-        return self.char_conv(ids, packed, spans, counts, conv.activation, kept), [kept]
+        packed = self.pack_char_conv(conv)
+        kept = self.empty(len(ids), packed.channels)
+        return self.char_conv(ids, packed, kept), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
     ) -> list[Tensor]:
-        found, first = [torch.zeros_like(conv.embedding)], 0
-        by_word = as_input(out), as_input(kept[0]), as_input(grad)
+        grad_embedding = self.empty(*conv.embedding.shape).zero_()
+        found, first, grads = [grad_embedding], 0, as_input(grad)
         for weight, bias in conv.filters:
             filters = as_input(weight.permute(2, 0, 1))
             grad_filters, grad_bias = self.empty(*filters.shape), self.empty(len(bias))
-            shares = self.empty(math.ceil(len(bias) / _SHARE_FILTERS), *conv.embedding.shape)
-            self.launcher().char_conv_backward(
-                as_input(ids),
-                as_input(conv.embedding),
-                filters,
-                first,
-                conv.activation == "tanh",
-                *by_word,
-                grad_filters.numpy(),
-                grad_bias.numpy(),
-                shares.numpy(),
+            self.native.char_conv_backward(
+                self.launcher(),
+                ids=as_input(ids),
+                embedding=as_input(conv.embedding),
+                filter=filters,
+                first=first,
+                activation=conv.activation,
+                out=as_input(out),
+                kept=as_input(kept[0]),
+                grad=grads,
+                grad_filter=grad_filters.numpy(),
+                grad_bias=grad_bias.numpy(),
+                grad_embedding=grad_embedding.numpy(),
             )
-            found[0] += shares.sum(0)
             found += [grad_filters.permute(1, 2, 0), grad_bias]
             first += len(bias)
         return found
@@ -50,13 +46,18 @@ class CpuBackend(CpuForward, TrainingBackend):
 
     def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
         sums, direct = self.empty(*kept[0].shape), self.empty(*x.shape)
-        self.launcher().highway_backward(
-            as_input(x), as_input(kept[0]), as_input(grad), sums.numpy(), direct.numpy()
+        self.native.highway_backward(
+            self.launcher(),
+            x=as_input(x),
+            kept=as_input(kept[0]),
+            grad=as_input(grad),
+            grad_sums=sums.numpy(),
+            grad_x=direct.numpy(),
         )
         return sums, direct
 
     def lstm_room(self, tokens: int, cells: int) -> Tensor:
-        return self.empty(2, math.ceil(cells / COLUMNS), tokens, _KEPT_COLUMNS)
+        return self.empty(2, *_native.LstmLayer.kept_shape(tokens, cells))
 
     def lstm_backward(
         self,
@@ -69,20 +70,23 @@ class CpuBackend(CpuForward, TrainingBackend):
         grad_c: Tensor,
     ) -> LstmGradients:
         count, width, projects = grad_c.shape[2], grad_h.shape[2], cells[0].projection.numel() > 0
-        group = BLOCK * math.ceil(count / 16 / BLOCK)  # up to 16 groups, as going forward
         widths = 4 * count, width, count * projects
         found = LstmGradients(*(self.empty(*out.shape[:2], n) for n in widths))
-        for d, cell in enumerate(cells):
-            self.launcher().lstm_backward(
-                as_input(kept[0][d]),
-                as_input(sizes),
-                as_input(out[d]),
-                as_input(grad[d]),
-                pack([cell.projection.T], None, "fp32") if projects else NO_MATRIX,
-                pack_groups(cell.recurrent.T.unflatten(0, (4, count)), group),
-                group,
-                cell.cell_clip,
-                cell.proj_clip,
-                *(part.numpy()[d] for part in (grad_h, grad_c, *found)),
+        for d, cell in enumerate(as_arrays(cells)):
+            self.native.lstm_backward(
+                self.launcher(),
+                recurrent=cell.recurrent,
+                projection=cell.projection,
+                cell_clip=cell.cell_clip,
+                proj_clip=cell.proj_clip,
+                sizes=as_input(sizes),
+                out=as_input(out[d]),
+                kept=as_input(kept[0][d]),
+                grad=as_input(grad[d]),
+                grad_h=grad_h.numpy()[d],
+                grad_c=grad_c.numpy()[d],
+                grad_gates=found.gates.numpy()[d],
+                grad_projected=found.projected.numpy()[d],
+                unprojected=found.unprojected.numpy()[d],
             )
         return found

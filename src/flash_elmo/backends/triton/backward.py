@@ -24,8 +24,8 @@ class TritonBackend(TritonForward, TrainingBackend):
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
         packed = self._for_one_call().pack_char_conv(conv)
-        kept = self.empty(len(ids), packed[1].shape[1]).view(torch.int32)
-        return self.char_conv(ids, packed, *conv.sizes(), conv.activation, kept), [kept]
+        kept = self.empty(len(ids), packed[0][1].shape[1]).view(torch.int32)
+        return self.char_conv(ids, packed, kept), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor

@@ -11,9 +11,9 @@ from torch.nn.functional import pad
 
 from ...kernels import char_conv, frames, highway, linear  # type: ignore[import-not-found]
 from ...kernels.tiles import Tiles  # type: ignore[import-not-found]
-from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, clips_of
 from .. import TOO_LARGE_FOR_FP16
-from ..base import Backend, Packed, Steps
+from ..base import Backend, Packed, PackedLinear, PackedLstm, Steps
 from .cuda import Gpu
 from .padding import padded, padded_in_place, side_by_side, trimmed
 from .time_loop import TimeLoop
@@ -39,24 +39,18 @@ class TritonForward(Backend):
 
     def pack_char_conv(self, conv: CharConvWeights) -> Packed:
         embedding, weight, bias, spans = filter_table(conv, self._tiles["char_conv"].DEPTH)
-        return self._finished(self._operands(embedding), self._operands(weight), bias, spans)
+        weights = self._finished(self._operands(embedding), self._operands(weight), bias, spans)
+        return weights, sum(conv.sizes()[1]), conv.activation
 
-    def char_conv(
-        self,
-        ids: Tensor,
-        packed: Packed,
-        spans: list[int],
-        counts: list[int],
-        activation: str,
-        kept: Tensor | None = None,
-    ) -> Tensor:
-        size, channels = packed[0].shape[1], packed[1].shape[1]
+    def char_conv(self, ids: Tensor, packed: Packed, kept: Tensor | None = None) -> Tensor:
+        weights, count, activation = packed
+        size, channels = weights[0].shape[1], weights[1].shape[1]
         out = self.empty(len(ids), channels)
         words = self.gpu.upload(ids), self.gpu.upload(windows(ids))
         sizes = *ids.shape, size, channels, int(activation == "tanh")
-        arguments = *words, *packed, out, kept, *sizes
+        arguments = *words, *weights, out, kept, *sizes
         self._launch(char_conv.char_conv, "char_conv", out.shape, *arguments)
-        return trimmed(out, sum(counts))
+        return trimmed(out, count)
 
     def pack_highway(self, layer: HighwayWeights) -> Packed:
         weight = self._matrices([layer.transform, layer.carry])
@@ -69,11 +63,12 @@ class TritonForward(Backend):
         return trimmed(out, x.shape[1])
 
     def pack_linear(self, layer: LinearWeights) -> Packed:
-        return self._finished(self._matrices([layer.weight]), _biases([layer.bias]))
+        weights = self._finished(self._matrices([layer.weight]), _biases([layer.bias]))
+        return PackedLinear(weights, len(layer.bias))
 
     def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
         places = torch.arange(len(x), device=self.device) if rows is None else self.gpu.upload(rows)
-        (weight, bias), (depth, width) = packed, packed[0].shape
+        (weight, bias), (depth, width) = packed.weights, packed.weights[0].shape
         with padded_in_place(out) as table:
             if not (self._tiles["linear"].cublas and self.gpu.cublas_gives(self.precision)):
                 arguments = padded(x), weight, bias, places, table, len(x), depth, width
@@ -84,16 +79,18 @@ class TritonForward(Backend):
             if rows is not None:
                 table.index_copy_(0, places, result)
 
-    def pack_gates(self, cell: LstmWeights, of_words: bool = False) -> tuple[Packed, int]:
-        weight = self._matrices(cell.input.chunk(4, dim=1))
-        return self._finished(weight, _biases(cell.bias.chunk(4))), weight.shape[1]
-
-    def pack_lstm(self, *cells: LstmWeights) -> Packed:
+    def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> Packed:
         forward, backward = cells
-        return self._finished(
-            *(self._matrices(cell.recurrent.chunk(4, dim=1)) for cell in (forward, backward)),
-            *(self._matrices([cell.projection]) for cell in (forward, backward)),
+        inputs = [self._pack_input(cell) for cell in (forward, backward)]
+        weights = self._finished(
+            *(self._matrices(cell.recurrent.chunk(4, dim=1)) for cell in cells),
+            *(self._matrices([cell.projection]) for cell in cells),
         )
+        return PackedLstm(inputs, (weights[:2], weights[2:], clips_of(cells)))
+
+    def _pack_input(self, cell: LstmWeights) -> PackedLinear:
+        weight = self._matrices(cell.input.chunk(4, dim=1))
+        return PackedLinear(self._finished(weight, _biases(cell.bias.chunk(4))), weight.shape[1])
 
     def lstm(
         self,
@@ -103,18 +100,18 @@ class TritonForward(Backend):
         h: Tensor,
         c: Tensor,
         packed: Packed,
-        clips: list[float],
         kept: Tensor | None = None,
     ) -> Tensor:
-        cells, width = packed[2].shape
+        recurrent, projection, clips = packed.weights
+        cells, width = projection[0].shape
         index = torch.from_numpy(np.stack([own.index for own in steps]))
         out = self.empty(2, index.shape[1], width)
         with self._states(h, c, steps) as (state, memory):
             tensors = {
                 frames.GATES.value: [padded(table) for table in gates],
                 frames.INDEX.value: list(self.gpu.upload(index)),
-                frames.RECURRENT.value: packed[:2],
-                frames.PROJECTION.value: packed[2:],
+                frames.RECURRENT.value: recurrent,
+                frames.PROJECTION.value: projection,
                 frames.H.value: list(state),
                 frames.C.value: list(memory),
                 frames.HIDDEN.value: list(self.empty(*memory.shape).view(self._dtype)),
