@@ -34,17 +34,17 @@ def prepare(name: str, modules: nn.ModuleList, calls: list[Call], carries: bool)
         return None
     if name.startswith(("ONNX", "OpenVINO")):
         return _on_graph(name, modules, calls, carries)
-    own, inputs = converted(name, modules), list(map(for_torch, calls))
+    own, inputs = list(converted(name, modules)), list(map(for_torch, calls))
 
     def work() -> Any:
         states = [None] * len(own)
-        with torch.backends.mkldnn.flags(enabled=name != PLAIN, allow_tf32=None):
-            for x in inputs:
-                for i, module in enumerate(own):
-                    x, states[i] = module(x, states[i] if carries else None)
+        for x in inputs:
+            for i, module in enumerate(own):
+                x, states[i] = module(x, states[i] if carries else None)
         return x
 
-    return work
+    without_onednn = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
+    return without_onednn(work) if name == PLAIN else work
 
 
 def converted(name: str, modules: nn.ModuleList) -> nn.ModuleList:

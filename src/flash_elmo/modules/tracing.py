@@ -7,6 +7,7 @@ values. A trace would freeze that plan, and give the traced batch's vectors for 
 import functools
 import sys
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
@@ -27,8 +28,7 @@ def refuse_export(*_: object, **__: object) -> NoReturn:
 def _is_recording() -> bool:
     """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    mode = getattr(proxies, "get_proxy_mode", lambda: None)()
-    if mode is not None:
+    if proxies and getattr(proxies, "get_proxy_mode", lambda: None)() is not None:
         return True
     return bool(_dispatch_modes()) and type(torch.empty(0, device="cpu")) is not torch.Tensor
 
@@ -37,7 +37,7 @@ def untraced(method: F, instead: Callable[..., Any] = refuse_export) -> F:
     """`torch.compile` calls the method as it is, and the exporters get `instead`."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
-        has_proxy = any(isinstance(x, torch.fx.Proxy) for x in (*args, *kwargs.values()))
+        has_proxy = any(map(isinstance, (*args, *kwargs.values()), repeat(torch.fx.Proxy)))
         is_traced = has_proxy or torch.jit.is_tracing() or _is_recording()
         return (instead if is_traced else method)(*args, **kwargs)
 

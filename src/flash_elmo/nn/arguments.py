@@ -4,7 +4,7 @@
 would spend most of its time on torch's small operations.
 """
 
-from collections.abc import Sequence
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,43 +14,52 @@ from torch.nn.utils.rnn import PackedSequence
 
 class Form(NamedTuple):
     sizes: np.ndarray  # how many rows each step has
-    is_packed: bool
-    is_batched: bool
+    rows: int
+    outer: tuple[int, ...]  # the input's shape in step order, without its last axis
     batch_first: bool
+    state_shapes: list[tuple[int, ...]]  # of h and c
 
-    def in_steps(self, x: Any, state: Sequence[Any]) -> tuple[Any, list[Any]]:
-        """(tokens, inputs), and h and c with an axis for the rows."""
+    def in_steps(self, x: Any) -> Any:
+        """(tokens, inputs)"""
         x = x.swapaxes(0, 1) if self.batch_first else x
-        return x.reshape(-1, x.shape[-1]), [s if self.is_batched else s[:, None] for s in state]
+        return x.reshape(-1, x.shape[-1])
 
-    def as_given(self, out: Any, h: Any, c: Any) -> tuple[Any, Any, Any]:
-        if not self.is_batched:
-            return out, h[:, 0], c[:, 0]
-        out = out if self.is_packed else out.reshape(len(self.sizes), -1, out.shape[1])
-        return out.swapaxes(0, 1) if self.batch_first else out, h, c
+    def as_given(self, out: Any) -> Any:
+        out = out.reshape(*self.outer, -1)
+        return out.swapaxes(0, 1) if self.batch_first else out
 
 
 def form_of(layer: torch.nn.LSTM, given: Any, hx: Any) -> Form | None:
     """None for arguments that are wrong or empty."""
-    is_packed = isinstance(given, PackedSequence)
-    shape = (given.data if is_packed else given).shape
-    if len(shape) not in (2, 3 - is_packed) or shape[-1] != layer.input_size or 0 in shape:
-        return None
-    is_batched, batch_first = is_packed or len(shape) == 3, layer.batch_first and len(shape) == 3
-    if is_packed:
-        sizes = given.batch_sizes.numpy().astype(np.int64)
-        if sizes.sum() != shape[0] or sizes[-1] < 1 or (sizes[1:] > sizes[:-1]).any():
-            return None
+    depth = layer.num_layers * (2 if layer.bidirectional else 1)
+    state = depth, layer.proj_size or layer.hidden_size, layer.hidden_size
+    if isinstance(given, PackedSequence):
+        form = _packed(given, layer.input_size, *state)
     else:
-        sizes = np.empty(shape[batch_first], np.int64)
-        sizes.fill(shape[not batch_first] if is_batched else 1)
-    if hx is not None:
-        wanted = [x if is_batched else x[::2] for x in state_shapes(layer, sizes)]
-        if not isinstance(hx, tuple | list) or [part.shape for part in hx] != wanted:
-            return None
-    return Form(sizes, is_packed, is_batched, batch_first)
+        form = _padded(given.shape, layer.batch_first, layer.input_size, *state)
+    if form is None or hx is None:
+        return form
+    is_pair = isinstance(hx, (tuple, list)) and len(hx) == 2
+    return form if is_pair and [hx[0].shape, hx[1].shape] == form.state_shapes else None
 
 
-def state_shapes(layer: torch.nn.LSTM, sizes: np.ndarray) -> list[tuple[int, int, int]]:
-    depth, rows = layer.num_layers * (2 if layer.bidirectional else 1), int(sizes[0])
-    return [(depth, rows, layer.proj_size or layer.hidden_size), (depth, rows, layer.hidden_size)]
+def _packed(given: PackedSequence, inputs: int, depth: int, width: int, cells: int) -> Form | None:
+    sizes = np.array(given.batch_sizes.tolist(), np.int64)
+    if given.data.shape != (sizes.sum(), inputs) or not given.data.numel():
+        return None
+    if sizes[-1] < 1 or (sizes[1:] > sizes[:-1]).any():
+        return None
+    rows = int(sizes[0])
+    return Form(sizes, rows, (len(given.data),), False, [(depth, rows, n) for n in (width, cells)])
+
+
+@functools.lru_cache(256)  # a stream has the same shape at every call
+def _padded(
+    shape: tuple[int, ...], batch_first: bool, inputs: int, depth: int, width: int, cells: int
+) -> Form | None:
+    if len(shape) not in (2, 3) or shape[-1] != inputs or 0 in shape:
+        return None
+    batch_first = batch_first and len(shape) == 3
+    steps, *batch = (shape[1], shape[0]) if batch_first else shape[:-1]
+    rows, state_shapes = batch[0] if batch else 1, [(depth, *batch, n) for n in (width, cells)]
+    return Form(np.full(steps, rows, np.int64), rows, (steps, *batch), batch_first, state_shapes)

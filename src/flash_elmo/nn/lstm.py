@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Parameter
 from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
@@ -18,7 +19,7 @@ from ..modules.tracing import untraced
 from ..ops.gradients import has_memory
 from ..weights import LstmWeights
 from . import steps
-from .arguments import Form, form_of, state_shapes
+from .arguments import Form, form_of
 from .first_use import verified
 
 Tensors = list[Tensor]
@@ -67,35 +68,32 @@ class LSTM(torch.nn.LSTM):
     @partial(untraced, instead=_traced)
     def forward(self, input: Any, hx: Any = None) -> Any:
         weights, is_packed = self._weights(), isinstance(input, PackedSequence)
-        given = [input.data if is_packed else input, *(hx if isinstance(hx, tuple | list) else ())]
+        given = [input.data if is_packed else input, *(hx if isinstance(hx, (tuple, list)) else ())]
         form = _suit_the_kernels(given + weights) and form_of(self, input, hx)
         if not form:  # torch also has the say on what is an error
             return super().forward(input, hx)
-        kind = type(given[0])
         x, *state = map(_own_copy, given)
         if is_packed and input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
+        h, c = state or map(x.new_zeros, form.state_shapes)
         needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in given + weights)
-        results = (self._learn if needs_grad else self._infer)(form, x, state, weights)
-        if kind is not Tensor and kind is not torch.nn.Parameter:  # as torch's operations do
-            results = [part.as_subclass(kind) for part in results]
-        out, h, c = results
+        out, h, c = (self._learn if needs_grad else self._infer)(form, x, h, c, weights)
+        if (kind := type(given[0])) not in (Tensor, Parameter):  # as torch's operations do
+            out, h, c = (part.as_subclass(kind) for part in (out, h, c))
         if is_packed:
             return PackedSequence(out, *input[1:]), self.permute_hidden((h, c), input[3])
         return out, (h, c)
 
-    def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
-        x, start = form.in_steps(given.numpy(), [part.numpy() for part in state])
-        h, c = start or (np.zeros(shape, np.float32) for shape in state_shapes(self, form.sizes))
-        x = np.ascontiguousarray(x)
-        n = 2 if self.bidirectional else 1
+    def _infer(self, form: Form, given: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
+        x = np.ascontiguousarray(form.in_steps(given.numpy()))
+        hs, cs = self._by_layer(h.numpy(), form), self._by_layer(c.numpy(), form)
         for i, layer in enumerate(self._packed_layers(weights)):
             if i and self.training:
                 x = dropout(torch.from_numpy(x), self.dropout).numpy()
-            x = layer(x, form.sizes, h[i * n : i * n + n], c[i * n : i * n + n])
-        return list(map(torch.from_numpy, form.as_given(x, h, c)))
+            x = layer(x, form.sizes, hs[i], cs[i])
+        return [torch.from_numpy(form.as_given(x)), h, c]
 
-    def _learn(self, form: Form, x: Tensor, state: Tensors, weights: Tensors) -> Tensors:
+    def _learn(self, form: Form, x: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
         if self.precision != "fp32":
             warnings.warn(
                 f"This call records gradients, so the LSTM runs in fp32 and not {self.precision}. "
@@ -104,22 +102,24 @@ class LSTM(torch.nn.LSTM):
             )
         if any(weight.requires_grad for weight in weights):
             self.refresh()  # some optimisers step through `.data`
-        x, state = form.in_steps(x, state)
-        state = state or [x.new_zeros(shape) for shape in state_shapes(self, form.sizes)]
-        backend, finals = verified("fp32", needs_grad=True), []
-        starts = zip(*(part.chunk(self.num_layers) for part in state), strict=True)
-        for i, (layer, (h, c)) in enumerate(zip(self._layers(weights), starts, strict=True)):
+        x, backend, finals = form.in_steps(x), verified("fp32", needs_grad=True), []
+        hs, cs = self._by_layer(h, form), self._by_layer(c, form)
+        for i, layer in enumerate(self._layers(weights)):
             x = dropout(x, self.dropout) if i and self.training else x
-            x, final = steps.with_gradients(backend, layer, x, form.sizes, (h, c))
+            x, final = steps.with_gradients(backend, layer, x, form.sizes, (hs[i], cs[i]))
             finals.append(final)
-        results = form.as_given(x, *map(torch.cat, zip(*finals, strict=True)))
-        return [part.clone() for part in results]  # a view could not be detached in place
+        h, c = map(Tensor.view_as, map(torch.cat, zip(*finals, strict=True)), (h, c))
+        return [part.clone() for part in (form.as_given(x), h, c)]  # a view cannot `detach_`
+
+    def _by_layer(self, state: Any, form: Form) -> Any:
+        """(layers, directions, rows, size)"""
+        return state.reshape(self.num_layers, -1, form.rows, state.shape[-1])
 
     def _packed_layers(self, weights: Tensors) -> list[steps.PackedLayer]:
         """A weight that is no parameter may be made anew for each call, as fastai's are."""
         backend = verified(check_precision(self.precision))
-        stored: Tensors = [x for x in weights if type(x) is torch.nn.Parameter]
-        computed = [x for x in weights if type(x) is not torch.nn.Parameter]
+        stored: Tensors = [x for x in weights if type(x) is Parameter]
+        computed = [x for x in weights if type(x) is not Parameter]
         if known := weight_cache.find(self, stored, computed, backend.name):
             return known
         with torch.inference_mode(False), torch.no_grad():
@@ -155,8 +155,9 @@ def _own_copy(x: Tensor) -> Tensor:
 
 def _suit_the_kernels(tensors: list[Any]) -> bool:
     """Where torch's own LSTM must run instead, this warns unless that is plain to the user."""
-    if not all(isinstance(x, Tensor) and x.is_cpu and x.dtype is torch.float32 for x in tensors):
-        return False
+    for x in tensors:
+        if not (isinstance(x, Tensor) and x.is_cpu and x.dtype is torch.float32):
+            return False
     if torch.is_autocast_enabled("cpu") or in_forward_mode() or not all(map(has_memory, tensors)):
         warnings.warn(
             "flash-elmo's LSTM has no kernels for autocast, forward-mode derivatives, torch.func's "
