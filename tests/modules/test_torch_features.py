@@ -92,6 +92,7 @@ def test_a_compiled_model_carries_state_and_trains(odd, compiler):
         ),
         pytest.param(lambda model, ids: torch.fx.symbolic_trace(model), id="fx"),
         pytest.param(lambda model, ids: make_fx(model)(ids), id="make_fx"),
+        pytest.param(lambda model, ids: make_fx(model, pre_dispatch=True)(ids), id="pre_dispatch"),
     ],
 )
 @pytest.mark.parametrize("kind", [Tagger, _ElmoBiLm, _ElmoCharacterEncoder])

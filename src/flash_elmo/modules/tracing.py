@@ -11,6 +11,7 @@ from itertools import repeat
 from typing import Any, NoReturn, TypeVar, cast
 
 import torch
+from torch.overrides import has_torch_function_unary
 
 F = TypeVar("F", bound=Callable[..., Any])
 _is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
@@ -27,10 +28,11 @@ def refuse_export(*_: object, **__: object) -> NoReturn:
 
 def _is_recording() -> bool:
     """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
+    if not _dispatch_modes() and not has_torch_function_unary(None):  # no mode of either kind
+        return False
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    if proxies and getattr(proxies, "get_proxy_mode", lambda: None)() is not None:
-        return True
-    return bool(_dispatch_modes()) and type(torch.empty(0, device="cpu")) is not torch.Tensor
+    mode = getattr(proxies, "get_proxy_mode", lambda: None)()
+    return mode is not None or type(torch.empty(0, device="cpu")) is not torch.Tensor
 
 
 def untraced(method: F, instead: Callable[..., Any] = refuse_export) -> F:
