@@ -14,13 +14,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from flash_elmo.nn.switching import set_precision
+import flash_elmo
 
 from ..peers import onnx_runtime
 from .shapes import Call
 
 Work = Callable[[], Any]
 OURS, OURS_INT8, TORCH = "flash-elmo", "flash-elmo int8", "torch"
+PRECISIONS = {OURS: "fp32", OURS_INT8: "int8"}
 PLAIN = "torch, oneDNN off"
 FP32_PEERS, INT8_PEERS = (
     (TORCH, PLAIN, "ONNX Runtime", "OpenVINO"),
@@ -51,8 +52,8 @@ def converted(name: str, modules: nn.ModuleList) -> nn.ModuleList:
     if name == "torch int8":
         return torch.ao.quantization.quantize_dynamic(modules, {nn.LSTM})
     modules = copy.deepcopy(modules)
-    for module in modules if name.startswith(OURS) else ():
-        set_precision(module, "int8" if name == OURS_INT8 else "fp32")
+    if name in PRECISIONS:
+        flash_elmo.accelerate(modules, PRECISIONS[name])
     return modules
 
 

@@ -34,8 +34,8 @@ def test_what_is_switched_and_left_and_why():
     wanted, saved = model(X), model.state_dict()
     assert str(flash_elmo.accelerate(model)).splitlines() == [
         "Switched rnn.",
+        "Switched tiny.",
         "Switched hidden[0].",
-        "Left tiny, because it is so small that torch's own can be faster.",
         "Left others.0, because there are no kernels for GRU.",
         "Left others.1, because it is of the subclass Own.",
         "Left others.2, because it is in torch.float64.",
@@ -43,12 +43,49 @@ def test_what_is_switched_and_left_and_why():
     assert type(model.rnn) is type(model.hidden[0]) is LSTM
     assert_close(model(X), wanted)
     assert_identical(model.state_dict(), saved)
-    assert flash_elmo.restore(model).switched == ["rnn", "hidden[0]"]
-    assert type(model.rnn) is nn.LSTM and vars(model.rnn).keys() == vars(model.tiny).keys()
+    assert flash_elmo.restore(model).switched == ["rnn", "tiny", "hidden[0]"]
+    assert type(model.rnn) is nn.LSTM and vars(model.rnn).keys() == vars(nn.LSTM(4, 4)).keys()
     assert_identical(model(X), wanted)
 
 
-def test_an_earlier_optimiser_goes_on():
+@pytest.mark.parametrize(
+    "cells, steps, packed, on_kernels",
+    [
+        (8, 999, False, False),
+        (8, 7, True, False),
+        (8, 8, True, True),
+        (200, 4, False, False),
+        (200, 667, False, True),
+        (500, 1, False, True),
+    ],
+)
+def test_a_switched_layer_trains_where_that_is_faster(
+    monkeypatch, cells, steps, packed, on_kernels
+):
+    layer, x = nn.LSTM(100, cells), randn(steps, 3, 100)
+    x = nn.utils.rnn.pack_sequence(x.unbind(1)) if packed else x
+    on_torch, forward = [], nn.LSTM.forward
+    monkeypatch.setattr(nn.LSTM, "forward", lambda *given: on_torch.append(1) or forward(*given))
+    flash_elmo.accelerate(layer)
+    with torch.no_grad():
+        predicted = layer(x)[1]
+    assert not on_torch
+    assert_close(layer(x)[1], predicted)
+    assert bool(on_torch) != on_kernels
+    layer.weight_hh_l0.data[7, 1] = 9  # as some optimisers step
+    with torch.no_grad():
+        assert_close(layer(x)[1], forward(layer, x)[1])
+
+
+def test_compare_measures_a_small_layer_and_leaves_one_of_ours_on_its_kernels():
+    layer = LSTM(100, 8, precision="bf16")
+    before = dict(vars(layer))
+    assert compare(layer, lambda model: model(X), "int8").relative_error > 1e-3
+    assert type(layer) is LSTM and vars(layer) == before
+
+
+def test_an_earlier_optimiser_goes_on(monkeypatch):
+    monkeypatch.setattr("flash_elmo.nn.lstm._LARGE", 0)
     ours, theirs = nn.LSTM(100, 200), nn.LSTM(100, 200)
     theirs.load_state_dict(ours.state_dict())
     optimisers = [torch.optim.SGD(x.parameters(), 0.1) for x in (ours, theirs)]
@@ -71,7 +108,7 @@ def test_proxies_are_passed_over():
     targets = {"whole": model, "part": model.rnn, "gone": nn.Identity()}
     vars(model).update({name: weakref.proxy(x) for name, x in targets.items()})
     del targets
-    assert flash_elmo.accelerate(model).switched == ["rnn", "hidden[0]"]
+    assert flash_elmo.accelerate(model).switched == ["rnn", "tiny", "hidden[0]"]
 
 
 @pytest.mark.filterwarnings("ignore:.*deprecated")
@@ -120,7 +157,7 @@ def test_compare_refuses_when_it_would_compare_torch_with_torch():
         functools.cache(lambda x: x(X)),
         torch.enable_grad()(lambda x: x(X)),
     ):
-        with pytest.raises(ValueError, match="did not use the kernels of rnn"):
+        with pytest.raises(ValueError, match="never reached the kernels"):
             compare(model, run)
     with pytest.raises(ZeroDivisionError):
         compare(model, lambda _: 1 / 0)

@@ -11,7 +11,7 @@ import torch
 
 from ..modules import weight_cache
 from .lstm import LSTM
-from .switching import recurrent_layers, set_precision, switch
+from .switching import switched_for_now
 
 T = TypeVar("T")
 _TURNS = 3
@@ -40,23 +40,13 @@ def compare(model: T, run: Callable[[T], object], precision: str = "fp32") -> Co
 
     `run` returns tensors, arrays, numbers or strings, in any nesting of lists, tuples and dicts.
     """
-    layers = [x for x in recurrent_layers(model).values() if type(x) in (LSTM, torch.nn.LSTM)]
-    before = [x.precision if isinstance(x, LSTM) else None for x in layers]
-    try:
-        for layer in layers:
-            set_precision(layer, None)
-        report = switch(model, precision)
-        if not (switched := [x for x in layers if isinstance(x, LSTM)]):
-            raise ValueError(f"There is nothing to compare, since no layer was switched. {report}")
-        (theirs, seconds_before), (ours, seconds_after) = _by_turns(switched, lambda: run(model))
-        if not any(map(weight_cache.holds, switched)):
+    with switched_for_now(model, precision) as layers:
+        (theirs, seconds_before), (ours, seconds_after) = _by_turns(layers, lambda: run(model))
+        if not any(map(weight_cache.holds, layers)):
             raise ValueError(
-                f"run did not use the kernels of {', '.join(report.switched)}. It must call the "
-                "model that it is given, in float32 with no gradients, and keep no earlier result."
+                "run never reached the kernels. It must call the model that it is given, in "
+                "float32 with no gradients, and keep no earlier result."
             )
-    finally:
-        for layer, own in zip(layers, before, strict=True):
-            set_precision(layer, own)
     if [x.shape for x in ours] != [x.shape for x in theirs]:
         raise ValueError("run gave results of different shapes. Return one result for each token.")
     pairs = list(zip(ours, theirs, strict=True))

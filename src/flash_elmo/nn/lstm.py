@@ -23,6 +23,9 @@ from .arguments import Form, form_of
 from .first_use import verified
 
 Tensors = list[Tensor]
+# Where our training overtakes torch's, as measured on two cores.
+_SMALL, _LARGE = 100_000, 1_000_000  # weights in one direction of the first layer
+_FEW_STEPS, _FEW_TOKENS = 8, 2000
 
 
 def check_precision(precision: str) -> str:
@@ -40,6 +43,7 @@ class LSTM(torch.nn.LSTM):
     """
 
     precision = "fp32"
+    _may_train_on_torch = False  # set by `accelerate`, which must slow no model down
 
     def __init__(self, *args: Any, precision: str = "fp32", **kwargs: Any) -> None:
         with torch.inference_mode(False):  # so that the weights have versions, which show edits
@@ -72,11 +76,14 @@ class LSTM(torch.nn.LSTM):
         form = _suit_the_kernels(given + weights) and form_of(self, input, hx)
         if not form:  # torch also has the say on what is an error
             return super().forward(input, hx)
+        if needs_grad := torch.is_grad_enabled() and any(x.requires_grad for x in given + weights):
+            self._begin_learning(weights)
+            if self._may_train_on_torch and _torch_trains_faster(self, form, is_packed):
+                return super().forward(input, hx)
         x, *state = map(_own_copy, given)
         if is_packed and input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
         h, c = state or map(x.new_zeros, form.state_shapes)
-        needs_grad = torch.is_grad_enabled() and any(x.requires_grad for x in given + weights)
         out, h, c = (self._learn if needs_grad else self._infer)(form, x, h, c, weights)
         if (kind := type(given[0])) not in (Tensor, Parameter):  # as torch's operations do
             out, h, c = (part.as_subclass(kind) for part in (out, h, c))
@@ -93,7 +100,7 @@ class LSTM(torch.nn.LSTM):
             x = layer(x, form.sizes, hs[i], cs[i])
         return [torch.from_numpy(form.as_given(x)), h, c]
 
-    def _learn(self, form: Form, x: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
+    def _begin_learning(self, weights: Tensors) -> None:
         if self.precision != "fp32":
             warnings.warn(
                 f"This call records gradients, so the LSTM runs in fp32 and not {self.precision}. "
@@ -102,6 +109,8 @@ class LSTM(torch.nn.LSTM):
             )
         if any(weight.requires_grad for weight in weights):
             self.refresh()  # some optimisers step through `.data`
+
+    def _learn(self, form: Form, x: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
         x, backend, finals = form.in_steps(x), verified("fp32", needs_grad=True), []
         hs, cs = self._by_layer(h, form), self._by_layer(c, form)
         for i, layer in enumerate(self._layers(weights)):
@@ -145,6 +154,17 @@ class LSTM(torch.nn.LSTM):
 
         directions = range(2 if self.bidirectional else 1)
         return [tuple(cell() for _ in directions) for _ in range(self.num_layers)]
+
+
+def _torch_trains_faster(layer: LSTM, form: Form, is_packed: bool) -> bool:
+    """Ours has more to set up in a call. Torch's is quick on padded input, and slow on packed."""
+    width = layer.proj_size or layer.hidden_size
+    weights = 4 * layer.hidden_size * (layer.input_size + width)
+    if weights >= _LARGE:
+        return False
+    if is_packed:
+        return len(form.sizes) < _FEW_STEPS
+    return weights < _SMALL or math.prod(form.outer) < _FEW_TOKENS
 
 
 def _own_copy(x: Tensor) -> Tensor:

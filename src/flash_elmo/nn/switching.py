@@ -2,7 +2,8 @@
 
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -12,8 +13,7 @@ import torch
 from ..modules import weight_cache
 from .lstm import LSTM, check_precision
 
-# With fewer weights than this in a layer's direction, torch trains faster on padded input.
-_FEWEST_WEIGHTS = 100_000
+_SETTINGS = {"precision", "_may_train_on_torch"}  # the attributes that our class adds
 _DEEPEST = 8  # objects other than torch's modules, on the way to a layer
 _LONGEST = 1000  # a longer list or dict holds data, not models
 _RECURRENT = torch.nn.RNNBase, torch.nn.RNNCellBase
@@ -37,43 +37,60 @@ def accelerate(model: object, precision: str = "fp32") -> Report:
 
     The model is changed in place, and keeps its parameters. Print the result to see what was done.
     """
-    report = switch(model, precision)
+    report = _switch(_recurrent_layers(model), precision)
     if not report.switched:
         warnings.warn(f"accelerate changed nothing. {report}", stacklevel=2)
-    return report
-
-
-def switch(model: object, precision: str) -> Report:
-    check_precision(precision)
-    report = Report()
-    for name, layer in recurrent_layers(model).items():
-        if reason := _obstacle(layer):
-            report.left[name] = reason
-        else:
-            set_precision(layer, precision)
-            report.switched.append(name)
     return report
 
 
 def restore(model: object) -> Report:
     """Make each of our LSTMs in the model a plain `torch.nn.LSTM` again."""
     report = Report()
-    for name, layer in recurrent_layers(model).items():
+    for name, layer in _recurrent_layers(model).items():
         if type(layer) is LSTM:
-            set_precision(layer, None)
+            _become(layer, torch.nn.LSTM, {})
             report.switched.append(name)
         elif isinstance(layer, LSTM):
             report.left[name] = f"it is of the subclass {type(layer).__name__}"
     return report
 
 
-def set_precision(layer: Any, precision: str | None) -> None:
-    """None makes the layer torch's own."""
+@contextmanager
+def switched_for_now(model: object, precision: str) -> Iterator[list[LSTM]]:
+    """Yield the layers that `accelerate` switches, and then put them back as they were."""
+    layers = _recurrent_layers(model)
+    before = {
+        name: (type(layer), {key: vars(layer)[key] for key in _SETTINGS & vars(layer).keys()})
+        for name, layer in layers.items()
+    }
+    report = _switch(layers, precision)
+    if not report.switched:
+        raise ValueError(f"There is nothing to compare, since no layer was switched. {report}")
+    try:
+        yield [layers[name] for name in report.switched]
+    finally:
+        for name in report.switched:
+            _become(layers[name], *before[name])
+
+
+def _switch(layers: dict[str, Any], precision: str) -> Report:
+    check_precision(precision)
+    report = Report()
+    for name, layer in layers.items():
+        if reason := _obstacle(layer):
+            report.left[name] = reason
+        else:
+            _become(layer, LSTM, {"precision": precision, "_may_train_on_torch": True})
+            report.switched.append(name)
+    return report
+
+
+def _become(layer: Any, kind: type, settings: dict[str, object]) -> None:
     weight_cache.forget(layer)
-    vars(layer).pop("precision", None)
-    layer.__class__ = LSTM if precision else torch.nn.LSTM
-    if precision:
-        layer.precision = precision
+    layer.__class__ = kind
+    for key in _SETTINGS:
+        vars(layer).pop(key, None)
+    vars(layer).update(settings)
 
 
 def _obstacle(layer: Any) -> str | None:
@@ -87,13 +104,10 @@ def _obstacle(layer: Any) -> str | None:
         return f"it is in {weight.dtype}"
     if not weight.is_cpu:
         return f"it is on {weight.device}"
-    width = layer.proj_size or layer.hidden_size
-    if 4 * layer.hidden_size * (layer.input_size + width) < _FEWEST_WEIGHTS:
-        return "it is so small that torch's own can be faster"
     return None
 
 
-def recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
+def _recurrent_layers(model: object) -> dict[str, Any]:
     """Each once, by its shortest name. This reads stored attributes, and runs no property.
 
     It goes by `type`, because a proxy tells `isinstance` its target's class, or raises.
@@ -109,7 +123,7 @@ def recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
             if id(item) not in seen:
                 seen[id(item)] = item
                 waiting.append((name + step, item, depth))
-    return found  # type: ignore[return-value]
+    return found
 
 
 def _contents(holder: Any) -> Iterable[tuple[str, object]]:
