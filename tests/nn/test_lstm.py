@@ -30,6 +30,7 @@ OPTIONS = st.fixed_dictionaries(
 )
 LENGTHS = st.lists(st.integers(1, 5), min_size=1, max_size=9)
 FORMS = st.sampled_from(["packed", "sorted", "padded", "unbatched"])
+TWO_LAYERS = {"input_size": 5, "hidden_size": 9, "num_layers": 2, "bidirectional": True}
 WIDE = {"input_size": 5, "hidden_size": 1100, "bidirectional": True}
 
 
@@ -72,9 +73,6 @@ def gradients(outs, leaves):
 
 @pytest.fixture
 def on_target(cpu_target, monkeypatch):
-    """Windows are tiny, so that state crosses them."""
-
-    monkeypatch.setattr(steps, "_WINDOW", (4, 7))
     monkeypatch.setattr(lstm, "verified", lambda precision, needs_grad=False: cpu_target(precision))
 
 
@@ -90,8 +88,10 @@ def no_torch(monkeypatch):
     monkeypatch.setattr(torch._VF, "lstm", guarded, raising=False)
 
 
+@example(options=TWO_LAYERS, lengths=[9, 2, 7] * 35, form="packed", has_state=True)
 @given(OPTIONS, LENGTHS, FORMS, st.booleans())
 def test_outputs_and_gradients(on_target, no_torch, options, lengths, form, has_state):
+    """The first example has rows for two groups, and tokens for several windows."""
     ours, theirs = pair(**options)
     found, wanted = (results(x, lengths, form, has_state) for x in (ours, theirs))
     assert_close(found[0], wanted[0])
