@@ -25,17 +25,20 @@ void Team::run(Index count, int workers, bool backwards, Task task, void* contex
     run.last_worker = workers - 1;
     run.backwards = backwards;
     seats_[worker].run = run;
+    seats_[worker].invited = true;
   }
   work(0, workers);
   wait(0, [&] { return unfinished_ == 0; });
 }
 
 void Team::help(int worker) {
+  Seat& seat = seats_[worker];
   for (;;) {
-    Run run;
-    wait(worker, [&] { return run = seats_[worker].run, run.begin < run.end || dismissed_; });
+    wait(worker, [&] { return seat.invited || dismissed_; });
     if (dismissed_) return;
-    work(worker, static_cast<int>(run.last_worker) + 1);
+    seat.invited = false;
+    // Even if its own jobs have been taken, it has others to wake and to help.
+    work(worker, static_cast<int>(seat.run.load().last_worker) + 1);
   }
 }
 

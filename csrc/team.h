@@ -37,6 +37,7 @@ class Team {
   };
   struct alignas(64) Seat {
     std::atomic<Run> run{Run{}};
+    std::atomic<bool> invited{false};  // to a round that it has not yet taken part in
     std::atomic<bool> asleep{false};
     std::mutex mutex;
     std::condition_variable alarm;
