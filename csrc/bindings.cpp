@@ -1,5 +1,6 @@
 // The Python module, which _native.pyi describes. It takes NumPy arrays, and knows nothing of
 // torch.
+#include "affinity.h"
 #include "backward.h"
 #include "casters.h"
 #include "copies.h"
@@ -297,6 +298,7 @@ PYBIND11_MODULE(_native, module) {
   module.attr("LAYOUT_VERSION") = kLayoutVersion;
   module.attr("ALIGNMENT") = kAlignment;
   module.def("targets", &targets);
+  module.def("usable_cpus", &usable_cpus);
   module.def("copy_rows", &copy_rows, WithoutGil());
   module.def("copy_parts", &copy_parts, WithoutGil());
   module.def("take_tally", [] {

@@ -11,6 +11,7 @@
 #include <thread>
 #include <utility>
 
+#include "affinity.h"
 #include "team.h"
 
 #ifdef __linux__
@@ -43,7 +44,10 @@ struct Pool {
     team = std::make_shared<Team>(threads);
     try {
       for (int worker = 1; worker < threads; ++worker)
-        std::thread([own = team, worker] { own->help(worker); }).detach();
+        std::thread([shared = team, worker] {
+          unbind_thread();
+          shared->help(worker);
+        }).detach();
     } catch (const std::system_error&) {  // those that did start will take the others' jobs
     }
     return *team;
