@@ -34,7 +34,7 @@ def backend_of(name: str) -> Any:
         return OnnxBackend(precision_of(name))
     from flash_elmo.backends import available
 
-    return available(torch.device("cpu"), precision_of(name))[0].without_torch()
+    return available("cpu", precision_of(name), beside_torch=False)[0]
 
 
 @contextmanager

@@ -15,15 +15,15 @@ import numpy as np
 import torch
 
 from flash_elmo import load
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import DEFAULT, read_model
 from flash_elmo.diagnostics import measure
+from flash_elmo.engine import Engine
+from flash_elmo.engine.assembly import assemble
 from flash_elmo.engine.batches import CARRIED_ROWS
-from flash_elmo.engine.core import Engine, assemble
 from flash_elmo.engine.tolerance import compare
 from flash_elmo.formats.text import read_sentences
 from flash_elmo.language.scoring import LanguageModel
-from flash_elmo.weights import map_tensors
+from flash_elmo.tensors import as_tensors
 
 from . import kneser_ney
 from .pages import rewrite, table
@@ -34,7 +34,7 @@ _WARM_UP = 10  # sentences of the training text
 
 
 def language_model(precision: str = "fp32", stateful: bool = False) -> LanguageModel:
-    return LanguageModel.load(DEFAULT, torch.device("cpu"), stateful, Settings(precision))
+    return load(stateful=stateful, precision=precision)._language_model()
 
 
 def joined(arrays: list[np.ndarray]) -> torch.Tensor:
@@ -42,7 +42,7 @@ def joined(arrays: list[np.ndarray]) -> torch.Tensor:
 
 
 def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]]:
-    weights = map_tensors(torch.Tensor.double, read_model(DEFAULT))
+    weights = as_tensors(read_model(DEFAULT), dtype=torch.float64)
     exact = joined(assemble(None, weights).embed(text[:_COMPARED]))
     for precision in ("fp32", "bf16", "int8"):
         model = language_model(precision)

@@ -15,7 +15,8 @@ import torch
 from bench import contenders
 from bench.int8_error import int8_errors, with_outliers
 from flash_elmo import _native, threads
-from flash_elmo.backends import cpu
+from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.diagnostics.validate import Validator
 from flash_elmo.formats.text import SAMPLE, read_sample
 
@@ -116,8 +117,8 @@ def test_jobs_in_a_step(record, model, monkeypatch, shape):
             model.embed([["A", "sentence", "."]])
         return [("jobs in a one-sentence step, with 64 threads", ".0f", target, jobs)]
 
-    jobs, lstm, target = [], cpu.CpuBackend.lstm, "6" if shape == "mini" else "32"
-    monkeypatch.setattr(cpu.CpuBackend, "lstm", counting)
+    jobs, lstm, target = [], CpuBackend.lstm, "6" if shape == "mini" else "32"
+    monkeypatch.setattr(CpuForward, "lstm", counting)
     monkeypatch.setattr(threads, "cores", lambda: 64)
     record(rows)
 

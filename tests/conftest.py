@@ -9,6 +9,7 @@ import torch
 
 from bench.peers import allennlp_import
 from flash_elmo.backends import GPU_PRECISIONS, available, cpu
+from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
 from tests import varied
 from tests.emulated import backend as emulated
@@ -25,7 +26,7 @@ hypothesis.settings.load_profile("seeded")
 varied.install()
 
 CPU_TARGETS = [
-    *(pytest.param((cpu.CpuBackend, target), id=target) for target in cpu.targets()),
+    *(pytest.param((CpuBackend, target), id=target) for target in cpu.targets()),
     *(
         pytest.param(
             (emulated.EmulatedBackend, name), id=f"emulated-{name}", marks=pytest.mark.slow
@@ -48,7 +49,13 @@ def seeded_torch():
 def poisoned(backend):
     """Fill new buffers with NaN, so that an entry which no kernel writes cannot pass."""
     empty = backend.empty
-    backend.empty = lambda *shape: empty(*shape).fill_(float("nan"))
+
+    def filled(*shape):
+        out = empty(*shape)
+        out[...] = float("nan")
+        return out
+
+    backend.empty = filled
     return backend
 
 

@@ -9,7 +9,7 @@ import torch
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare, compare_gradients
 from flash_elmo.formats.text import SAMPLE, read_sentences
-from flash_elmo.weights import map_tensors
+from flash_elmo.tensors import as_tensors
 from tests.varied import VARIATION
 
 ROOT = Path(__file__).parents[1]
@@ -38,11 +38,11 @@ def randn(*shape, seed=0, scale=1.0):
 
 
 def exact(weights):
-    return map_tensors(lambda tensor: tensor.cpu().double(), weights)
+    return as_tensors(weights, "cpu", torch.float64)
 
 
 def on(backend, weights):
-    return map_tensors(lambda tensor: tensor.to(backend.device), weights)
+    return as_tensors(weights, backend.device)
 
 
 def assert_within(ours, wanted, precision="fp32"):

@@ -8,9 +8,10 @@ import pytest
 import torch
 
 from flash_elmo import Elmo, ScalarMix, batch_to_ids
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.sentences import from_ids
+from flash_elmo.modules.padding import from_ids
 from tests.helpers import TEXT, assert_close, assert_identical
 
 IDS = batch_to_ids(TEXT[:4])
@@ -175,10 +176,10 @@ def test_padding_and_repeats_cost_nothing(odd, monkeypatch):
     words, steps = [], []
     char_conv, lstm = CpuBackend.char_conv, CpuBackend.lstm
     monkeypatch.setattr(
-        CpuBackend, "char_conv", lambda *a: words.append(len(a[1])) or char_conv(*a)
+        CpuForward, "char_conv", lambda *a: words.append(len(a[1])) or char_conv(*a)
     )
     monkeypatch.setattr(
-        CpuBackend, "lstm", lambda *a: steps.append([len(x.index) for x in a[2]]) or lstm(*a)
+        CpuForward, "lstm", lambda *a: steps.append([len(x.index) for x in a[2]]) or lstm(*a)
     )
     vectors(model, batch_to_ids([["a", "b"] * 20, ["b"], []]))
     assert words == [4]  # with the two marks

@@ -1,7 +1,6 @@
 """The steps that build the CPU's kernels, and time them on 1 to all of this machine's cores."""
 
 import importlib.util
-import os
 import shutil
 import subprocess
 import sys
@@ -36,8 +35,6 @@ def cores(setting: Setting) -> str | None:
         return f"{NOT_RUN} the CPU's kernels were not built"
     from flash_elmo.diagnostics.measure import hardware
 
-    if not importlib.util.find_spec("joblib"):  # which would also count a container's quota
-        threads.cores = lambda: len(os.sched_getaffinity(0))
     most = threads.cores()
     torch.set_num_threads(most)
     print(f"{hardware()}. Tokens a second with no word cache, and the gain over one thread.")

@@ -28,7 +28,7 @@ from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.backends.triton.cuda import Chip, Gpu
 from flash_elmo.checkpoints import seeded
 from flash_elmo.diagnostics import gpu_bench, kernel_work, tuning
-from flash_elmo.engine import self_check
+from flash_elmo.engine import full_check
 
 from . import accesses
 from .waits import Waits
@@ -89,7 +89,7 @@ def little_work() -> Iterator[None]:
     steps = {"few": (1, 1), "many": (17, 1)}
     with (
         mock.patch.object(seeded, "ODD", tiny),
-        mock.patch.multiple(self_check, _TEXT="a", _DEEP=tiny),
+        mock.patch.multiple(full_check, TEXT="a", _DEEP=tiny),
         mock.patch.multiple(kernel_work, _WORDS=2, _ROWS_AND_STEPS=steps),
         mock.patch.multiple(tuning, _ROUNDS=1, _CALLS=1),
         mock.patch.multiple(gpu_bench, _BATCHES={1: 1, 2: 1}, _PASSES=1),

@@ -12,8 +12,8 @@ if __name__ == "__main__":
     modules |= {"prepare": "setting", "build": "cores", "cores": "cores"}
     module = modules.get(name, "benchmark")
     # The rehearsal must not lean on what a bare GPU machine lacks.
-    absent = ["platformdirs", "pooch", "sacremoses"]
-    absent += ["flash_elmo._native", "joblib"] * (module != "cores")
+    absent = ["platformdirs", "pooch", "psutil", "sacremoses"]
+    absent += ["flash_elmo._native"] * (module != "cores")
     sys.modules.update(dict.fromkeys(absent))
     from .setting import Setting
 

@@ -8,17 +8,20 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from flash_elmo.backends.base import Backend, Packed, PackedLinear, PackedLstm, Steps
+from flash_elmo.arrays import Array
+from flash_elmo.backends.base import Packed, PackedLinear, PackedLstm, Steps
+from flash_elmo.backends.on_tensors import TensorBackend
 from flash_elmo.weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
 Kernel = Callable[..., Tensor]
 Step = Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]  # input product, h, c to h, c
 
 
-class LibraryBackend(Backend):
+class LibraryBackend(TensorBackend):
     device = torch.device("cpu")
     max_words = 1024
     max_rows = 256
@@ -52,9 +55,10 @@ class LibraryBackend(Backend):
     def pack_char_conv(self, conv: CharConvWeights) -> Packed:
         return self.make_char_conv(conv), *conv.sizes()
 
-    def char_conv(self, ids: Tensor, packed: Packed) -> Tensor:
+    def char_conv(self, ids: Array, packed: Packed) -> Tensor:
         """Words of similar length go together, cut off after their first window of padding."""
         kernel, spans, counts = packed
+        ids = torch.from_numpy(ids)
         lengths, order = (ids != ids[:, -1:]).sum(dim=1).sort()
         out = self.empty(len(ids), sum(counts))
         for sizes, words in zip(lengths.split(64), order.split(64), strict=True):
@@ -72,7 +76,7 @@ class LibraryBackend(Backend):
     def pack_linear(self, layer: LinearWeights) -> Packed:
         return PackedLinear(self.make_linear(layer), len(layer.bias))
 
-    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
+    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: np.ndarray | None) -> None:
         if not len(x):  # ONNX Runtime refuses an empty output
             return
         if rows is None:
@@ -80,7 +84,7 @@ class LibraryBackend(Backend):
         else:
             product = self.empty(len(x), out.shape[1])
             packed.weights(x, product)
-            out.index_copy_(0, rows, product)
+            out.index_copy_(0, torch.from_numpy(rows), product)
 
     def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> Packed:
         inputs = [self.pack_linear(LinearWeights(cell.input, cell.bias)) for cell in cells]

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from .weights import EncoderWeights, Lexicon
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Mark(str):
@@ -86,8 +89,10 @@ def speller(encoder: EncoderWeights) -> Speller:
 
 def batch_to_ids(
     batch: Iterable[Iterable[str]], max_characters: int = MAX_CHARACTERS
-) -> torch.Tensor:
+) -> "torch.Tensor":
     """Turn tokenised sentences into `(sentences, longest, max_characters)` ids, padded with 0."""
+    import torch
+
     if not isinstance(max_characters, int) or max_characters < 3:
         raise ValueError(f"max_characters must be a whole number from 3, not {max_characters!r}.")
     sentences = token_lists(batch, "batch")

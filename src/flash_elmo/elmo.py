@@ -12,6 +12,7 @@ from .modules.bilm import _ElmoBiLm, is_plain, unpadded_layers
 from .modules.character_encoder import _ElmoCharacterEncoder
 from .modules.edits import obstacle
 from .modules.kernel_module import KernelModule
+from .modules.padding import mask_of, padded
 from .modules.tracing import untraced
 from .scalar_mix import ScalarMix
 
@@ -128,8 +129,8 @@ class Elmo(KernelModule):
         self, mixes: list[ScalarMix], inputs: Tensor, word_inputs: Tensor | None
     ) -> tuple[list[Tensor], Tensor]:
         layers, sentences, steps = unpadded_layers(self._elmo_lstm, inputs, word_inputs, False)
-        outputs = [sentences.padded(mix(layers.unbind()), steps) for mix in mixes]
-        return outputs, sentences.mask(steps, layers.device)
+        outputs = [padded(sentences, mix(layers.unbind()), steps) for mix in mixes]
+        return outputs, mask_of(sentences, steps, layers.device)
 
     def _mix_padded(
         self, mixes: list[ScalarMix], inputs: Tensor, word_inputs: Tensor | None

@@ -1,36 +1,38 @@
 """`load()`: from token lists to NumPy arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from numbers import Integral
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
-import torch
 
 from . import threads
-from .backends import Settings, usable_device
+from .arrays import State, device_of, like
+from .backends import placed, usable_device
 from .characters import TokenLists, token_lists
 from .checkpoints.softmax import Softmax, Vocabulary
 from .checkpoints.sources import DEFAULT, Source, label, read_with_softmax_or_reason
-from .engine import Engine, open_engine, self_check
+from .engine import open_engine, self_check
+from .engine.assembly import can_unpack, unpacked
 from .engine.batches import check_size
-from .engine.core import make_stack
-from .engine.stack import Stack
-from .engine.states import States
 from .formats.layout import LAYERS, Layout
 from .language import filling
 from .language.scoring import LanguageModel, Score
-from .settings import CANDIDATES, MAX_FILL_TOKENS
-from .weights import Weights, map_tensors
+from .settings import CANDIDATES, MAX_FILL_TOKENS, Settings
+from .weights import Weights, digest, map_tensors
 
-_PICKLE_FORMAT = 1
+if TYPE_CHECKING:
+    import torch
+
+_PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
 Text = Iterable[Iterable[str]]
+M = TypeVar("M", bound="Model")
 
 
 def load(
     name_or_path: Source = DEFAULT,
-    device: str | torch.device = "cpu",
+    device: "str | torch.device" = "cpu",
     stateful: bool = False,
     precision: str = "fp32",
     backend: str = "auto",
@@ -43,10 +45,13 @@ def load(
     `seeded:original`, `seeded:medium` and `seeded:small` are untrained models of those sizes.
     The other arguments are `Elmo`'s, but here no state is carried unless you ask.
     """
-    settings, place = Settings(precision, backend, cache_mb), usable_device(device)
-    weights, softmax = read_with_softmax_or_reason(name_or_path)
-    weights = map_tensors(lambda tensor: tensor.to(place), weights)
-    return Model(label(name_or_path), weights, stateful, settings, softmax)
+    return _open(Model, name_or_path, device, stateful, Settings(precision, backend, cache_mb))
+
+
+def _open(kind: type[M], source: Source, device: Any, stateful: bool, settings: Settings) -> M:
+    device = device if device == "cpu" else usable_device(device)
+    weights, softmax = read_with_softmax_or_reason(source)
+    return kind(label(source), placed(weights, device), stateful, settings, softmax)
 
 
 class Model:
@@ -60,12 +65,13 @@ class Model:
         settings: Settings,
         softmax: Softmax | str = "This model was pickled without its softmax. Load it again.",
     ) -> None:
-        self._name, self._weights, self._settings = name, weights, settings
-        self._softmax = softmax  # or why there is none
-        self._device = weights.encoder.projection.bias.device
-        self._engine = open_engine(weights, self._device, settings, stateful)
-        self._language: LanguageModel | None = None
-        self._lower_stacks: dict[int, Stack] = {}
+        self._name, self._settings, self._shape = name, settings, weights.output_shape()
+        device = device_of(weights.encoder.projection.bias)
+        self._engine = open_engine(weights, device, settings, stateful)
+        self._unpacked = None if can_unpack(self._engine) else weights
+        # Why there is no softmax, or the softmax, or from its first use the two together.
+        self._language: str | Softmax | LanguageModel = softmax
+        self._packing = threads.Lock()
         self._turns = threads.Lock() if stateful else nullcontext()
 
     @overload
@@ -93,10 +99,12 @@ class Model:
         with self._turns:
             if (layout.layers, layout.pool) == ("all", "none"):
                 return self._engine.embed(lists)
+            # A layer above the wanted one must still run if it has state to carry.
+            depth = None if self._engine.states.stateful else layout.lstm_layers
             found: Any = [None] * len(lists)
             if layout.pool == "mean":
                 found = np.empty((len(lists), *layout.shape(0)), np.float32)
-            for i, vectors in self._engine_for(layout.layers).embed_each(lists):
+            for i, vectors in self._engine.embed_each(lists, depth):
                 found[i] = layout.apply(vectors)
             return found
 
@@ -143,7 +151,7 @@ class Model:
         return lists
 
     def _layout(self, layers: str | int, pool: str | None) -> Layout:
-        depth, width = self._weights.output_shape()
+        depth, width = self._shape
         if str(layers) not in (*LAYERS, *map(str, range(depth))):
             names = ", ".join(map(repr, LAYERS))
             raise ValueError(f"layers must be {names} or 0 to {depth - 1}, not {layers!r}.")
@@ -151,32 +159,26 @@ class Model:
             raise ValueError(f"pool must be None or 'mean', not {pool!r}.")
         return Layout(str(layers), pool or "none", "float32", depth, width)
 
-    def _engine_for(self, layers: str) -> Engine:
-        """Without the LSTMs above the wanted layer, unless they have state to carry."""
-        whole, lower = self._engine, self._weights.for_layers(layers).stack
-        depth, start = len(lower.layers), whole.states.start
-        if whole.states.stateful or depth == len(self._weights.stack.layers):
-            return whole
-        if depth not in self._lower_stacks:
-            self._lower_stacks[depth] = make_stack(whole.stack.backend, lower, 0, False)
-        states = States(start=(start[0][:depth], start[1][:depth]) if start and depth else None)
-        return Engine(whole.spell, whole.encoder, self._lower_stacks[depth], states)
+    def _weights(self) -> Weights:
+        return self._unpacked or unpacked(self._engine)
 
     def _language_model(self) -> LanguageModel:
-        if isinstance(self._softmax, str):
-            raise ValueError(self._softmax)
-        if self._language is None:
-            softmax = map_tensors(lambda tensor: tensor.to(self._device), self._softmax)
-            self._language = LanguageModel(self._engine, softmax)
-        return self._language
+        with self._packing:
+            if isinstance(self._language, str):
+                raise ValueError(self._language)
+            if isinstance(self._language, Softmax):
+                self._language = LanguageModel.of(self._engine, self._language)
+            return self._language
 
     def __getstate__(self) -> dict[str, Any]:
-        states, softmax = self._engine.states, self._softmax
+        engine, softmax = self._engine, self._language
+        if isinstance(softmax, LanguageModel):
+            softmax = softmax.softmax()
         plain = softmax if isinstance(softmax, str) else (*softmax[:2], softmax.vocabulary.words)
         return {
             "format": _PICKLE_FORMAT,
-            "arguments": (self._name, self._weights, states.stateful, self._settings),
-            "states": (states.start or self._engine.stack.zero, states.carried),
+            "arguments": (self._name, self._weights(), engine.states.stateful, self._settings),
+            "states": (engine.start(), engine.states.carried),
             "softmax": plain,  # so that the pickle names no further class
         }
 
@@ -184,15 +186,50 @@ class Model:
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError("This model was pickled by a newer flash-elmo. Upgrade to load it.")
         Model.__init__(self, *state["arguments"])
-        self._engine.states.start, self._engine.states.carried = state["states"]
+        start, carried = map_tensors(lambda x: like(self._engine.stack.zero[0], x), state["states"])
+        self._engine.start_from(start)
+        self._engine.states.carried = carried
         match state.get("softmax"):
             case str(reason):
-                self._softmax = reason
+                self._language = reason
             case weight, bias, words:
-                self._softmax = Softmax(weight, bias, Vocabulary(words))
+                self._language = Softmax(weight, bias, Vocabulary(words))
 
     def __repr__(self) -> str:
         return f"<flash_elmo model {self._name}, {self._settings.precision}>"
+
+
+class CommandModel(Model):
+    """A model with what the commands need besides, which is no part of the public interface."""
+
+    @staticmethod
+    def load(
+        source: Source, device: str, settings: Settings, stateful: bool = False
+    ) -> "CommandModel":
+        return _open(CommandModel, source, device, stateful, settings)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many layers it gives, and how wide each is."""
+        return self._shape
+
+    def digest(self) -> str:
+        return digest(self._weights())
+
+    def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
+        return self._engine.embed_batch(batch)
+
+    def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
+        """As `Engine.embed_each`. With carried state, every call must have the same layout."""
+        return self._engine.embed_each(sentences, layout.lstm_layers)
+
+    @property
+    def carried(self) -> State | None:
+        return self._engine.states.carried
+
+    @carried.setter
+    def carried(self, state: State | None) -> None:
+        self._engine.states.carried = state
 
 
 def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:

@@ -1,7 +1,7 @@
 """How many threads the kernels use, and what a fork does to them."""
 
-import functools
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
-import torch
+from .cpus import cores, torch_default
 
 
 class Renewable(Protocol):
@@ -30,18 +30,20 @@ def note_use() -> None:
 
 
 def count() -> int:
-    """As many as torch uses, but no more than the cores that can run them."""
+    """As many as torch uses or would use, but no more than the cores that can run them."""
     note_use()
-    wanted = 1 if _forked else _chosen.get() or torch.get_num_threads()
+    wanted = _chosen.get() or _torch_threads() or torch_default()
     return min(wanted, cores()) if wanted > 1 else 1
 
 
-@functools.cache
-def cores() -> int:
-    """Those of this process, within its affinity and its container's CPU quota."""
-    import joblib
+def can_borrow(threads: int) -> bool:
+    """OpenMP would end and restart its threads if asked for another number than torch's."""
+    return not _forked and threads == _torch_threads()
 
-    return joblib.cpu_count()
+
+def _torch_threads() -> int:
+    """0 unless the program has imported torch, which another thread may still be doing."""
+    return getattr(sys.modules.get("torch"), "get_num_threads", int)()
 
 
 @contextmanager
@@ -77,9 +79,10 @@ def _after_fork() -> None:
     global _forked
     for holder in _renewables:
         holder.renew()
-    if _used:  # GNU OpenMP hangs if a child waits for the threads that its parent started
+    # GNU OpenMP hangs if a child waits for the threads that its parent started.
+    if _used and _torch_threads():
         _forked = True
-        torch.set_num_threads(1)
+        sys.modules["torch"].set_num_threads(1)
 
 
 if hasattr(os, "register_at_fork"):

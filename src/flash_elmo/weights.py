@@ -1,5 +1,6 @@
 """A model's weights, as the equations use them: every matrix multiplies on the right.
 
+A checkpoint gives float32 NumPy arrays, and a torch module its tensors.
 Pickles of `load()`'s models hold these tuples, so a new field goes last and has a default.
 """
 
@@ -7,20 +8,20 @@ import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
-import torch
-from torch import Tensor, nn
-from torch.autograd.forward_ad import unpack_dual
+import numpy as np
+
+from .arrays import Array, is_array, to_numpy
 
 T = TypeVar("T")
 
 
 class LinearWeights(NamedTuple):
-    weight: Tensor  # (inputs, outputs), or (span, character size, count) for a filter
-    bias: Tensor
+    weight: Array  # (inputs, outputs), or (span, character size, count) for a filter
+    bias: Array
 
 
 class CharConvWeights(NamedTuple):
-    embedding: Tensor  # (alphabet, character size)
+    embedding: Array  # (alphabet, character size)
     filters: tuple[LinearWeights, ...]
     activation: str
 
@@ -30,19 +31,19 @@ class CharConvWeights(NamedTuple):
 
 
 class HighwayWeights(NamedTuple):
-    transform: Tensor
-    transform_bias: Tensor
-    carry: Tensor
-    carry_bias: Tensor
+    transform: Array
+    transform_bias: Array
+    carry: Array
+    carry_bias: Array
 
 
 class LstmWeights(NamedTuple):
     """Gates are ordered i, f, g, o, and the forget gate's +1 is already in the bias."""
 
-    input: Tensor  # (inputs, 4 * cells)
-    recurrent: Tensor  # (width, 4 * cells)
-    bias: Tensor
-    projection: Tensor  # (cells, width), or (cells, 0) for none. ELMo's layers always have one
+    input: Array  # (inputs, 4 * cells)
+    recurrent: Array  # (width, 4 * cells)
+    bias: Array
+    projection: Array  # (cells, width), or (cells, 0) for none. ELMo's layers always have one
     cell_clip: float  # infinite for none
     proj_clip: float
 
@@ -60,22 +61,17 @@ class EncoderWeights(NamedTuple):
     projection: LinearWeights
     max_characters: int
     lexicon: Lexicon | None = None  # without one, the characters are UTF-8 bytes
-    word_embedding: Tensor | None = None  # with one, a word's own id follows its characters' ids
+    word_embedding: Array | None = None  # with one, a word's own id follows its characters' ids
 
 
 class StackWeights(NamedTuple):
-    layers: tuple[tuple[LstmWeights, LstmWeights], ...]  # each forward, then backward
+    layers: tuple[tuple[LstmWeights, ...], ...]  # each forward, then backward
     skip_connections: bool
 
 
 class Weights(NamedTuple):
     encoder: EncoderWeights
     stack: StackWeights
-
-    def for_layers(self, wanted: str) -> "Weights":
-        """Without the LSTMs above the highest layer that this value of `--layers` needs."""
-        top = int(wanted) if wanted.isdecimal() else None
-        return self._replace(stack=self.stack._replace(layers=self.stack.layers[:top]))
 
     def output_shape(self) -> tuple[int, int]:
         """How many layers the model gives, and how wide each is."""
@@ -86,24 +82,24 @@ def clips_of(cells: Iterable[LstmWeights]) -> list[float]:
     return [clip for cell in cells for clip in (cell.cell_clip, cell.proj_clip)]
 
 
-def map_tensors(function: Callable[[Tensor], Tensor], weights: T) -> T:
+def map_tensors(function: Callable[[Array], Array], weights: T) -> T:
     """The same nested tuples, with `function` applied to each tensor."""
     result: Any = weights
-    if isinstance(weights, Tensor):
+    if is_array(weights):
         result = function(weights)
     elif isinstance(weights, tuple):
         result = getattr(weights, "_make", tuple)(map_tensors(function, item) for item in weights)
     return result
 
 
-def tensors_of(weights: Any) -> list[Tensor]:
+def tensors_of(weights: Any) -> list[Array]:
     """The tensors in nested tuples, in order."""
     if isinstance(weights, tuple):
         return [tensor for item in weights for tensor in tensors_of(item)]
-    return [weights] if isinstance(weights, Tensor) else []
+    return [weights] if is_array(weights) else []
 
 
-def with_tensors(weights: T, tensors: Iterable[Tensor]) -> T:
+def with_tensors(weights: T, tensors: Iterable[Array]) -> T:
     """The same nested tuples, holding these tensors in place of their own."""
     remaining = iter(tensors)
     return map_tensors(lambda _: next(remaining), weights)
@@ -113,33 +109,15 @@ def digest(weights: Weights) -> str:
     """The same for the same model, wherever its files are and however they are packed."""
     total = hashlib.sha256()
 
-    def add(item: object) -> None:
+    def add(item: Any) -> None:
         if isinstance(item, tuple):
             for inner in item:
                 add(inner)
-        elif isinstance(item, Tensor):
+        elif is_array(item):
             total.update(repr(tuple(item.shape)).encode())
-            total.update(item.contiguous().numpy(force=True).data)
+            total.update(np.ascontiguousarray(to_numpy(item)).data)
         elif item is not None:  # so that a new optional field leaves older models' digests alone
             total.update(repr(item).encode())
 
     add(weights)
     return total.hexdigest()
-
-
-@torch.inference_mode(False)  # or it would have no version, to show that it has been edited
-def parameter(value: Tensor, requires_grad: bool) -> nn.Parameter:
-    return nn.Parameter(value.clone(memory_format=torch.contiguous_format), requires_grad)
-
-
-def as_parameters(weights: T, device: torch.device) -> T:
-    """A copy to train."""
-    return map_tensors(lambda tensor: parameter(tensor.to(device), True), weights)
-
-
-def need_derivatives(tensors: Iterable[Tensor]) -> bool:
-    """Whether autograd follows any of these now, backwards or in forward mode."""
-    backwards = torch.is_grad_enabled()
-    return any(
-        (backwards and x.requires_grad) or unpack_dual(x).tangent is not None for x in tensors
-    )

@@ -5,22 +5,18 @@ from importlib.resources import files
 import h5py
 import numpy as np
 import pytest
-import torch
 
 from flash_elmo import Elmo, ElmoEmbedder, batch_to_ids, load
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints import seeded
-from flash_elmo.checkpoints.sources import DEFAULT
 from flash_elmo.cli import main
 from flash_elmo.formats.text import SAMPLE, read_sentences
-from flash_elmo.language.scoring import LanguageModel
 from tests.helpers import DATA, ROOT, TEXT, TINY, assert_close, assert_identical, shared
 
 MINI = files("flash_elmo") / "mini"
 
 
 def language_model(precision="fp32"):
-    return LanguageModel.load(DEFAULT, torch.device("cpu"), False, Settings(precision))
+    return load(precision=precision)._language_model()
 
 
 def test_its_size_and_vocabulary():

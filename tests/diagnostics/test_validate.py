@@ -4,6 +4,7 @@ import pytest
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
+from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.cli import main
 from flash_elmo.engine import self_check
 
@@ -16,14 +17,14 @@ FAULTS = {
 
 
 def corrupt(monkeypatch, kernel, fault):
-    sound = getattr(cpu.CpuBackend, kernel)
+    sound = getattr(CpuBackend, kernel)
 
     def corrupted(*arguments):
         out = sound(*arguments)
         fault(out, arguments)
         return out
 
-    monkeypatch.setattr(cpu.CpuBackend, kernel, corrupted)
+    monkeypatch.setattr(CpuBackend, kernel, corrupted)
 
 
 def report(capsys, folder):

@@ -15,7 +15,8 @@ import pytest
 import torch
 
 from flash_elmo import _native
-from flash_elmo.backends.cpu import CpuBackend, targets
+from flash_elmo.backends.cpu import targets
+from flash_elmo.backends.cpu.backward import CpuBackend
 
 HERE = Path(__file__).parent
 CSRC = HERE.parents[1] / "csrc"

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from flash_elmo import load
 from flash_elmo.backends import available
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.engine.cache import RowCache
 from tests.helpers import TEXT
 
@@ -56,6 +57,6 @@ def test_known_words_skip_the_encoder_and_the_first_input_product(odd_folder, mo
     model = load(odd_folder)
     model.embed(TEXT)
     rows, linear = [], CpuBackend.linear
-    monkeypatch.setattr(CpuBackend, "linear", lambda *a: rows.append(len(a[1])) or linear(*a))
+    monkeypatch.setattr(CpuForward, "linear", lambda *a: rows.append(len(a[1])) or linear(*a))
     model.embed(TEXT[:1])
     assert rows == [len(TEXT[0])] * 2  # the second layer's, in each direction

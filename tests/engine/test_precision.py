@@ -5,7 +5,7 @@ import torch
 from bench.int8_error import int8_errors, with_outliers
 from flash_elmo import load, ops
 from flash_elmo.backends import available
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
 from flash_elmo.diagnostics.validate import Validator
 from flash_elmo.engine.tolerance import compare

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.core import assemble
+from flash_elmo.engine.assembly import assemble
 from tests.helpers import TEXT, assert_identical
 
 # Three groups of cells, so that the order in which they are added matters.

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
+from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.core import assemble
+from flash_elmo.engine.assembly import assemble
 from tests.command import embedded, every_format, write_text
 from tests.helpers import TEXT, TINY, assert_identical
 
@@ -18,9 +20,9 @@ WEIGHTS = seeded.checkpoint(TINY).weights()
 @pytest.fixture
 def steps(monkeypatch):
     """Each call of the LSTM kernel, as the tokens of each direction."""
-    found, lstm = [], cpu.CpuBackend.lstm
+    found, lstm = [], CpuBackend.lstm
     monkeypatch.setattr(
-        cpu.CpuBackend, "lstm", lambda *a: found.append([len(x.index) for x in a[2]]) or lstm(*a)
+        CpuForward, "lstm", lambda *a: found.append([len(x.index) for x in a[2]]) or lstm(*a)
     )
     return found
 
@@ -32,7 +34,7 @@ def steps(monkeypatch):
     st.integers(9, 60),
 )
 def test_each_beginning_and_each_ending_is_read_once(steps, sentences, max_rows, max_tokens):
-    backend = cpu.CpuBackend(cpu.targets()[0], "fp32")
+    backend = CpuBackend(cpu.targets()[0], "fp32")
     backend.max_rows, backend.max_tokens = max_rows, max_tokens
     engine = assemble(backend, WEIGHTS)
     alone = [engine.embed_batch([sentence])[0] for sentence in sentences]

@@ -3,15 +3,19 @@
 from contextlib import contextmanager
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
+from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine import self_check
+from flash_elmo.engine import full_check, self_check, stored_check
 from flash_elmo.weights import map_tensors
+from tests.engine.stored_results import from_the_reference
 from tests.helpers import randn
 
 
@@ -20,11 +24,16 @@ def unchecked(monkeypatch):
     monkeypatch.setattr(self_check, "_passed", set())
 
 
+def test_the_stored_results_are_the_references():
+    for name, wanted in from_the_reference().items():
+        np.testing.assert_allclose(np.load(stored_check.RESULTS[name]), wanted, rtol=0, atol=1e-10)
+
+
 def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
     pack = cpu_backend.pack_lstm
 
     def faulty(*cells, **options):
-        sound = (torch.arange(len(cells[0].projection)) < 128)[:, None]
+        sound = (np.arange(len(cells[0].projection)) < 128)[:, None]
         return pack(*(x._replace(projection=x.projection * sound) for x in cells), **options)
 
     self_check.verify(cpu_backend)
@@ -37,8 +46,8 @@ def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
 def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
     odd_folder, set_threads, monkeypatch
 ):
-    lstm = cpu.CpuBackend.lstm
-    monkeypatch.setattr(cpu.CpuBackend, "lstm", lambda *x: lstm(*x) * torch.get_num_threads())
+    lstm = CpuBackend.lstm
+    monkeypatch.setattr(CpuForward, "lstm", lambda *x: lstm(*x) * torch.get_num_threads())
     set_threads(1)
     model = load(odd_folder)
     model.embed([["a"]])
@@ -47,18 +56,20 @@ def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
         model.embed([["a"]])
 
 
-@pytest.mark.parametrize("shape", [self_check._DIVIDED, seeded.ODD, self_check._DEEP])
+@pytest.mark.parametrize(
+    "shape", [full_check.DIVIDED, full_check._UNPROJECTED, seeded.ODD, full_check._DEEP]
+)
 @pytest.mark.parametrize("seed", range(3))
 def test_no_value_is_so_near_a_clip_that_another_machine_could_fail(monkeypatch, shape, seed):
     """Rounding that moved a value across a clip would change its gradient wholly."""
-    backend, weights = cpu.CpuBackend(cpu.targets()[0], "fp32"), self_check._weights
+    backend, weights = CpuBackend(cpu.targets()[0], "fp32"), full_check._weights
 
     def jostled(*arguments):
         ours, exact = weights(*arguments)
         return map_tensors(lambda x: x * (1 + randn(*x.shape, seed=seed, scale=1e-6)), ours), exact
 
-    monkeypatch.setattr(self_check, "_weights", jostled)
-    assert self_check._gradient_error(backend, shape).ok
+    monkeypatch.setattr(full_check, "_weights", jostled)
+    assert full_check._gradient_error(backend, shape).ok
 
 
 class Tf32(TorchDispatchMode):
@@ -91,13 +102,13 @@ def default_dtype(dtype):
     ids=["tf32", "default dtype", "autocast", "inference mode"],
 )
 def test_no_setting_of_torchs_changes_the_checks_result(setting, needs_grad):
-    backend = cpu.CpuBackend(cpu.targets()[0], "fp32")
+    backend = CpuBackend(cpu.targets()[0], "fp32")
     usual = self_check.error_of(backend, needs_grad)
     with setting():
         assert self_check.error_of(backend, needs_grad) == usual and usual.ok
 
 
 def test_tf32_would_fail_the_check_if_it_reached_the_products(monkeypatch):
-    monkeypatch.setattr(cpu.CpuBackend, "product", lambda _, x, y: x @ y)
+    monkeypatch.setattr(CpuBackend, "product", lambda _, x, y: x @ y)
     with Tf32():
-        assert not self_check.error_of(cpu.CpuBackend(cpu.targets()[0], "fp32"), True).ok
+        assert not self_check.error_of(CpuBackend(cpu.targets()[0], "fp32"), True).ok

@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, parametrize, prune
 
 from flash_elmo import Elmo, ElmoEmbedder, batch_to_ids
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
 from tests.helpers import TEXT, assert_close, assert_gradients_within, randn
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*deprecated")

@@ -8,7 +8,7 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from flash_elmo import Elmo, batch_to_ids
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare_gradients
 from flash_elmo.ops import gradients

@@ -31,7 +31,7 @@ for (model, run), layers in zip(uses.values(), sys.argv[2:], strict=True):
 FASTAI = """
 import copy
 from fastai.optimizer import SGD
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
 
 ((learner, predict),) = uses.values()
 start, found = copy.deepcopy(learner.model.state_dict()), []

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
-from flash_elmo.backends.cpu import CpuBackend
+from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.engine.tolerance import compare_gradients
 from flash_elmo.nn import LSTM, first_use, lstm, steps
 from tests.helpers import DATA, assert_close, assert_identical, assert_within, randn

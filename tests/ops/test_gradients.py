@@ -11,8 +11,8 @@ from torch.overrides import TorchFunctionMode
 
 from flash_elmo import reference, threads
 from flash_elmo.characters import word_ids
+from flash_elmo.engine.plain import ReferenceStack
 from flash_elmo.engine.sentences import Sentences
-from flash_elmo.engine.stack import ReferenceStack
 from flash_elmo.engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
 from flash_elmo.engine.trainable import TrainableStack
 from flash_elmo.ops import gradients

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from flash_elmo import ops
 from flash_elmo.backends.base import Steps
 from flash_elmo.engine.kernel_stack import KernelStack
+from flash_elmo.engine.plain import ReferenceStack
 from flash_elmo.engine.sentences import Sentences
-from flash_elmo.engine.stack import ReferenceStack
 from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import stack_weights
 

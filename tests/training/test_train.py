@@ -12,9 +12,7 @@ import pytest
 import torch
 
 from flash_elmo import Elmo, batch_to_ids, load
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import read_model, read_with_softmax
-from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.training.network import Network
 from flash_elmo.training.trainer import Trainer
 from flash_elmo.weights import tensors_of
@@ -27,7 +25,7 @@ NEW_NOISES = {"hen": "clucked", "pig": "oinked", "bee": "buzzed", "rat": "squeak
 
 
 def perplexities(folder, sentences):
-    model = LanguageModel.load(folder, torch.device("cpu"), True, Settings())
+    model = load(folder, stateful=True)._language_model()
     return model.total(sentences).perplexities()
 
 

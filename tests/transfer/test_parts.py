@@ -7,9 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flash_elmo import load
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import read_with_softmax
-from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.training.corpus import read_corpus
 from flash_elmo.transfer.bilms import Frozen, Tunable
 from flash_elmo.transfer.crf import Crf
@@ -141,7 +139,7 @@ def test_the_tunable_bilm_starts_as_the_frozen_one_and_has_its_loss(toy, tmp_pat
     bilm = Tunable(*read_with_softmax(toy), read_corpus(known, tmp_path), CPU)
     layers, top = bilm.read(known)
     assert_close(layers, Frozen(load(toy).embed, known, CPU)(known))
-    total = LanguageModel.load(toy, CPU, False, Settings()).total(known)
+    total = load(toy)._language_model().total(known)
     wanted = -(total.forward + total.backward) / 2 / total.predictions
     assert bilm.language_loss(known, top, np.random.default_rng(0)).item() == pytest.approx(
         wanted, abs=1e-4

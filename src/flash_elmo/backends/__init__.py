@@ -1,43 +1,50 @@
-"""Chooses the kernels for a device."""
+"""Chooses the kernels for a device, which is torch's or else "cpu". That needs no torch."""
 
 import functools
 import importlib.util
 import os
 import shutil
 import warnings
-from itertools import chain
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import torch
-from torch.torch_version import TorchVersion
-
+from ..arrays import to_numpy
 from ..settings import BACKENDS as BACKENDS
 from ..settings import GPU_PRECISIONS
 from ..settings import PRECISIONS as PRECISIONS
 from ..settings import Settings as Settings  # stored pickles name it here
+from ..weights import map_tensors
 from .base import Backend
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
 
 INT8_VERSION = 3  # raise this when int8's numbers change, so that no output mixes two kinds
 TOO_LARGE_FOR_FP16 = 'The biLM has weights too large for fp16. Use precision="bf16".'
 OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
-_SIXTEEN_BITS = {torch.float16: "fp16", torch.bfloat16: "bf16"}
+_SIXTEEN_BITS = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}
 _warned: set[str] = set()
 
 
-def available(device: torch.device, precision: str) -> list[Backend]:
-    """Every set of kernels for this device, fastest first. Only that device's are imported."""
-    if device.type == "cpu":
+def available(device: Any, precision: str, beside_torch: bool = True) -> list[Backend]:
+    """Every set of kernels for this device, fastest first. Only that device's are imported.
+
+    `beside_torch` says that torch's operations run between the kernels, or need their gradients.
+    """
+    if _type_of(device) == "cpu":
         from . import cpu
 
         targets = cpu.targets() if precision in cpu.PRECISIONS else []
-        return [cpu.CpuBackend(target, precision) for target in targets]
-    if device.type == "cuda" and precision in GPU_PRECISIONS and not gpu_obstacle(device):
+        return [cpu.backend(target, precision, beside_torch) for target in targets]
+    if _type_of(device) == "cuda" and precision in GPU_PRECISIONS and not gpu_obstacle(device):
         return [_triton_backend(device, precision)]
     return []
 
 
 @functools.cache  # it holds the CUDA graphs
-def _triton_backend(device: torch.device, precision: str) -> Backend:
+def _triton_backend(device: "torch.device", precision: str) -> Backend:
     from .triton import TritonBackend, cuda, tuned
 
     gpu = cuda.Gpu(device)
@@ -45,7 +52,10 @@ def _triton_backend(device: torch.device, precision: str) -> Backend:
 
 
 @functools.cache
-def gpu_obstacle(device: torch.device) -> str | None:
+def gpu_obstacle(device: "torch.device") -> str | None:
+    import torch
+    from torch.torch_version import TorchVersion
+
     if torch.version.hip:
         return "AMD GPUs"
     if torch.cuda.get_device_capability(device) < (8, 0):
@@ -70,7 +80,11 @@ def gpu_obstacle(device: torch.device) -> str | None:
 
 
 def choose(
-    settings: Settings, device: torch.device, dtype: torch.dtype, needs_grad: bool
+    settings: Settings,
+    device: Any,
+    dtype: "torch.dtype | None" = None,
+    needs_grad: bool = False,
+    beside_torch: bool = True,
 ) -> Backend | None:
     """The kernels to use, or None for the reference. What was asked for by name runs or raises.
 
@@ -78,21 +92,21 @@ def choose(
     """
     if settings.backend == "reference":
         return None
-    precision = settings.precision
-    if device.type == "cuda" and precision == "fp32":
-        precision = _SIXTEEN_BITS.get(dtype, precision)
-    if needs_grad and device.type == "cpu" and precision != "fp32":
+    precision, kind = settings.precision, _type_of(device)
+    if kind == "cuda" and precision == "fp32":
+        precision = _SIXTEEN_BITS.get(str(dtype), precision)
+    if needs_grad and kind == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
-    elif needs_grad and in_forward_mode():
+    elif needs_grad and _in_forward_mode():
         obstacle = "forward-mode derivatives"
-    elif dtype == torch.float64:
+    elif str(dtype) == "torch.float64":
         obstacle = "float64"
-    elif _DEVICE_TYPES.get(settings.backend, device.type) != device.type:
-        obstacle = f"{device.type} devices"
-    elif found := available(device, precision):
+    elif _DEVICE_TYPES.get(settings.backend, kind) != kind:
+        obstacle = f"{kind} devices"
+    elif found := available(device, precision, beside_torch):
         return found[0]
     else:
-        obstacle = (device.type == "cuda" and gpu_obstacle(device)) or f"{device.type} devices"
+        obstacle = (kind == "cuda" and gpu_obstacle(device)) or f"{kind} devices"
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
             f"backend={settings.backend!r} with precision={settings.precision!r} has no kernels "
@@ -108,27 +122,28 @@ def choose(
     return None
 
 
-_PROBE = torch.empty(0, device="cpu")
+def _type_of(device: Any) -> str:
+    return str(device).partition(":")[0]
 
 
-def in_forward_mode() -> bool:
-    """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
-    return torch.autograd.forward_ad.unpack_dual(_PROBE).primal is not _PROBE
+def _in_forward_mode() -> bool:
+    from ..tensors import in_forward_mode
+
+    return in_forward_mode()
 
 
-def require_usable(weights: list[torch.Tensor], backend: Backend) -> None:
-    """A maximum or a rounding inside a kernel could hide a NaN. This waits for a GPU only once."""
-    given = [x.detach() for x in weights]
-    rounded = (x.half() for x in given if backend.precision == "fp16" and x.dim() > 1)
-    sums = [x.sum(dtype=torch.float32) for x in chain(given, rounded)]
-    finite = torch.stack(sums).isfinite().tolist()
-    if not all(finite[: len(given)]):
-        raise ValueError("The biLM's parameters hold NaN or infinity.")
-    if not all(finite):
-        raise ValueError(TOO_LARGE_FOR_FP16)
+def placed(weights: T, device: Any) -> T:
+    """As arrays for the CPU, and as tensors for any other device."""
+    if _type_of(device) == "cpu":
+        return map_tensors(to_numpy, weights)
+    from ..tensors import as_tensors
+
+    return as_tensors(weights, device)
 
 
-def usable_device(name: str | torch.device) -> torch.device:
+def usable_device(name: "str | torch.device") -> "torch.device":
+    import torch
+
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:

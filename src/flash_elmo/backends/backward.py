@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from ..arrays import Array
+from ..tensors import tensor
 from ..weights import CharConvWeights, HighwayWeights, LstmWeights
 from .base import Backend, Steps
 
@@ -50,7 +52,7 @@ class TrainingBackend(Backend):
         """
 
     @abstractmethod
-    def lstm_room(self, tokens: int, cells: int) -> Tensor:
+    def lstm_room(self, tokens: int, cells: int) -> Array:
         """The `kept` that `lstm` fills."""
 
     def lstm_keeping(
@@ -68,8 +70,9 @@ class TrainingBackend(Backend):
         for x, product in zip(inputs, packed.inputs, strict=True):
             gates.append(self.empty(len(x), product.width))
             self.linear(x, product, gates[-1], None)
-        steps = [Steps(own, sizes.numpy()) for own in index.numpy()]
-        return self.lstm(gates, steps, None, h, c, packed, kept), [kept]
+        steps = [Steps(rows, sizes.numpy()) for rows in index.numpy()]
+        out = self.lstm(gates, steps, None, *self.place((h, c)), packed, kept)
+        return tensor(out), [tensor(kept)]
 
     @abstractmethod
     def lstm_backward(

@@ -2,17 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from ..arrays import Array
 from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 
 # A layer's weights in the backend's own layout. A product's have a `width` and an LSTM's have
 # `inputs`, as in the two tuples below.
 Packed = Any
+T = TypeVar("T")
 
 
 class PackedLinear(NamedTuple):
@@ -48,11 +48,12 @@ class Backend(ABC):
 
     name: str  # unique among backends, such as "cpu/avx2/fp32"
     precision: str
-    device: torch.device
+    device: Any  # torch's, or "cpu"
     max_words: int  # encoded at once
     max_rows: int  # sentences stepped together
     max_tokens: int  # whose input products are held at once
     max_work = math.inf  # multiply-adds in a window, which a new caller must wait for
+    is_exact = False  # whether the weights can be had back from the packed layers
     shares_steps = True  # whether short windows are cheap, so that rows may join between them
     caches_words: bool  # whether looking a word up is cheaper than computing it
     keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
@@ -61,24 +62,27 @@ class Backend(ABC):
         """Among how many CPU threads a kernel would divide its work now."""
         return 0
 
-    def without_torch(self) -> "Backend":
-        """The same kernels, for a caller that runs no large operation of torch's between them."""
-        return self
+    @abstractmethod
+    def place(self, weights: T) -> T:
+        """Arrays or tensors, in any nested tuples, as this backend's own kind."""
 
-    def copy_rows(self, to: Tensor, to_rows: np.ndarray, source: Tensor, rows: np.ndarray) -> None:
+    @abstractmethod
+    def empty(self, *shape: int) -> Array: ...
+
+    @abstractmethod
+    def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
         """`to[to_rows] = source[rows]`, for two matrices."""
-        places = torch.from_numpy(np.stack([to_rows, rows])).to(self.device, non_blocking=True)
-        to.index_copy_(0, places[0], source.index_select(0, places[1]))
 
     def copy_parts(
         self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
     ) -> list[np.ndarray]:
         return copy_parts(layers, firsts, lengths)
 
-    def empty(self, *shape: int) -> Tensor:
-        return torch.empty(shape, dtype=torch.float32, device=self.device)
+    def unpack(self, packed: Packed) -> tuple[Any, ...]:
+        """The fields of the weights that were packed, if `is_exact`."""
+        raise NotImplementedError
 
-    def scratch(self, *shape: int) -> Tensor:
+    def scratch(self, *shape: int) -> Array:
         """As `empty`, for what is no longer needed when an operation returns."""
         return self.empty(*shape)
 
@@ -86,20 +90,20 @@ class Backend(ABC):
     def pack_char_conv(self, conv: CharConvWeights) -> Packed: ...
 
     @abstractmethod
-    def char_conv(self, ids: Tensor, packed: Packed) -> Tensor:
+    def char_conv(self, ids: Array, packed: Packed) -> Array:
         """(words, channels), from int32 ids of shape (words, characters) on the host."""
 
     @abstractmethod
     def pack_highway(self, layer: HighwayWeights) -> Packed: ...
 
     @abstractmethod
-    def highway(self, x: Tensor, packed: Packed) -> Tensor: ...
+    def highway(self, x: Array, packed: Packed) -> Array: ...
 
     @abstractmethod
     def pack_linear(self, layer: LinearWeights) -> Packed: ...
 
     @abstractmethod
-    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
+    def linear(self, x: Array, packed: Packed, out: Array, rows: np.ndarray | None) -> None:
         """Write the product to `out[rows]`, or to the first rows of `out`."""
 
     @abstractmethod
@@ -112,14 +116,14 @@ class Backend(ABC):
     @abstractmethod
     def lstm(
         self,
-        gates: list[Tensor],
+        gates: list[Array],
         steps: list[Steps],
-        residual: Tensor | None,
-        h: Tensor,
-        c: Tensor,
+        residual: Array | None,
+        h: Array,
+        c: Array,
         packed: Packed,
-        kept: Tensor | None = None,
-    ) -> Tensor:
+        kept: Array | None = None,
+    ) -> Array:
         """Step each direction of a layer, and return the outputs, (directions, tokens, width).
 
         Token i of direction d has the input product `gates[d][steps[d].index[i]]`. If a direction
@@ -129,13 +133,13 @@ class Backend(ABC):
 
     def lstm_from_inputs(
         self,
-        x: Tensor,
+        x: Array,
         steps: list[Steps],
-        residual: Tensor | None,
-        h: Tensor,
-        c: Tensor,
+        residual: Array | None,
+        h: Array,
+        c: Array,
         packed: Packed,
-    ) -> Tensor:
+    ) -> Array:
         """As `lstm`, but token i of direction d has the input `x[d, steps[d].index[i]]`.
 
         Each index stays below its own length.

@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
-import torch
+import numpy as np
 
 from ..weights import (
     CharConvWeights,
@@ -90,7 +90,7 @@ def _encoder(folder: Entry, config: Fields, options: ModelOptions) -> EncoderWei
         f"convolutions.{len(options.filters)}.weight", f"highways._layers.{options.highways}.weight"
     )
 
-    def table(kind: str, width: int, *needed: str) -> tuple[dict[str, int], torch.Tensor]:
+    def table(kind: str, width: int, *needed: str) -> tuple[dict[str, int], np.ndarray]:
         file = _file(folder, f"{kind}.dic")
         ids, rows = _read_ids(file, needed)
         both = state._replace(options_name=f"{file} with {config.source}")
@@ -98,7 +98,7 @@ def _encoder(folder: Entry, config: Fields, options: ModelOptions) -> EncoderWei
 
     def linear(name: str, outputs: int, *inputs: int) -> LinearWeights:
         weight = state.read(f"{name}.weight", outputs, *inputs)
-        return LinearWeights(weight.transpose(0, -1), state.read(f"{name}.bias", outputs))
+        return LinearWeights(weight.swapaxes(0, -1), state.read(f"{name}.bias", outputs))
 
     marks = "<bos>", "<eos>", "<bow>", "<eow>", "<pad>"
     characters, embedding = table("char", size, "<oov>", *marks)

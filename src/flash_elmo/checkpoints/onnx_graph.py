@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, helper, numpy_helper
-from torch import Tensor
 
 from ..characters import MARKS, word_ids
 from ..weights import EncoderWeights, LstmWeights, Weights, tensors_of
@@ -43,7 +42,7 @@ class _Graph:
         return add
 
     def constant(self, value: Any) -> str:
-        array = value.numpy(force=True) if isinstance(value, Tensor) else np.asarray(value)
+        array = np.asarray(value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
         self.constants.append(numpy_helper.from_array(array, self.name()))
         return self.constants[-1].name
@@ -51,7 +50,7 @@ class _Graph:
     def clip(self, x: str, limit: float) -> str:
         return self.Clip(x, -limit, limit) if math.isfinite(limit) else x
 
-    def affine(self, x: str, weight: Tensor, bias: Tensor) -> str:
+    def affine(self, x: str, weight: np.ndarray, bias: np.ndarray) -> str:
         return self.Add(self.MatMul(x, weight), bias)
 
 
@@ -112,7 +111,7 @@ def _marked(g: _Graph, lengths: str, characters: int) -> str:
 def _word_vectors(g: _Graph, ids: str, encoder: EncoderWeights) -> str:
     characters = g.Transpose(g.Gather(encoder.conv.embedding, ids), perm=[0, 2, 1])
     responses = [
-        g.Flatten(g.GlobalMaxPool(g.Conv(characters, weight.permute(2, 1, 0), bias)))
+        g.Flatten(g.GlobalMaxPool(g.Conv(characters, weight.T, bias)))
         for weight, bias in encoder.conv.filters
     ]
     x = getattr(g, encoder.conv.activation.capitalize())(g.Concat(*responses, axis=1))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from ..characters import ALPHABET
 from ..weights import (
@@ -78,19 +78,19 @@ class Checkpoint:
             HighwayWeights(
                 self._read(f"CNN_high_{k}/W_transform", channels, channels),
                 self._read(f"CNN_high_{k}/b_transform", channels),
-                self._read(f"CNN_high_{k}/W_carry", channels, channels).neg_(),
-                self._read(f"CNN_high_{k}/b_carry", channels).neg_(),
+                _negated(self._read(f"CNN_high_{k}/W_carry", channels, channels)),
+                _negated(self._read(f"CNN_high_{k}/b_carry", channels)),
             )
             for k in range(options.highways)
         )
         if self._is_left_out("CNN_proj", channels):
-            projection = LinearWeights(_identity(channels), embedding.new_zeros(channels))
+            projection = LinearWeights(_identity(channels), np.zeros(channels, np.float32))
         else:
             projection = LinearWeights(
                 self._read("CNN_proj/W_proj", channels, options.width),
                 self._read("CNN_proj/b_proj", options.width),
             )
-        embedding = torch.cat([embedding.new_zeros(1, size), embedding])
+        embedding = np.concatenate([np.zeros_like(embedding[:1]), embedding])
         conv = CharConvWeights(embedding, filters, options.activation)
         return EncoderWeights(conv, highways, projection, options.max_characters)
 
@@ -108,7 +108,7 @@ class Checkpoint:
         cells, width = options.cells, options.width
         both = self._read(f"{name}/W_0", 2 * width, 4 * cells)
         bias = self._read(f"{name}/B", 4 * cells)
-        for part in (*both.numpy(), bias.numpy()):  # the file's gates are i, g, f, o
+        for part in (*both, bias):  # the file's gates are i, g, f, o
             gates = part.reshape(4, cells)
             gates[1:3] = gates[2:0:-1]
         bias[cells : 2 * cells] += 1
@@ -126,8 +126,12 @@ class Checkpoint:
 WeightSource = PathLike | Checkpoint
 
 
-def _identity(size: int) -> torch.Tensor:
-    return torch.eye(size, dtype=torch.float32, device="cpu")
+def _identity(size: int) -> np.ndarray:
+    return np.eye(size, dtype=np.float32)
+
+
+def _negated(values: np.ndarray) -> np.ndarray:
+    return np.negative(values, out=values)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ implementations. Their vectors mean nothing.
 """
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,9 +72,16 @@ def options(shape: Shape) -> dict[str, Any]:
 
 def datasets(shape: Shape, seed: int = 0) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(seed)
+    return datasets_from(lambda size: rng.standard_t(5, size), shape)
+
+
+def datasets_from(
+    noise: Callable[[tuple[int, ...]], np.ndarray], shape: Shape
+) -> dict[str, np.ndarray]:
+    """`noise` gives an array of a size, with a variance of 5/3."""
 
     def draw(size: tuple[int, ...], std: float) -> np.ndarray:
-        return (rng.standard_t(5, size) * std * (3 / 5) ** 0.5).astype("float32")
+        return (noise(size) * std * (3 / 5) ** 0.5).astype("float32")
 
     cells, width, size = shape.cells, shape.width, shape.character_size
     channels = sum(count for _, count in shape.filters)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
+from ..arrays import Array, to_numpy
 from ..characters import END, MARKS, START
 from ..weights import Weights
 from . import folders
@@ -35,18 +35,14 @@ class Vocabulary:
 
 
 class Softmax(NamedTuple):
-    weight: Tensor  # (words, width)
-    bias: Tensor
+    weight: Array  # (words, width)
+    bias: Array
     vocabulary: Vocabulary
-
-    def log_probabilities(self, states: Tensor) -> Tensor:
-        """(states, words), from one direction's half of the top layer."""
-        return self.bias.addmm(states, self.weight.T).log_softmax(dim=1)
 
 
 def attributes(weights: Weights, vocabulary: Vocabulary) -> dict[str, int]:
     """With other weights or other words, a softmax would give nonsense without complaint."""
-    projection = weights.stack.layers[-1][0].projection.float().numpy(force=True)
+    projection = to_numpy(weights.stack.layers[-1][0].projection)
     return {
         "format_version": FORMAT_VERSION,
         "weights_crc32": zlib.crc32(projection.tobytes()),

@@ -4,10 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from .. import threads
 from .folders import Entry, damaged, seekable
 
 
@@ -20,7 +17,7 @@ class WeightFile(NamedTuple):
     weights_name: str
     options_name: str
 
-    def read(self, name: str, *shape: int) -> Tensor:
+    def read(self, name: str, *shape: int) -> np.ndarray:
         """In float32. The result shares memory with the dataset only if that is a tensor."""
         if name not in self.datasets:
             raise self._mismatch(f"has no {name}", "calls for it")
@@ -33,8 +30,7 @@ class WeightFile(NamedTuple):
         values = values.astype(np.float32, copy=values is dataset)
         if not np.isfinite(values).all():
             raise ValueError(f"{self.weights_name} has NaN or infinity in {name}.")
-        threads.note_use()  # torch copies large weights in parallel
-        return torch.from_numpy(values)
+        return values
 
     def forbid(self, *names: str) -> None:
         """Refuse parts beyond those that the options describe, which would be left out."""
@@ -49,15 +45,17 @@ class WeightFile(NamedTuple):
         )
 
 
-def read_tensors(file: Entry, name: str | None = None) -> dict[str, Tensor]:
-    """A saved `state_dict` in float32. No code in the pickle runs."""
+def read_tensors(file: Entry, name: str | None = None) -> dict[str, Any]:
+    """A saved `state_dict`'s tensors, in float32. No code in the pickle runs."""
+    import torch
+
     with seekable(file) as source:
         try:
             state = torch.load(source, map_location="cpu", weights_only=True)
             return {
                 key: value.detach().float()
                 for key, value in state.items()
-                if isinstance(value, Tensor)
+                if isinstance(value, torch.Tensor)
             }
         except PermissionError:
             raise

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import h5py
-import torch
-from torch import Tensor
+import numpy as np
 
+from ..arrays import Array, to_numpy
 from ..characters import ALPHABET
-from ..weights import Weights
+from ..weights import Weights, map_tensors
 from .reader import cell_name
 
 
@@ -38,7 +38,8 @@ def options_of(weights: Weights) -> dict[str, Any]:
     }
 
 
-def datasets_of(weights: Weights) -> dict[str, Tensor]:
+def datasets_of(weights: Weights) -> dict[str, np.ndarray]:
+    weights = map_tensors(to_numpy, weights)
     encoder = weights.encoder
     out = {"char_embed": encoder.conv.embedding[1:]}
     for k, (weight, bias) in enumerate(encoder.conv.filters):
@@ -51,10 +52,10 @@ def datasets_of(weights: Weights) -> dict[str, Tensor]:
     for depth, cells in enumerate(weights.stack.layers):
         for direction, cell in enumerate(cells):
             name = cell_name(direction, depth)
-            i, f, g, o = torch.cat([cell.input, cell.recurrent]).chunk(4, dim=1)
-            out[f"{name}/W_0"] = torch.cat([i, g, f, o], dim=1)
-            i, f, g, o = cell.bias.chunk(4)
-            out[f"{name}/B"] = torch.cat([i, g, f - 1, o])
+            i, f, g, o = np.split(np.concatenate([cell.input, cell.recurrent]), 4, axis=1)
+            out[f"{name}/W_0"] = np.concatenate([i, g, f, o], axis=1)
+            i, f, g, o = np.split(cell.bias, 4)
+            out[f"{name}/B"] = np.concatenate([i, g, f - 1, o])
             out[f"{name}/W_P_0"] = cell.projection
     return out
 
@@ -68,21 +69,19 @@ def options_file(weights: Weights) -> bytes:
     return (json.dumps(options_of(weights), indent=2) + "\n").encode()
 
 
-def model_files(weights: Weights, dtype: torch.dtype) -> dict[str, bytes]:
+def model_files(weights: Weights, dtype: str) -> dict[str, bytes]:
     return {
         "options.json": options_file(weights),
         "weights.hdf5": hdf5_bytes(datasets_of(weights), dtype, {}),
     }
 
 
-def hdf5_bytes(
-    datasets: Mapping[str, Tensor], dtype: torch.dtype, attributes: Mapping[str, int]
-) -> bytes:
+def hdf5_bytes(datasets: Mapping[str, Array], dtype: str, attributes: Mapping[str, int]) -> bytes:
     """Made in memory, because HDF5 does not recover from a full disk."""
     content = io.BytesIO()
     with h5py.File(content, "w") as file:
         for name, values in datasets.items():
             # Biases stay float32: AllenNLP adds the forget gate's 1 in the file's own type.
-            file[name] = (values.to(dtype) if values.dim() > 1 else values).numpy(force=True)
+            file[name] = to_numpy(values).astype(dtype if values.ndim > 1 else "float32")
         file.attrs.update(attributes)
     return content.getvalue()

@@ -21,8 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_extra("tensorflow", "tensorflow")
-    import torch
-
     from ..checkpoints.downloads import path_of
     from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
     from ..checkpoints.writer import model_files
@@ -36,9 +34,9 @@ def run(args: argparse.Namespace) -> int:
             weights, softmax = read_tensorflow(files)
         folder.mkdir()
         if softmax:
-            model_folder.export(folder, weights, softmax, torch.float32)
+            model_folder.export(folder, weights, softmax, "float32")
         else:
-            for name, content in model_files(weights, torch.float32).items():
+            for name, content in model_files(weights, "float32").items():
                 with replacing(folder / name) as file:
                     file.write(content)
     words = f"a softmax over {len(softmax.vocabulary):,} words" if softmax else "no softmax"

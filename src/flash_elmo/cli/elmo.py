@@ -49,10 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..backends import usable_device
-    from ..checkpoints.sources import files_of, label, read_model
-    from ..engine import open_engine
+    from ..checkpoints.sources import files_of, label
     from ..engine.batches import groups_of
+    from ..model import CommandModel
 
     files = args.options_file, args.weight_file
     require_apart([args.output_file], [args.input_file, *files_of(files)])
@@ -67,11 +66,11 @@ def run(args: argparse.Namespace) -> int:
         "batch_size": args.batch_size,
     }
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
-    device = usable_device(f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu")
+    device = f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu"
     settings = Settings(args.precision, args.backend)
     with whole_or_nothing(args.output_file) as path:
-        engine = open_engine(read_model(files), device, settings, not args.stateless)
-        batches = map(engine.embed_batch, groups_of(contents.sentences, args.batch_size))
+        model = CommandModel.load(files, device, settings, not args.stateless)
+        batches = map(model.embed_batch, groups_of(contents.sentences, args.batch_size))
         contents.write(path, chain.from_iterable(batches), about, **progress)
     return 0
 

@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
     require_apart([args.output], filter(None, [args.warm_up]))
     warm_up = tuple(map(tuple, warm_up_sentences(args)))
     model = ModelChoice(
-        args.model, args.device, args.stateful, args.precision, args.backend, args.layers, warm_up
+        args.model, args.device, args.stateful, args.precision, args.backend, warm_up
     )
     stored = args.layers, args.pool, args.dtype, tuple(args.word), args.matrix
     job = Job(_input(args), args.output, model, *stored)

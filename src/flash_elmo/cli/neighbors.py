@@ -32,8 +32,8 @@ from .arguments import (
 from .terminal import shown
 
 if TYPE_CHECKING:
-    from ..engine import Engine
     from ..language.neighbors import Point
+    from ..model import CommandModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,11 +58,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..backends import usable_device
-    from ..checkpoints.sources import read_model
-    from ..engine import open_engine
     from ..language.neighbors import embedded_points, nearest, stored_points
-    from ..weights import digest
+    from ..model import CommandModel
 
     stored = description_of(args.corpus) if is_stored(args.corpus) else {}
     if stored:
@@ -71,20 +68,19 @@ def run(args: argparse.Namespace) -> int:
     is_protein = (corpus.kind() if corpus else stored["input_format"]) == "fasta"
     word = None if args.word is None else ChosenWords([args.word])
     records, chosen = _queries(args, is_protein), args.layers or "average"
-    weights = read_model(args.model or DEFAULT_MODEL)
-    if stored and digest(weights) != stored["model_sha256"]:
+    model = CommandModel.load(args.model or DEFAULT_MODEL, args.device, Settings(args.precision))
+    if stored and model.digest() != stored["model_sha256"]:
         raise ValueError(
             f"{args.corpus} was made by another model than {args.model or DEFAULT_MODEL} is now. "
             f"Give --model the one that was called {stored['model']}."
         )
-    place = usable_device(args.device), Settings(args.precision)
-    engine = open_engine(weights.for_layers(chosen), *place)
-    _warm_up(engine, args, stored)
-    queries = _first_points(engine, records, args.word, chosen)
+    wanted = Layout(chosen, "mean", "float32", *model.shape)
+    _warm_up(model, args, stored)
+    queries = _first_points(model, records, args.word, wanted)
     if corpus:
-        points = embedded_points(engine, _named(corpus), word, chosen)
+        points = embedded_points(model.embed_each, _named(corpus), word, wanted)
     else:
-        layout = Layout(stored["layers"], stored["pool"], stored["dtype"], *weights.output_shape())
+        layout = Layout(stored["layers"], stored["pool"], stored["dtype"], *model.shape)
         points = stored_points(read_stored(args.corpus, stored), word, layout, chosen)
     found = nearest(queries, points, args.top)
     if word and corpus and not corpus.language:
@@ -119,12 +115,12 @@ def _follow(args: argparse.Namespace, stored: Description) -> None:
         )
 
 
-def _warm_up(engine: Engine, args: argparse.Namespace, stored: Description) -> None:
+def _warm_up(model: CommandModel, args: argparse.Namespace, stored: Description) -> None:
     given, earlier = warm_up_sentences(args), json.loads(stored.get("warm_up", "[]"))
     if stored and args.warm_up and given != earlier:
         raise ValueError(f"{args.corpus} was not made with this warm-up. Leave out --warm-up.")
     if given or earlier:
-        engine.warm_up(given or earlier)
+        model.warm_up(given or earlier)
 
 
 def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
@@ -146,13 +142,13 @@ def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
 
 
 def _first_points(
-    engine: Engine, queries: list[Record], word: str | None, layers: str
+    model: CommandModel, queries: list[Record], word: str | None, layout: Layout
 ) -> list[Point]:
     from ..language.neighbors import embedded_points
 
     firsts: dict[int, Point] = {}
     chosen = None if word is None else ChosenWords([word])
-    for point in embedded_points(engine, queries, chosen, layers):
+    for point in embedded_points(model.embed_each, queries, chosen, layout):
         firsts.setdefault(point.order, point)
     missing = "tokens" if word is None else f"token {word!r}"
     if not firsts:

@@ -76,7 +76,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _train(args: argparse.Namespace) -> None:
-    import torch
 
     from ..checkpoints.sources import files_of, read_with_softmax
     from ..checkpoints.writer import options_file
@@ -108,7 +107,7 @@ def _train(args: argparse.Namespace) -> None:
             require_apart(files_in(args.out), [size])
     sentences = chain.from_iterable(source.sentences() for source in corpus)
     with join_team(args.device) as team:
-        saving = getattr(torch, args.dtype), args.save_minutes, args.resume, args.force
+        saving = args.dtype, args.save_minutes, args.resume, args.force
         job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
         job.train(weights, softmax, sentences, held_out)
 

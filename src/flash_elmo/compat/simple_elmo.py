@@ -15,7 +15,7 @@ from ..checkpoints.sources import read_model, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import check_size, groups_of
 from ..formats.allennlp_hdf5 import LAYERS
-from ..weights import map_tensors
+from ..tensors import as_tensors, tensor
 
 _STATES_AT_ONCE = 32  # 100 MB of logits, with the published vocabulary
 _NO_SOFTMAX = (
@@ -64,7 +64,7 @@ class ElmoModel:
         if full and softmax is None:
             raise NotImplementedError(f"{_NO_SOFTMAX} Leave out full=True to get vectors.")
         self._engine = open_engine(weights, self._device, self._settings, self._stateful)
-        self._softmax = map_tensors(lambda tensor: tensor.to(self._device), softmax)
+        self._softmax = as_tensors(softmax, self._device)
         self.batch_size, self.max_chars = size, weights.encoder.max_characters
         self.n_layers, self.vector_size = weights.output_shape()
         return "The model is now loaded."
@@ -113,8 +113,8 @@ class ElmoModel:
         count, first = check_size(topn, "topn"), len(MARKS) if nodelimiters else 0
         found = []
         for batch in groups_of(sentences, self.batch_size):
-            engine.states.reset_states()
-            top = engine.marked_layers(*engine.read(batch))[-1].float()
+            engine.states.carried = None
+            top = tensor(engine.run(batch, marks=True)[-1])
             for tokens, own in zip(batch, top.split([len(x) + 2 for x in batch]), strict=True):
                 forward, backward = own.chunk(2, dim=1)
                 columns = (
@@ -136,7 +136,7 @@ class ElmoModel:
         engine = self._engine
         if engine is None:
             raise RuntimeError("No model is loaded. Call load() with its folder or zip first.")
-        engine.states.reset_states()
+        engine.states.carried = None
         if warmup and self._stateful and texts:
             engine.embed_batch(texts[: self.batch_size])
         for batch in groups_of(texts, self.batch_size):

@@ -39,7 +39,7 @@ def is_published_english(model: str) -> bool:
 
 
 def published_distance(engine: Engine, precision: str) -> Distance:
-    engine.states.reset_states()
+    engine.states.carried = None
     apple, carrot = (
         torch.from_numpy(engine.embed([text.split()])[0][-1, 3]) for text in _BREAKFASTS
     )
@@ -86,7 +86,7 @@ class OldOutput:
         ours: list[np.ndarray] = []
         for batch in self._batches:
             if not ours or not self._stateful:
-                engine.states.reset_states()
+                engine.states.carried = None
             ours += engine.embed_batch(batch)
         old, backend = self._vectors, engine.stack.backend
         for x, y in zip(ours, old, strict=True):

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from ..backends.base import Backend
 from ..backends.triton import TritonBackend, tuned
-from ..characters import TokenLists
+from ..characters import TokenLists, speller
 from ..engine import self_check
-from ..engine.core import assemble
-from ..engine.sentences import Sentences
+from ..engine.assembly import assemble, make_encoder
+from ..engine.sentences import Sentences, from_tokens
 from ..engine.stack import Stack
 from ..engine.tolerance import compare
-from ..weights import Weights, map_tensors
+from ..tensors import as_tensors
+from ..weights import Weights
 from .gpu_peers import DTYPES, Cudnn, PlainTorch, Run, torch_precision
 
 _BATCHES = {1: 16, 64: 4}  # of each size
@@ -41,7 +42,7 @@ def report(backends: Sequence[Backend], weights: Weights, text: TokenLists) -> I
     yield "torch {}, Triton {}, cuDNN {}\n".format(*versions)
     yield _row(*_COLUMNS)
     yield _row("---", "---", *["--:"] * (len(_COLUMNS) - 2))
-    weights = map_tensors(lambda tensor: tensor.to(gpu.device), weights)
+    weights = as_tensors(weights, gpu.device)
     batches = _word_vectors(backends[0], weights, text)
     timed = partial(_fastest, gpu.wait)
     for backend in backends:
@@ -90,12 +91,12 @@ def _word_vectors(
     backend: Backend, weights: Weights, text: TokenLists
 ) -> dict[int, list[list[Tensor]]]:
     """Successive batches of the text, unsorted. Every token then counts as a distinct word."""
-    engine = assemble(backend, weights.for_layers("0"))
+    encoder = make_encoder(backend, weights.encoder, cache_mb=0, needs_grad=False)
 
     def vectors(batch: TokenLists) -> list[Tensor]:
-        words, sentences = engine.read(batch)
+        words, sentences = from_tokens(batch, speller(weights.encoder))
         tokens, lengths = sentences.marked()
-        return list(words[torch.from_numpy(tokens)].split(lengths.tolist()))
+        return list(encoder(words)[torch.from_numpy(tokens)].split(lengths.tolist()))
 
     sentences = cycle(text)
     return {

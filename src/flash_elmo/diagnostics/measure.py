@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import threads
 from ..backends import cpu
+from ..backends.cpu.backward import CpuBackend
 from ..characters import TokenLists
 from ..weights import Weights
 
@@ -26,13 +27,13 @@ def hardware() -> str:
 
 def peak_flops(precision: str) -> float:
     """Operations a second, two to a multiply-add, in a loop that touches no memory."""
-    launcher = cpu.CpuBackend(cpu.targets()[0], precision).launcher()
+    launcher = CpuBackend(cpu.targets()[0], precision).launcher()
     return 2 * _rate(lambda: launcher.multiply_adds(precision, 30_000_000))
 
 
 def read_bandwidth() -> float:
     """Bytes a second from main memory, with the best number of streams for each thread."""
-    launcher = cpu.CpuBackend(cpu.targets()[0], "fp32").launcher()
+    launcher = CpuBackend(cpu.targets()[0], "fp32").launcher()
     memory = np.ones(1 << 28, np.float32)
     return max(_rate(lambda n=n: launcher.read_bytes(memory, n)) for n in (1, 2, 4, 8))  # type: ignore[misc]
 

@@ -3,8 +3,8 @@
 import time
 
 import numpy as np
-import torch
 
+from ..arrays import device_of
 from ..backends.base import Backend
 from ..engine import Engine, open_engine
 from ..engine.tolerance import compare
@@ -55,12 +55,13 @@ def _whole_model(
     return rates
 
 
-def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, torch.Tensor]:
+def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, np.ndarray]:
     engine.embed([["<S>"]])  # one-off costs, such as loading kernels
-    if engine.stack.zero[0].is_cuda:  # and capturing graphs. A GPU has no word cache to warm
+    # Capturing graphs is another. A GPU has no word cache to warm.
+    if str(device_of(engine.stack.zero[0])).startswith("cuda"):
         engine.embed(calls[0])
     start = time.perf_counter()
     outputs = [vectors for call in calls for vectors in engine.embed(call)]
     seconds = time.perf_counter() - start
-    layers = torch.from_numpy(np.concatenate(outputs, axis=1))
+    layers = np.concatenate(outputs, axis=1)
     return layers.shape[1] / seconds, layers

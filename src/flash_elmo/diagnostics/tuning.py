@@ -13,7 +13,8 @@ from ..backends.triton import TritonBackend, tuned
 from ..backends.triton.cuda import Gpu
 from ..engine import self_check
 from ..errors import is_out_of_memory
-from ..weights import Weights, map_tensors
+from ..tensors import as_tensors
+from ..weights import Weights
 from .kernel_work import work_for
 
 _NOISE = 0.02  # a smaller gain does not displace the tile in use
@@ -30,7 +31,7 @@ class Trial(NamedTuple):
 def tune(gpu: Gpu, weights: Weights, precision: str) -> Iterator[Trial]:
     """One kernel at a time, with the others at their best so far. Saves when all are done."""
     make, every = partial(TritonBackend, gpu, precision), tuned.candidates(gpu, precision)
-    weights = map_tensors(lambda tensor: tensor.to(gpu.device), weights)
+    weights = as_tensors(weights, gpu.device)
     best = {name: own[0] for name, own in every.items()}
     if fault := _fault(make(best)):  # for fp32, the last candidates multiply in the other way
         best = {name: [x for x in own if not x.cublas][-1] for name, own in every.items()}

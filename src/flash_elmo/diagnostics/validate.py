@@ -9,12 +9,13 @@ from torch import Tensor
 from .. import ops, reference
 from ..backends.base import Backend
 from ..characters import speller
-from ..engine.core import assemble
+from ..engine.assembly import assemble
 from ..engine.kernel_stack import KernelStack
+from ..engine.plain import ReferenceStack
 from ..engine.sentences import Sentences, from_tokens
-from ..engine.stack import ReferenceStack
 from ..engine.tolerance import Error, compare
-from ..weights import StackWeights, Weights, map_tensors
+from ..tensors import as_tensors
+from ..weights import StackWeights, Weights
 
 
 class Check(NamedTuple):
@@ -29,7 +30,7 @@ class Validator:
     def __init__(self, weights: Weights, batch: list[list[str]]) -> None:
         self._weights = weights
         self._words, self._sentences = from_tokens(batch, speller(weights.encoder))
-        encoder, stack = map_tensors(Tensor.double, weights)
+        encoder, stack = as_tensors(weights, dtype=torch.float64)
         ids = torch.from_numpy(self._words)
         self._characters = ids[:, : encoder.max_characters].contiguous()
         parts = self._characters.split(256)
@@ -41,7 +42,7 @@ class Validator:
         self._stages = [*stages, joined, vectors]
         exact = assemble(None, Weights(encoder, stack), stateful=True)
         self._fresh, self._carried = (
-            exact.marked_layers(vectors, self._sentences) for _ in range(2)
+            exact.run_on(vectors, self._sentences, marks=True) for _ in range(2)
         )
         self._lstms = []
         for depth, cells in enumerate(stack.layers):
@@ -49,7 +50,7 @@ class Validator:
             self._lstms.append(alone.run(*self._lstm_input(depth), alone.zero)[0][1])
 
     def check(self, backend: Backend) -> Iterator[Check]:
-        weights = map_tensors(lambda tensor: tensor.to(backend.device), self._weights)
+        weights = backend.place(self._weights)
         for results in (self._kernels(backend, weights), self._layers(backend, weights)):
             for name, ours, exact in results:
                 yield Check(backend.name, name, compare(ours, exact, backend.precision))
@@ -57,7 +58,7 @@ class Validator:
     def _kernels(self, backend: Backend, weights: Weights) -> Iterator[tuple[str, Tensor, Tensor]]:
         """Each kernel gets the exact input, so an error is its own."""
         encoder, exact = weights.encoder, self._stages
-        given = [stage.to(backend.device, torch.float32) for stage in exact]
+        given = [backend.place(stage.float()) for stage in exact]
         yield "char_conv", ops.CharConv(backend, encoder.conv)(self._characters.numpy()), exact[0]
         for k, layer in enumerate(encoder.highways):
             yield f"highway {k + 1}", ops.Highway(backend, layer)(given[k]), exact[k + 1]
@@ -66,18 +67,18 @@ class Validator:
         for depth, cells in enumerate(weights.stack.layers):
             alone = KernelStack(backend, StackWeights((cells,), False), of_words=not depth)
             x, sentences = self._lstm_input(depth)
-            layers, _ = alone.run(x.to(backend.device), sentences, alone.zero)
+            layers, _ = alone.run(x, sentences, alone.zero)
             yield f"lstm {depth + 1}", layers[1], self._lstms[depth]
 
     def _layers(self, backend: Backend, weights: Weights) -> Iterator[tuple[str, Tensor, Tensor]]:
         """The whole model: from a zero state, then again from the state which that leaves."""
         engine = assemble(backend, weights)
         batch = engine.encoder(self._words), self._sentences
-        fresh = engine.layers(*batch)
+        fresh = engine.run_on(*batch, marks=False)
         for depth, exact in enumerate(self._sentences.unmarked(self._fresh)):
             yield f"layer {depth}", fresh[depth], exact
         engine.states.stateful = True
-        _, carried = (engine.marked_layers(*batch) for _ in range(2))
+        _, carried = (engine.run_on(*batch, marks=True) for _ in range(2))
         for depth in range(1, len(carried)):
             yield f"layer {depth}, carried", carried[depth], self._carried[depth]
 

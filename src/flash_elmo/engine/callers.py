@@ -8,29 +8,30 @@ import threading
 from dataclasses import dataclass, field
 
 import numpy as np
-from torch import Tensor
 
 from .. import threads
-from ..reference import State
+from ..arrays import Array, State
 from .encoder import Encoder
 from .kernel_stack import KernelStack
-from .running import Call, RunningBatch
+from .request import Request
+from .running import RunningBatch
 from .sentences import Sentences
 
-_POLITE_WORDS = 64  # of one caller's, encoded between two windows while others are waiting
+_SHARED_WORDS = 64  # of one caller's, encoded between two windows while others are waiting
 
 
 @dataclass(eq=False)
 class _Caller:
     words: np.ndarray
-    sentences: Sentences
+    request: Request
     start: State
-    vectors: Tensor
-    encoded: int = 0
-    call: Call | None = None
-    layers: Tensor | None = None
-    ended: bool = False  # with no layers, it must run by itself
-    alarm: threading.Event = field(default_factory=threading.Event)
+    has_marks: bool
+    encoded: int = 0  # how many of the words have their vectors
+    joined: bool = False
+    answered: bool = False
+    ended: bool = False
+    # Looked up late, because gevent replaces the class, perhaps after this module was imported.
+    alarm: threading.Event = field(default_factory=lambda: threading.Event())
 
 
 class Callers:
@@ -40,91 +41,107 @@ class Callers:
         threads.renew_after_fork(self)
 
     def renew(self) -> None:
-        self._lock = threading.Lock()  # for the list and the leader. The rest is the leader's
+        # For the list and the leader. The rest is the leader's. No alarm is set under this lock,
+        # since with gevent that can switch to another caller on the same thread.
+        self._lock = threading.Lock()
         self._callers: list[_Caller] = []
         self._leader: _Caller | None = None
         self._batch: RunningBatch | None = None
         self._in_step = False
 
-    def layers(self, words: np.ndarray, sentences: Sentences, start: State) -> Tensor:
-        """As `Stack.run_fresh`, from the words' character ids."""
-        width = self._stack.zero[0].shape[2] // 2
-        own = _Caller(words, sentences, start, self._stack.backend.empty(len(words), width))
+    @property
+    def busy(self) -> bool:
+        return bool(self._callers)
+
+    def layers(
+        self, words: np.ndarray, sentences: Sentences, start: State, has_marks: bool
+    ) -> Array | None:
+        """As `Stack.run`, or without marks as `Stack.run_fresh`, from the words' character ids.
+
+        None means that an error ended the leader's work. Whose fault that was is not known, so
+        the leader has raised it, and each other caller must run by itself.
+        """
+        # What grows with a call is allocated here, so that a lack of memory is that call's error.
+        backend = self._stack.backend
+        vectors = backend.empty(len(words), start[0].shape[2] // 2)
+        request = Request(backend, vectors, sentences, depth=len(start[0]))
+        caller = _Caller(words, request, start, has_marks)
         try:
             try:
-                self._take_part(own)
+                self._take_part(caller)
             finally:
-                self._leave(own)
-        except KeyboardInterrupt:  # it may have cut the leaving short
-            self._leave(own)
+                self._leave(caller)
+        except BaseException:  # a signal's handler may have cut the leaving short
+            self._leave(caller)
             raise
-        if own.layers is None:
-            return self._stack.run_fresh(self._encoder(words), sentences, start)
-        return own.layers
+        return request.layers() if caller.answered else None
 
-    def _take_part(self, own: _Caller) -> None:
+    def _take_part(self, caller: _Caller) -> None:
         with self._lock:
-            self._callers.append(own)
-        while not own.ended:
+            self._callers.append(caller)
+        while not caller.ended:
             with self._lock:
-                self._leader = self._leader or own
-            if self._leader is not own:
-                own.alarm.wait()
-                own.alarm.clear()
-                continue
-            self._in_step = True
-            try:
+                self._leader = self._leader or caller
+            if self._leader is caller:
+                self._in_step = True
                 self._step()
-            except Exception:
-                # It may be another caller's fault. Each will now run by itself, and so find out.
-                if self._callers == [own]:
-                    raise
-                return
-            self._in_step = False
+                self._in_step = False
+            else:
+                caller.alarm.wait()
+                caller.alarm.clear()
 
-    def _leave(self, own: _Caller) -> None:
+    def _leave(self, caller: _Caller) -> None:
         with self._lock:
-            own.ended = True
-            if self._leader is own:
+            caller.ended = True
+            if self._leader is caller:
                 if self._in_step:  # cut short, so the batch's states are of no use
                     self._batch = None
-                    for caller in self._callers:
-                        caller.ended = True
-                        caller.alarm.set()
+                    for other in self._callers:
+                        other.ended = True
                 self._leader, self._in_step = None, False
-            self._callers = [caller for caller in self._callers if not caller.ended]
-            if self._leader is None and self._callers:
-                self._callers[0].alarm.set()
+            self._callers = [other for other in self._callers if other is not caller]
+            waiting = [other for other in self._callers if not other.ended]
+            to_wake = [other for other in self._callers if other.ended]
+            if self._leader is None and waiting:
+                to_wake.append(waiting[0])
             elif self._leader is None:
                 self._batch = None
+        for other in to_wake:
+            other.alarm.set()
 
     def _step(self) -> None:
         """Encode some words, let in the callers that have all theirs, and run one window."""
         with self._lock:
             callers = [caller for caller in self._callers if not caller.ended]
         batch = self._batch = self._batch or self._stack.new_batch()
-        for call in set(batch.calls).difference(caller.call for caller in callers):
-            batch.remove(call)  # its caller was interrupted
-        if new := [caller for caller in callers if caller.call is None]:
-            self._encode(new, self._stack.max_tokens if len(callers) == 1 else _POLITE_WORDS)
+        for request in set(batch.requests).difference(caller.request for caller in callers):
+            batch.remove(request)  # its caller was interrupted
+        if new := [caller for caller in callers if not caller.joined]:
+            self._encode(new, self._stack.max_tokens if len(callers) == 1 else _SHARED_WORDS)
         for caller in new:
             if caller.encoded == len(caller.words):
-                opened = self._stack.opened(caller.vectors, caller.start)
-                caller.call = batch.add(caller.vectors, caller.sentences, opened, keep_state=False)
-        if batch.calls:
+                self._join(caller, batch)
+        if batch.requests:
             batch.advance()
         for caller in callers:
-            if caller.call and caller.call.done:
-                caller.layers, caller.ended = caller.call.out.flatten(2), True
+            if caller.joined and caller.request.done:
+                caller.answered = caller.ended = True
                 caller.alarm.set()
 
+    def _join(self, caller: _Caller, batch: RunningBatch) -> None:
+        state = caller.start
+        if not caller.has_marks:
+            state = self._stack.opened(caller.request.vectors, state)
+        batch.add(caller.request, state)
+        caller.joined = True
+
     def _encode(self, callers: list[_Caller], most: int) -> None:
-        most = max(most, _POLITE_WORDS)
+        most = max(most, _SHARED_WORDS)
         parts = [caller.words[caller.encoded :][:most] for caller in callers]
         vectors, done = self._encoder(np.concatenate(parts)), 0
         for caller, part in zip(callers, parts, strict=True):
             rows = np.arange(len(part), dtype=np.int64)
             self._stack.backend.copy_rows(
-                caller.vectors, rows + caller.encoded, vectors, rows + done
+                caller.request.vectors, rows + caller.encoded, vectors, rows + done
             )
             caller.encoded, done = caller.encoded + len(part), done + len(part)

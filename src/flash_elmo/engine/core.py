@@ -1,71 +1,110 @@
 """The engine, through which every caller runs a model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import cast
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..backends.backward import TrainingBackend
-from ..backends.base import Backend, copy_parts
-from ..characters import Speller, TokenLists, speller
-from ..reference import State
-from ..weights import EncoderWeights, StackWeights, Weights
+from .. import threads
+from ..arrays import Array, State, concatenate, take, to_numpy
+from ..backends.base import copy_parts
+from ..characters import Speller, TokenLists
 from .batches import BATCH_TOKENS, CARRIED_ROWS, STREAMED_TOKENS, by_length, groups_of
 from .callers import Callers
-from .encoder import Encoder, KernelEncoder, ReferenceEncoder
-from .kernel_stack import KernelStack
+from .encoder import Encoder
 from .sentences import Sentences, from_tokens
-from .stack import NoLayers, ReferenceStack, Stack
+from .stack import Stack
 from .states import States
-from .trainable import TrainableEncoder, TrainableStack
 
-# A word's vector saves as much work as its input products, in a sixtieth of the space.
-_FRACTION_FOR_VECTORS = 1 / 8
+
+class _Batch(NamedTuple):
+    """A batch's layers, and where in them the tokens of each numbered sentence are."""
+
+    numbers: list[int]
+    layers: np.ndarray
+    firsts: np.ndarray
+    lengths: np.ndarray
 
 
 @dataclass
 class Engine:
-    """Layers are (1 + LSTM layers, tokens, 2 * width), with the sentences end to end."""
+    """Layers are (1 + LSTM layers, tokens, 2 * width), with the sentences end to end.
+
+    `depth` is the number of LSTM layers to run, where those above are not wanted.
+    """
 
     spell: Speller
     encoder: Encoder
     stack: Stack
     states: States
     callers: Callers | None = None  # with this, several threads' stateless calls run as one batch
+    _starts: dict[int, State] = field(default_factory=dict)  # by depth
 
-    def read(self, batch: TokenLists) -> tuple[Tensor, Sentences]:
-        """The distinct words' vectors, and the sentences in terms of them."""
+    @property
+    def depth(self) -> int:
+        return len(self.stack.zero[0])
+
+    def start(self, depth: int | None = None) -> State:
+        """The state of a sentence that has nothing carried: zero, or what a warm-up left."""
+        starts, depth = self._starts, self.depth if depth is None else depth
+        if depth not in starts:  # the same tuple each time, which lets the stack remember it
+            whole = starts.setdefault(self.depth, self.stack.zero)
+            starts.setdefault(depth, (whole[0][:depth], whole[1][:depth]))
+        return starts[depth]
+
+    def start_from(self, start: State | None) -> None:
+        """Forget any carried state too."""
+        self._starts = {self.depth: start} if start else {}
+        self.states = States(self.states.stateful)
+
+    def warm_up(self, sentences: TokenLists) -> None:
+        """Start later sentences from the state that these leave, read one after another."""
+        reader = replace(self, states=States(stateful=True), _starts={})
+        for sentence in sentences:
+            reader.run([sentence], marks=True)
+        self.start_from(reader.states.carried)
+
+    def run(self, batch: TokenLists, marks: bool, depth: int | None = None) -> Array:
+        """The layers of one batch's tokens, and if asked of the marks around each sentence."""
         words, sentences = from_tokens(batch, self.spell)
-        return self.encoder(words), sentences
+        if self.callers and not self.states.stateful and depth != 0 and any(batch):
+            read = sentences.marked() if marks else sentences
+            layers = self.callers.layers(words, read, self.start(depth), marks)
+            if layers is not None:
+                return layers
+        return self.run_on(self.encoder(words), sentences, marks, depth)
 
-    def marked_layers(self, vectors: Tensor, sentences: Sentences) -> Tensor:
-        """The layers of each sentence's tokens and of the marks around them."""
-        return self.states.run(self.stack, vectors, sentences.marked())
-
-    def layers(self, vectors: Tensor, sentences: Sentences) -> Tensor:
-        """The layers of the tokens alone."""
-        if self.states.stateful:
-            return sentences.unmarked(self.marked_layers(vectors, sentences))
-        return self.stack.run_fresh(vectors, sentences, self.states.start or self.stack.zero)
+    def run_on(
+        self, vectors: Array, sentences: Sentences, marks: bool, depth: int | None = None
+    ) -> Array:
+        """The same, for a caller that has the distinct words' vectors."""
+        if depth == 0:
+            words = take(vectors, (sentences.marked() if marks else sentences).tokens, axis=0)
+            return concatenate([words, words], axis=1)[None]
+        if not (marks or self.states.stateful):
+            return self.stack.run_fresh(vectors, sentences, self.start(depth))
+        layers = self.states.run(self.stack, vectors, sentences.marked(), self.start(depth))
+        return layers if marks else sentences.unmarked(layers)
 
     def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
         """Run one batch as it is given, and return each sentence's float32 layers."""
-        return self._copies(*self._run(batch, self.states.start or self.stack.zero))
+        return self._copies(self._embedded(batch, None))
 
     def embed(self, sentences: TokenLists) -> list[np.ndarray]:
         """The same for any number of sentences, which this sorts and batches."""
         found: dict[int, np.ndarray] = {}
-        for numbers, *result in self._each_batch(sentences, BATCH_TOKENS):
-            found.update(zip(numbers, self._copies(*result), strict=True))
-            del result
+        for batch in self._each_batch(sentences, BATCH_TOKENS, None):
+            found.update(zip(batch.numbers, self._copies(batch), strict=True))
+            del batch
         return [found[i] for i in range(len(found))]
 
-    def embed_each(self, sentences: TokenLists) -> Iterator[tuple[int, np.ndarray]]:
+    def embed_each(
+        self, sentences: TokenLists, depth: int | None = None
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """Each sentence's number and a view of its layers, holding one small batch at a time."""
-        for numbers, layers, firsts, lengths in self._each_batch(sentences, STREAMED_TOKENS):
+        for numbers, layers, firsts, lengths in self._each_batch(sentences, STREAMED_TOKENS, depth):
             for number, first, length in zip(numbers, firsts, lengths, strict=True):
                 yield number, layers[:, first : first + length]
             del layers
@@ -79,89 +118,36 @@ class Engine:
             return by_length(sentences, backend.max_rows if backend else CARRIED_ROWS, 0)
         return by_length(sentences, backend.max_rows, enough)
 
-    def warm_up(self, sentences: TokenLists) -> None:
-        """Start later sentences from the state that these leave, read one after another."""
-        reader = replace(self, states=States(stateful=True))
-        for sentence in sentences:
-            reader.marked_layers(*reader.read([sentence]))
-        self.states = States(self.states.stateful, start=reader.states.carried)
-
     def _each_batch(
-        self, sentences: TokenLists, enough: int
-    ) -> Iterator[tuple[list[int], np.ndarray, np.ndarray, np.ndarray]]:
+        self, sentences: TokenLists, enough: int, depth: int | None
+    ) -> Iterator[_Batch]:
         """Without state, a repeated sentence runs once, however far apart its copies are."""
-        start = self.states.start or self.stack.zero  # another thread's warm-up may change it
+        engine = replace(self)  # so that another thread's warm-up changes nothing half way
         copies: dict[object, list[int]] = {}
         for i, sentence in enumerate(sentences):
             copies.setdefault(i if self.states.stateful else tuple(sentence), []).append(i)
         groups = list(copies.values())
         distinct = [sentences[group[0]] for group in groups]
-        for batch in self.batches(distinct, enough):
-            layers, firsts, lengths = self._run([distinct[i] for i in batch], start)
-            counts, numbers = [len(groups[i]) for i in batch], [n for i in batch for n in groups[i]]
-            yield numbers, layers, firsts.repeat(counts), lengths.repeat(counts)
+        for chosen in self.batches(distinct, enough):
+            batch = [distinct[i] for i in chosen]
+            _, layers, firsts, lengths = engine._embedded(batch, depth)  # noqa: SLF001
+            numbers = [number for i in chosen for number in groups[i]]
+            counts = [len(groups[i]) for i in chosen]
+            yield _Batch(numbers, layers, firsts.repeat(counts), lengths.repeat(counts))
             del layers
 
-    def _run(self, batch: TokenLists, start: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The batch's layers, and where each sentence's tokens start in them, and how many."""
-        (words, sentences), marks = from_tokens(batch, self.spell), int(self.states.stateful)
-        if marks:  # left in, which spares a copy of the batch
-            layers = self.marked_layers(self.encoder(words), sentences)
-        elif self.callers:
-            layers = self.callers.layers(words, sentences, start)
-        else:
-            layers = self.stack.run_fresh(self.encoder(words), sentences, start)
-        firsts = (sentences.lengths + 2 * marks).cumsum() - sentences.lengths - marks
-        return layers.float().numpy(force=True), firsts, sentences.lengths
+    def _embedded(self, batch: TokenLists, depth: int | None) -> _Batch:
+        marks = self.states.stateful  # they ran anyway, and leaving them in spares a copy
+        layers = to_numpy(self.run(batch, marks, depth))
+        lengths = np.fromiter(map(len, batch), np.int64, len(batch))
+        firsts = (lengths + 2 * marks).cumsum() - lengths - marks
+        return _Batch(list(range(len(batch))), layers, firsts, lengths)
 
-    def _copies(
-        self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
-    ) -> list[np.ndarray]:
+    def _copies(self, batch: _Batch) -> list[np.ndarray]:
         """So that keeping one sentence does not keep its whole batch in memory."""
-        if lengths.tolist() == [layers.shape[1]]:
-            return [np.ascontiguousarray(layers)]
-        if self.stack.backend:
-            return self.stack.backend.copy_parts(layers, firsts, lengths)
-        return copy_parts(layers, firsts, lengths)
-
-
-def assemble(
-    backend: Backend | None,
-    weights: Weights,
-    stateful: bool = False,
-    cache_mb: float = 0,
-    needs_grad: bool = False,
-) -> Engine:
-    """An engine on exactly these kernels, or on the reference for None."""
-    encoder = make_encoder(backend, weights.encoder, cache_mb, needs_grad)
-    stack = make_stack(backend, weights.stack, cache_mb, needs_grad)
-    # On a GPU, each thread may have its own stream.
-    joins = isinstance(stack, KernelStack) and stack.backend.shares_steps
-    callers = Callers(encoder, cast(KernelStack, stack)) if joins else None
-    return Engine(speller(weights.encoder), encoder, stack, States(stateful), callers)
-
-
-def make_encoder(
-    backend: Backend | None, weights: EncoderWeights, cache_mb: float, needs_grad: bool
-) -> Encoder:
-    if backend is None:
-        return ReferenceEncoder(weights)
-    if needs_grad:
-        assert isinstance(backend, TrainingBackend)
-        return TrainableEncoder(backend, weights)
-    with torch.inference_mode(False), torch.no_grad():
-        return KernelEncoder(backend, weights, cache_mb * 1e6 * _FRACTION_FOR_VECTORS)
-
-
-def make_stack(
-    backend: Backend | None, weights: StackWeights, cache_mb: float, needs_grad: bool
-) -> Stack:
-    if not weights.layers:
-        return NoLayers()
-    if backend is None:
-        return ReferenceStack(weights)
-    if needs_grad:
-        assert isinstance(backend, TrainingBackend)
-        return TrainableStack(backend, weights)
-    with torch.inference_mode(False), torch.no_grad():
-        return KernelStack(backend, weights, cache_mb * 1e6 * (1 - _FRACTION_FOR_VECTORS))
+        if batch.lengths.tolist() == [batch.layers.shape[1]]:
+            return [np.ascontiguousarray(batch.layers)]
+        copy = self.stack.backend.copy_parts if self.stack.backend else copy_parts
+        # The threads belong to whoever is doing the other callers' work.
+        with threads.using(1) if self.callers and self.callers.busy else nullcontext():
+            return copy(batch.layers, batch.firsts, batch.lengths)

@@ -1,98 +1,76 @@
 """The LSTM layers over a batch, from a given state, on any backend."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from .. import reference
+from ..arrays import Array, State, concatenate, take
 from ..backends.base import Backend
 from ..characters import END, START
-from ..reference import State
-from ..weights import StackWeights
 from .sentences import Sentences
+
+_MARKS = Sentences(np.array([START, END]), np.ones(2, np.int64))  # each a sentence by itself
+
+
+class _Opened(NamedTuple):
+    marks: Array
+    start: State
+    state: State
 
 
 class Stack(ABC):
     """Layers are (1 + LSTM layers, tokens, 2 * width), and the state is as in `reference.bilm`.
 
-    `vectors` has one row for each word. A state of one row stands for every sentence.
+    `vectors` has one row for each word. A state of one row stands for every sentence, and only as
+    many layers run as the state has. Arrays and tensors are both taken, and the results are of
+    the kind of `zero`.
     """
 
     def __init__(self, zero: State, backend: Backend | None = None) -> None:
         self.zero, self.backend = zero, backend
-        self._opened: tuple[Tensor, State, State] | None = None
+        self._opened: dict[int, _Opened] = {}  # by the number of layers
 
     @abstractmethod
     def run(
-        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
-    ) -> tuple[Tensor, State]:
+        self, vectors: Array, sentences: Sentences, state: State, keep_state: bool = True
+    ) -> tuple[Array, State]:
         """The layers of exactly these tokens, and the final state if that is to be kept."""
 
-    def run_fresh(self, vectors: Tensor, sentences: Sentences, start: State) -> Tensor:
+    def run_fresh(self, vectors: Array, sentences: Sentences, start: State) -> Array:
         """Start every sentence from `start`, and return the layers of its tokens without marks.
 
         The step for the opening mark is then a constant, and the closing one is not needed.
         """
         return self.run(vectors, sentences, self.opened(vectors, start), keep_state=False)[0]
 
-    def opened(self, vectors: Tensor, start: State) -> State:
+    def opened(self, vectors: Array, start: State) -> State:
         """The state after <S> going forward, and after </S> going backward."""
-        marks, known = vectors[: END + 1], self._opened
-        if known and known[1] is start and torch.equal(known[0], marks):
-            return known[2]
-        _, final = self.run(marks, Sentences(np.array([START, END]), np.ones(2, np.int64)), start)
-        h, c = (
-            torch.cat([part[:, :1].chunk(2, dim=2)[0], part[:, 1:].chunk(2, dim=2)[1]], dim=2)
-            for part in final
-        )
-        self._opened = (marks.clone(), start, (h, c))
+        marks, known = vectors[: END + 1], self._opened.get(len(start[0]))
+        if known and known.start is start and (known.marks == marks).all():
+            return known.state
+        h, c = map(_after_opening, self.run(marks, _MARKS, start)[1])
+        self._opened[len(h)] = _Opened(take(vectors, _MARKS.tokens, axis=0), start, (h, c))
         return h, c
 
 
-class ReferenceStack(Stack):
-    def __init__(self, weights: StackWeights) -> None:
-        super().__init__(zero_state(weights, weights.layers[0][0].projection.dtype))
-        self._weights = weights
-
-    def run(
-        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
-    ) -> tuple[Tensor, State]:
-        like = self.zero[0]
-        tokens, lengths = (torch.from_numpy(part).to(like.device) for part in sentences)
-        h, c = (part.to(like).expand(-1, len(lengths), -1) for part in state)
-        return reference.bilm(vectors.to(like)[tokens], lengths, (h, c), self._weights)
+def _after_opening(part: Array) -> Array:
+    size = part.shape[2] // 2
+    return concatenate([part[:, START, None, :size], part[:, END, None, size:]], axis=2)
 
 
-def zero_state(weights: StackWeights, dtype: torch.dtype) -> State:
-    projection = weights.layers[0][0].projection
-    c, h = (
-        torch.zeros(len(weights.layers), 1, 2 * size, dtype=dtype, device=projection.device)
-        for size in projection.shape
-    )
-    return h, c
+def by_direction(part: Array) -> Array:
+    """From a part of a state to the form that the operations take: (layers, 2, rows, size)."""
+    layers, rows, both = part.shape
+    return part.reshape(layers, rows, 2, both // 2).swapaxes(1, 2)
 
 
-def by_direction(part: Tensor) -> Tensor:
-    """From a part of a state to a view of it as the operations take it: (layers, 2, rows, size)."""
-    return part.unflatten(2, (2, -1)).transpose(1, 2)
-
-
-def by_row(part: Tensor) -> Tensor:
+def by_row(part: Array) -> Array:
     """The inverse of `by_direction`."""
-    return part.transpose(1, 2).flatten(2)
+    layers, _, rows, size = part.shape
+    return part.swapaxes(1, 2).reshape(layers, rows, 2 * size)
 
 
-class NoLayers(Stack):
-    """For a caller that wants only the word vectors."""
-
-    def __init__(self) -> None:
-        super().__init__((torch.empty(0, 1, 0), torch.empty(0, 1, 0)))
-
-    def run(
-        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
-    ) -> tuple[Tensor, State]:
-        h, c = (part.expand(-1, len(sentences.lengths), -1) for part in state)
-        words = vectors[torch.from_numpy(sentences.tokens)]
-        return torch.cat([words, words], dim=1)[None], (h, c)
+def with_rows(part: Array, rows: int) -> Array:
+    """A part of a state, with its row repeated if it has only one."""
+    return part if part.shape[1] == rows else take(part, np.zeros(rows, np.int64), axis=1)

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
+import numpy as np
+
+from ..arrays import Array
 
 # Float32 is held to this in every entry, or to 1e-5 of the largest where entries pass 10.
 FP32_LIMIT = 1e-4
@@ -25,22 +26,34 @@ class Error(NamedTuple):
         return f"largest error {self.largest:.1e}, relative error {self.relative:.1e}"
 
 
-def compare(ours: Tensor, exact: Tensor, precision: str) -> Error:
+def compare(ours: Array, exact: Array, precision: str) -> Error:
     """Vectors lie along the last dimension. A NaN is never within tolerance."""
     if ours.shape != exact.shape:
         raise ValueError(f"Cannot compare shapes {tuple(ours.shape)} and {tuple(exact.shape)}.")
-    ours, exact = (x.detach().cpu().double().flatten(0, -2) for x in (ours, exact))
-    largest = float((ours - exact).abs().max())
-    relative = float((ours - exact).norm() / exact.norm().clamp(min=1e-30))
-    cosines = torch.cosine_similarity(ours, exact, dim=1).where((ours != exact).any(dim=1), 1)
+    ours, exact = _rows(ours), _rows(exact)
+    with np.errstate(invalid="ignore"):  # the result reports a NaN
+        largest = float(abs(ours - exact).max())
+        relative = float(_norms(ours - exact, "") / max(_norms(exact, ""), 1e-30))
+        sizes = np.maximum(_norms(ours, "i"), 1e-8) * np.maximum(_norms(exact, "i"), 1e-8)
+        cosines = np.where((ours != exact).any(axis=1), (ours * exact).sum(axis=1) / sizes, 1)
     if precision == "fp32":
-        ok = largest <= FP32_LIMIT * max(1, float(exact.abs().max()) / 10)
+        ok = largest <= FP32_LIMIT * max(1, float(abs(exact).max()) / 10)
     else:
         ok = relative <= RELATIVE_LIMITS[precision]
     return Error(largest, relative, float(cosines.mean()), float(cosines.min()), ok)
 
 
-def compare_gradients(ours: Sequence[Tensor], exact: Sequence[Tensor], precision: str) -> Error:
+def _rows(x: Array) -> np.ndarray:
+    values = x if isinstance(x, np.ndarray) else x.detach().cpu().double().numpy()
+    return values.astype(np.float64, copy=False).reshape(-1, x.shape[-1])
+
+
+def _norms(x: np.ndarray, kept_axis: str) -> np.ndarray:
+    """Not by `linalg.norm`, which would wake the threads of NumPy's BLAS."""
+    return np.sqrt(np.einsum(f"ij,ij->{kept_axis}", x, x))
+
+
+def compare_gradients(ours: Sequence[Array], exact: Sequence[Array], precision: str) -> Error:
     """The error of the parameter whose gradient is worst, relative to its own size.
 
     Rounding moves some values across a clip or changes a filter's strongest window, which changes

@@ -4,13 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..arrays import Array, State, like
 from ..backends.backward import TrainingBackend
 from ..ops import gradients
-from ..reference import State
 from ..weights import EncoderWeights, StackWeights
-from . import schedule
+from .plain import zero_state
+from .schedule import pack_sentences
 from .sentences import Sentences
-from .stack import Stack, by_direction, by_row, zero_state
+from .stack import Stack, by_direction, by_row
 
 
 class TrainableEncoder:
@@ -34,15 +35,15 @@ class TrainableStack(Stack):
         self._backend, self._weights = backend, weights
 
     def run(
-        self, vectors: Tensor, sentences: Sentences, state: State, keep_state: bool = True
+        self, vectors: Array, sentences: Sentences, state: State, keep_state: bool = True
     ) -> tuple[Tensor, State]:
         tokens, lengths = sentences
-        vectors, order = vectors.float(), np.argsort(-lengths, kind="stable")
-        window = schedule.whole(lengths.cumsum()[order], lengths[order])
+        vectors, order = like(self.zero[0], vectors), np.argsort(-lengths, kind="stable")
+        batch_sizes, positions = pack_sentences(lengths.cumsum()[order], lengths[order])
         rows, unsorted = self._on_device(order), self._on_device(order.argsort())
-        h, c = (part.to(vectors).expand(-1, len(lengths), -1)[:, rows] for part in state)
-        outputs, (h, c) = self.steps(vectors, tokens[window.places], window.sizes, (h, c))
-        when = self._on_device(window.places.argsort(axis=1))
+        h, c = (like(vectors, part).expand(-1, len(lengths), -1)[:, rows] for part in state)
+        outputs, (h, c) = self.steps(vectors, tokens[positions], batch_sizes, (h, c))
+        when = self._on_device(positions.argsort(axis=1))
         layers = [vectors.index_select(0, self._on_device(tokens)).repeat(1, 2)]
         for out in outputs:
             layers.append(torch.cat([out[d].index_select(0, when[d]) for d in range(2)], dim=1))

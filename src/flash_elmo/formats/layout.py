@@ -24,6 +24,11 @@ class Layout:
             )
 
     @property
+    def lstm_layers(self) -> int:
+        """How many must run."""
+        return self.depth - 1 if self.layers in LAYERS else int(self.layers)
+
+    @property
     def stored_type(self) -> np.dtype:
         return np.dtype(self.dtype).newbyteorder("<")
 

@@ -18,12 +18,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
+import numpy as np
 
+from ..arrays import State, to_numpy
 from ..formats.atomic import durable, replacing
 from ..formats.destination import claimed
 from ..formats.writer import Description, Entry, Part
-from ..reference import State
 
 # A part is sorted by length as one, so it must be large enough to fill batches of similar
 # sentences. It is also the most work that a crash can lose.
@@ -70,12 +70,19 @@ class Workspace:
     def mark_done(self, number: int, carried: State | None = None) -> None:
         with replacing(self._done(number)) as file:
             if carried:
-                torch.save(carried, file)
+                np.savez(file, h=to_numpy(carried[0]), c=to_numpy(carried[1]))
         if carried and number:
             self._done(number - 1).write_bytes(b"")
 
     def state_before(self, number: int) -> State | None:
-        return torch.load(self._done(number - 1), "cpu", weights_only=True) if number else None
+        if not number or not (path := self._done(number - 1)).stat().st_size:
+            return None
+        with np.load(path) as saved:
+            if "h" in saved:
+                return saved["h"], saved["c"]
+        import torch  # which wrote the states of earlier releases, as zips too
+
+        return torch.load(path, "cpu", weights_only=True)
 
     def discard(self) -> None:
         (self.folder / "plan.json").unlink(missing_ok=True)  # first, in case this is cut short

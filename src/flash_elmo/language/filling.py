@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import torch
+import numpy as np
 
+from ..arrays import concatenate
 from ..characters import TokenLists
 from ..checkpoints.softmax import SPECIAL
-from ..engine import Engine
 from ..engine.states import States
 from .scoring import LanguageModel, top_states
 
@@ -20,20 +20,22 @@ def fill(model: LanguageModel, tokens: list[str], place: int, top: int, candidat
     The candidates are the words that both directions expect there. Each is then judged by the
     whole sentence that it makes, so that what follows from it counts too.
     """
-    engine, vocabulary = _stateless(model), model.softmax.vocabulary
-    forward, backward = top_states(engine, [tokens])  # the opening mark shifts each place by one
-    sides = torch.stack([forward[place], backward[place + 2]])
-    expected = model.softmax.log_probabilities(sides).sum(0).cpu()
-    own, ids = tokens[place].casefold(), []
-    for i in expected.argsort(descending=True, stable=True).tolist():
-        if i >= len(SPECIAL) and vocabulary.words[i].casefold() != own:
+    model = replace(model, engine=replace(model.engine, states=States()))
+    vocabulary = model.vocabulary
+    forward, backward = top_states(model.engine, [tokens])  # the opening mark shifts each place
+    sides = concatenate([forward[place, None], backward[place + 2, None]], axis=0)
+    expected = model.output.of_all_words(sides).sum(axis=0)
+    present, ids = tokens[place].casefold(), []
+    for i in (-expected).argsort(kind="stable").tolist():
+        if i >= len(SPECIAL) and vocabulary.words[i].casefold() != present:
             ids.append(i)
             if len(ids) == max(top, candidates):
                 break
     words = [vocabulary.words[i] for i in ids]
     filled = [[*tokens[:place], word, *tokens[place + 1 :]] for word in words]
-    totals = expected[ids] + torch.tensor(list(_beyond(model, filled, place)), dtype=torch.float64)
-    shares = (totals / 2).softmax(0).tolist()
+    totals = expected[ids] + list(_beyond(model, filled, place))
+    weights = np.exp((totals - totals.max(initial=-np.inf)) / 2)
+    shares = (weights / weights.sum()).tolist()
     return sorted(zip(words, shares, strict=True), key=lambda pair: -pair[1])[:top]
 
 
@@ -43,17 +45,11 @@ def _beyond(model: LanguageModel, filled: TokenLists, place: int) -> Iterator[fl
     Until then the candidates are alike: the engine takes those steps once, and their predictions
     would add the same to every total.
     """
-    engine = _stateless(model)
-    for numbers in engine.batches(filled):  # in order, since all have one length
+    for numbers in model.engine.batches(filled):  # in order, since all have one length
         batch = [filled[i] for i in numbers]
-        rows = len(batch), -1
-        forward, backward = (x.unflatten(0, rows) for x in top_states(engine, batch))
-        ids = torch.from_numpy(model.softmax.vocabulary.marked_ids(batch)).view(rows)
-        states = torch.cat([forward[:, place + 1 : -1], backward[:, 1 : place + 2]], dim=1)
-        targets = torch.cat([ids[:, place + 2 :], ids[:, : place + 1]], dim=1).to(states.device)
-        found = model.log_probabilities(states.flatten(0, 1), targets.flatten())
-        yield from found.reshape(rows).sum(1)
-
-
-def _stateless(model: LanguageModel) -> Engine:
-    return replace(model.engine, states=States(start=model.engine.states.start))
+        ids = model.vocabulary.marked_ids(batch).reshape(len(batch), -1)
+        forward, backward = (x.reshape(*ids.shape, -1) for x in top_states(model.engine, batch))
+        states = concatenate([forward[:, place + 1 : -1], backward[:, 1 : place + 2]], axis=1)
+        targets = np.concatenate([ids[:, place + 2 :], ids[:, : place + 1]], axis=1)
+        found = model.output.of_targets(states.reshape(targets.size, -1), targets.ravel())
+        yield from found.reshape(targets.shape).sum(axis=1)

@@ -1,13 +1,13 @@
 """The uses of a word, or the records, whose vectors are nearest to each query's."""
 
 import heapq
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Engine
+from ..characters import TokenLists
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.layout import Layout
 from ..formats.lines import Record
@@ -15,6 +15,7 @@ from ..formats.stored import Stored
 from ..text.chosen import ChosenWords
 
 _COMPARED_AT_ONCE = 256
+EmbedEach = Callable[[TokenLists, Layout], Iterator[tuple[int, np.ndarray]]]
 
 
 class Point(NamedTuple):
@@ -28,13 +29,12 @@ class Point(NamedTuple):
 
 
 def embedded_points(
-    engine: Engine, records: Iterable[Record], word: ChosenWords | None, layers: str
+    embed_each: EmbedEach, records: Iterable[Record], word: ChosenWords | None, layout: Layout
 ) -> Iterator[Point]:
     """Only the records that have a point are embedded. They come out in any order."""
     places = ((n, x, word.places(x.tokens) if word else [None]) for n, x in enumerate(records))
     for some in groups_of((x for x in places if x[1].tokens and x[2]), SENTENCES_AT_ONCE):
-        for i, vectors in engine.embed_each([record.tokens for _, record, _ in some]):
-            layout = Layout(layers, "mean", "float32", len(vectors), vectors.shape[2])
+        for i, vectors in embed_each([record.tokens for _, record, _ in some], layout):
             order, record, found = some[i]
             for place in found:
                 vector = layout.apply(vectors if place is None else vectors[:, place, None])

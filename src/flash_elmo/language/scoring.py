@@ -1,24 +1,19 @@
 """A model with its softmax: the probabilities of words and sentences."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from .. import ops
-from ..backends import Settings, available
-from ..checkpoints.softmax import UNKNOWN, Softmax
-from ..checkpoints.sources import Source, read_with_softmax_or_reason
-from ..engine import Engine, open_engine
+from ..arrays import Array, to_numpy
+from ..backends import available
+from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
+from ..engine import Engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..weights import LinearWeights, map_tensors
-
-_LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
+from .output import KernelOutput, OutputLayer, TorchOutput
 
 
 class Score(NamedTuple):
@@ -41,17 +36,22 @@ class Score(NamedTuple):
 @dataclass
 class LanguageModel:
     engine: Engine
-    softmax: Softmax
+    vocabulary: Vocabulary
+    output: OutputLayer
 
     @staticmethod
-    def load(
-        source: Source, device: torch.device, stateful: bool, settings: Settings
-    ) -> "LanguageModel":
-        weights, softmax = read_with_softmax_or_reason(source)
-        if isinstance(softmax, str):
-            raise ValueError(softmax)
-        engine = open_engine(weights, device, settings, stateful)
-        return LanguageModel(engine, map_tensors(lambda x: x.to(device), softmax))
+    def of(engine: Engine, softmax: Softmax) -> "LanguageModel":
+        """This packs the softmax."""
+        weights, zero = LinearWeights(softmax.weight.T, softmax.bias), engine.stack.zero[0]
+        if not isinstance(zero, np.ndarray):
+            return LanguageModel(engine, softmax.vocabulary, TorchOutput(zero, weights))
+        backend = available("cpu", "fp32", beside_torch=False)[0]
+        output = KernelOutput(backend, map_tensors(to_numpy, weights))
+        return LanguageModel(engine, softmax.vocabulary, output)
+
+    def softmax(self) -> Softmax:
+        weight, bias = self.output.weights()
+        return Softmax(weight.T, bias, self.vocabulary)
 
     def scores(self, sentences: Iterable[list[str]]) -> Iterator[Score]:
         """Each direction predicts every token, and the mark at which it leaves the sentence."""
@@ -66,44 +66,20 @@ class LanguageModel:
 
     def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
         forward, backward = top_states(self.engine, batch)
-        ids = self.softmax.vocabulary.marked_ids(batch)
-        targets = torch.from_numpy(ids).to(forward.device)
-        ahead = self.log_probabilities(forward[:-1], targets[1:])
-        behind = self.log_probabilities(backward[1:], targets[:-1])
+        ids = self.vocabulary.marked_ids(batch)
+        ahead = self.output.of_targets(forward[:-1], ids[1:])
+        behind = self.output.of_targets(backward[1:], ids[:-1])
         start = 0
         for sentence in batch:
-            own = slice(start, start + len(sentence) + 1)
-            unknown = int(np.count_nonzero(ids[own] == UNKNOWN))
-            sums = float(ahead[own].sum()), float(behind[own].sum())
+            predictions = slice(start, start + len(sentence) + 1)
+            unknown = int(np.count_nonzero(ids[predictions] == UNKNOWN))
+            sums = float(ahead[predictions].sum()), float(behind[predictions].sum())
             yield Score(*sums, len(sentence) + 1, unknown)
-            start = own.stop + 1
-
-    def log_probabilities(self, states: Tensor, targets: Tensor) -> np.ndarray:
-        """Of one word for each state."""
-        weight, bias, _ = self.softmax
-        rows = math.ceil(_LOGITS_AT_ONCE / len(bias))
-        found = states.new_empty(len(states), 1)
-        scratch = states.new_empty(2, min(rows, len(states)), len(bias))
-        for some, words, out in zip(
-            *(x.split(rows) for x in (states, targets, found)), strict=True
-        ):
-            logits, normalised = scratch[:, : len(some)]
-            if self._kernel:
-                self._kernel(some.contiguous(), logits)
-            else:
-                torch.addmm(bias, some, weight.T, out=logits)
-            torch.gather(torch.log_softmax(logits, 1, out=normalised), 1, words[:, None], out=out)
-        return found[:, 0].numpy(force=True).astype(np.float64)
-
-    @cached_property
-    def _kernel(self) -> ops.Linear | None:
-        """The softmax's product takes most of the time, and is in float32 at every precision."""
-        weight, bias, _ = self.softmax
-        if self.engine.stack.backend is None or bias.device.type != "cpu":
-            return None
-        return ops.Linear(available(bias.device, "fp32")[0], LinearWeights(weight.T, bias))
+            start = predictions.stop + 1
 
 
-def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Tensor, ...]:
+def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Array, Array]:
     """Each direction's half of the top layer, for the tokens and the marks."""
-    return engine.marked_layers(*engine.read(batch))[-1].float().chunk(2, dim=1)
+    top = engine.run(batch, marks=True)[-1]
+    width = top.shape[1] // 2
+    return top[:, :width], top[:, width:]

@@ -11,12 +11,13 @@ from torch import Tensor, nn
 from ..characters import END, MARKS, MAX_CHARACTERS, START, token_lists, word_ids
 from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
 from ..engine import Engine
-from ..engine.sentences import Sentences, from_ids, lengths_of, require_ids
-from ..weights import need_derivatives
+from ..engine.sentences import Sentences
+from ..tensors import need_derivatives, tensor
 from . import edits
 from .character_encoder import _ElmoCharacterEncoder
 from .elmo_lstm import ElmoLstm
 from .kernel_module import must_call_layers
+from .padding import from_ids, lengths_of, mask_of, padded, require_ids
 from .tracing import untraced
 
 _WORDS_AT_ONCE = 1024  # of a vocabulary to cache
@@ -69,8 +70,8 @@ class _ElmoBiLm(nn.Module):
         layers, sentences, steps = unpadded_layers(self, inputs, word_inputs, marks=True)
         marked = sentences.marked()
         return {
-            "activations": [marked.padded(layer, steps + 2) for layer in layers],
-            "mask": marked.mask(steps + 2, layers.device),
+            "activations": [padded(marked, layer, steps + 2) for layer in layers],
+            "mask": mask_of(marked, steps + 2, layers.device),
         }
 
     def create_cached_cnn_embeddings(self, tokens: Sequence[str]) -> None:
@@ -93,8 +94,8 @@ class _ElmoBiLm(nn.Module):
         """As AllenNLP does, on padded tensors. A part with no obstacle still runs its kernels."""
         if word_inputs is not None and (cached := self._cached_words(word_inputs)):
             vectors, marked, steps = cached[0], cached[1].marked(), word_inputs.shape[1] + 2
-            x = marked.padded(vectors[torch.from_numpy(marked.tokens)], steps)
-            mask = marked.mask(steps, x.device)
+            x = padded(marked, vectors[torch.from_numpy(marked.tokens)], steps)
+            mask = mask_of(marked, steps, x.device)
         else:
             embedded = self._token_embedder(inputs)
             x, mask = embedded["token_embedding"], embedded["mask"]
@@ -168,5 +169,5 @@ def unpadded_layers(
         words, sentences = from_ids(inputs, max_characters_of(bilm))
         engine, steps = engine_of(bilm), inputs.shape[1]
         vectors = engine.encoder(words)
-    layers = (engine.marked_layers if marks else engine.layers)(vectors, sentences)
+    layers = tensor(engine.run_on(vectors, sentences, marks))
     return layers.to(bilm._elmo_lstm._dtype), sentences, steps

@@ -9,12 +9,13 @@ from torch import Tensor, nn
 
 from ..backends import Settings
 from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
-from ..engine.core import make_encoder
+from ..engine.assembly import make_encoder
 from ..engine.encoder import Encoder
-from ..engine.sentences import from_ids
 from ..reference import ACTIVATIONS
-from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights, parameter
+from ..tensors import as_tensors, parameter, tensor
+from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights
 from .kernel_module import KernelModule, Layers, linear, must_call_layers
+from .padding import from_ids, mask_of
 from .tracing import untraced
 
 
@@ -80,7 +81,7 @@ class _ElmoCharacterEncoder(KernelModule):
         super().__init__()
         self._settings = Settings(precision, backend, cache_mb)
         with open_checkpoint(options_file, weight_file) as checkpoint:
-            self._options, weights = checkpoint.document, checkpoint.encoder()
+            self._options, weights = checkpoint.document, as_tensors(checkpoint.encoder())
         self.output_dim = len(weights.projection.bias)
         self.requires_grad = requires_grad
         self._char_embedding_weights = parameter(weights.conv.embedding, requires_grad)
@@ -104,13 +105,13 @@ class _ElmoCharacterEncoder(KernelModule):
         # As in AllenNLP, padding gets the vector of a word whose ids are all 0.
         words = np.concatenate([words, np.zeros_like(words[:1])])
         index = torch.full((len(inputs), steps), len(words) - 1)
-        index[marked.mask(steps, index.device)] = torch.from_numpy(marked.tokens)
+        index[mask_of(marked, steps, index.device)] = torch.from_numpy(marked.tokens)
         if must_call_layers(self):
             vectors = self._call_layers(torch.from_numpy(words)[index.ravel()])
             vectors = vectors.unflatten(0, index.shape)
         else:
-            vectors = self._encoder()(words)[index].to(self._dtype)
-        return {"mask": marked.mask(steps, vectors.device), "token_embedding": vectors}
+            vectors = tensor(self._encoder()(words))[index].to(self._dtype)
+        return {"mask": mask_of(marked, steps, vectors.device), "token_embedding": vectors}
 
     def _call_layers(self, ids: Tensor) -> Tensor:
         table, activation = self._char_embedding_weights, ACTIVATIONS[self._activation]

@@ -11,14 +11,16 @@ from ..backends import Settings
 from ..checkpoints.assumed import assumed_options
 from ..checkpoints.folders import open_hdf5
 from ..checkpoints.reader import Checkpoint, PathLike, local_file
-from ..engine.core import make_stack
-from ..engine.sentences import Sentences, lengths_of
+from ..engine.assembly import make_stack
+from ..engine.sentences import Sentences
 from ..engine.stack import Stack
 from ..engine.states import States
 from ..reference import State
-from ..weights import StackWeights, need_derivatives
+from ..tensors import need_derivatives, tensor
+from ..weights import StackWeights
 from .kernel_module import KernelModule, Layers, must_call_layers
 from .lstm_cell import CalledStack, LstmCell
+from .padding import lengths_of, padded
 from .tracing import untraced
 
 
@@ -97,8 +99,8 @@ class ElmoLstm(KernelModule, States):
             stack: Stack = CalledStack(self._cells(), self._skip_connections, (h, c))
         else:
             stack = self._stack(need_derivatives([vectors]))
-        layers = self.run(stack, vectors, sentences)[1:]
-        return torch.stack([sentences.padded(x, mask.shape[1]) for x in layers.to(self._dtype)])
+        layers = tensor(self.run(stack, vectors, sentences, stack.zero))[1:]
+        return torch.stack([padded(sentences, x, mask.shape[1]) for x in layers.to(self._dtype)])
 
     @property
     def carried(self) -> State | None:
@@ -106,7 +108,18 @@ class ElmoLstm(KernelModule, States):
 
     @carried.setter
     def carried(self, state: State | None) -> None:
-        self._states = state
+        self._states = state and (tensor(state[0]), tensor(state[1]))
+
+    def reset_states(self, mask: Tensor | None = None) -> None:
+        """Forget the carried state: all of it, or that of the rows where `mask` is true."""
+        if mask is None or self.carried is None:
+            self.carried = None
+            return
+        h, c = self.carried
+        if mask.numel() != h.shape[1]:
+            raise ValueError(f"mask has {mask.numel()} rows, but the state has {h.shape[1]}.")
+        rows = mask.to(h.device, torch.bool).reshape(1, -1, 1)
+        self.carried = h.masked_fill(rows, 0), c.masked_fill(rows, 0)
 
     def _inner_layers(self) -> Layers:
         for cell in chain(*self._cells()):

@@ -3,15 +3,18 @@
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ..backends import Settings, choose, require_usable
+from ..arrays import Array
+from ..backends import TOO_LARGE_FOR_FP16, Settings, choose
 from ..backends.base import Backend
 from ..engine import self_check
-from ..weights import map_tensors, need_derivatives, parameter, tensors_of
+from ..tensors import need_derivatives, parameter
+from ..weights import map_tensors, tensors_of
 from . import edits, weight_cache
 from .tracing import refuse_export
 
@@ -56,7 +59,7 @@ class KernelModule(nn.Module):
         edits.run_weight_hooks(self)
         given = weights()
         if backend:
-            require_usable(tensors_of(given), backend)
+            _require_usable(tensors_of(given), backend)
         if backend is None or needs_grad:
             return make(backend, map_tensors(_widened, given), 0, needs_grad)
         part = make(backend, map_tensors(Tensor.detach, given), self._settings.cache_mb, False)
@@ -95,12 +98,24 @@ def must_call_layers(*modules: KernelModule) -> bool:
     return reason is not None
 
 
+def _require_usable(weights: list[Tensor], backend: Backend) -> None:
+    """A maximum or a rounding inside a kernel could hide a NaN. This waits for a GPU only once."""
+    given = [x.detach() for x in weights]
+    rounded = (x.half() for x in given if backend.precision == "fp16" and x.dim() > 1)
+    sums = [x.sum(dtype=torch.float32) for x in chain(given, rounded)]
+    finite = torch.stack(sums).isfinite().tolist()
+    if not all(finite[: len(given)]):
+        raise ValueError("The biLM's parameters hold NaN or infinity.")
+    if not all(finite):
+        raise ValueError(TOO_LARGE_FOR_FP16)
+
+
 def _widened(tensor: Tensor) -> Tensor:
     """A cell state of 16 bits would drift, so the arithmetic is in float32 at least."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-def linear(weight: Tensor, bias: Tensor | None, requires_grad: bool) -> nn.Linear:
+def linear(weight: Array, bias: Array | None, requires_grad: bool) -> nn.Linear:
     """The layer that computes `x @ weight + bias`."""
     layer = nn.Linear(weight.shape[0], weight.shape[1], bias is not None, device="meta")
     layer.weight = parameter(weight.T, requires_grad)

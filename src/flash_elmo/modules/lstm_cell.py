@@ -10,6 +10,7 @@ from ..engine.stack import Stack
 from ..reference import State
 from ..weights import LstmWeights
 from .kernel_module import linear
+from .padding import mask_of, padded
 
 
 class LstmCell(nn.Module):
@@ -106,7 +107,7 @@ class CalledStack(Stack):
     ) -> tuple[Tensor, State]:
         lengths, order = torch.from_numpy(sentences.lengths).sort(descending=True)
         steps, back = max(lengths.tolist(), default=0), order.argsort()
-        x = sentences.padded(vectors[torch.from_numpy(sentences.tokens)], steps)[order]
+        x = padded(sentences, vectors[torch.from_numpy(sentences.tokens)], steps)[order]
         start = [part.to(x).expand(-1, len(order), -1)[:, order].chunk(2, dim=2) for part in state]
         below, layers, finals = [x, x], [torch.cat([x, x], dim=2)], []
         for depth, cells in enumerate(self._cells):
@@ -120,4 +121,4 @@ class CalledStack(Stack):
         if layers[0].shape != layers[-1].shape:  # only a bare ElmoLstm, which leaves it out
             layers[0] = torch.zeros_like(layers[-1])
         h, c = (torch.cat(parts)[:, back] for parts in zip(*finals, strict=True))
-        return torch.stack(layers)[:, back][:, sentences.mask(steps, x.device)], (h, c)
+        return torch.stack(layers)[:, back][:, mask_of(sentences, steps, x.device)], (h, c)

@@ -13,10 +13,11 @@ from torch.nn import Parameter
 from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
-from ..backends import cpu, in_forward_mode
+from ..backends import cpu
 from ..modules import weight_cache
 from ..modules.tracing import untraced
 from ..ops.gradients import has_memory
+from ..tensors import in_forward_mode
 from ..weights import LstmWeights
 from . import steps
 from .arguments import Form, form_of

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends.cpu import CpuBackend
+from ..backends.cpu.backward import CpuBackend
 from ..ops import gradients
 from ..reference import State
 from ..weights import LstmWeights
@@ -40,9 +40,7 @@ class PackedLayer:
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray
     ) -> np.ndarray:
         """As `with_gradients`, but the state is updated in place."""
-        out = np.empty((len(x), len(h) * h.shape[2]), np.float32)
-        self._layer.run_sequences(self._backend.launcher(), x, sizes, h, c, out)
-        return out
+        return self._backend.lstm_sequences(x, sizes, h, c, self._layer)
 
 
 def _mirror(sizes: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from torch import Tensor
 from ..characters import ALPHABET
 from ..checkpoints.options import ModelOptions
 from ..checkpoints.softmax import SPECIAL, UNKNOWN, Softmax, Vocabulary
+from ..tensors import as_tensors
 from ..weights import (
     CharConvWeights,
     EncoderWeights,
@@ -66,7 +67,7 @@ def softmax_for(corpus: Corpus, words: int, width: int, old: Softmax | None) -> 
     """A new softmax predicts each word's frequency. An old one keeps its words, and shares the
     probability of its <UNK> among those that the corpus adds.
     """
-    old = old or Softmax(torch.zeros(3, width), torch.zeros(3), Vocabulary(SPECIAL))
+    old = as_tensors(old) or Softmax(torch.zeros(3, width), torch.zeros(3), Vocabulary(SPECIAL))
     vocabulary = Vocabulary(dict.fromkeys([*old.vocabulary.words, *corpus.commonest(words)]))
     counts = torch.from_numpy(class_counts(corpus, vocabulary))
     parents = torch.from_numpy(old.vocabulary.ids(vocabulary.words))

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..arrays import to_numpy
 from ..checkpoints.folders import damaged
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
 from ..checkpoints.writer import hdf5_bytes, model_files
@@ -46,10 +47,12 @@ def write_state(folder: Path, state: dict[str, Any]) -> None:
         torch.save({"format_version": FORMAT_VERSION, **state}, file)
 
 
-def export(folder: Path, weights: Weights, softmax: Softmax, dtype: torch.dtype) -> None:
+def export(folder: Path, weights: Weights, softmax: Softmax, dtype: str) -> None:
     """Each file appears whole or not at all."""
     weight, bias, vocabulary = softmax
-    checks = attributes(map_tensors(lambda tensor: tensor.to(dtype), weights), vocabulary)
+    checks = attributes(
+        map_tensors(lambda x: to_numpy(x).astype(dtype, copy=False), weights), vocabulary
+    )
     contents = model_files(weights, dtype) | {
         VOCABULARY: "".join(f"{word}\n" for word in vocabulary.words).encode(),
         SOFTMAX: hdf5_bytes({"softmax/W": weight, "softmax/b": bias}, dtype, checks),

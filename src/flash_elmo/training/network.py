@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from ..checkpoints.softmax import Softmax
 from ..engine import open_trainable
 from ..engine.trainable import TrainableStack
-from ..weights import Weights, as_parameters, tensors_of
+from ..tensors import as_parameters
+from ..weights import Weights, tensors_of
 from .sampled_softmax import Sample, sampled_loss
 
 
@@ -41,7 +42,7 @@ class Network(nn.Module):
             vectors,
             batch.inputs.reshape(2, -1),
             np.full(steps, rows, np.int64),
-            states.for_rows(stack, rows),
+            states.for_rows(stack.zero, rows),
             batch.dropout.to(vectors).repeat(1, 1, steps, 1),
         )
         states.carried = h.detach(), c.detach()

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from tqdm import tqdm
 
+from ..arrays import detached
 from ..backends import Settings
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.writer import options_of, require_exportable
@@ -38,7 +39,7 @@ class Run:
     epochs: float
     team: Team
     adapting: bool = False  # whether the weights are trained ones
-    dtype: torch.dtype = torch.float32
+    dtype: str = "float32"
     save_minutes: float = 10
     resume: bool = False
     force: bool = False
@@ -75,7 +76,9 @@ class Run:
                 self._require_same(saved["identity"], identity)
                 trainer.load_state_dict(saved)
             # The weights, a moment for each, and the model's own files.
-            size = sum(p.numel() for p in trainer.network.parameters()) * (8 + self.dtype.itemsize)
+            size = sum(p.numel() for p in trainer.network.parameters()) * (
+                8 + np.dtype(self.dtype).itemsize
+            )
             if self.team.rank == 0 and not saved:
                 require_room(self.out, size)
             del saved
@@ -158,8 +161,8 @@ class Run:
 
     def _perplexity(self, weights: Weights, head: Softmax, held_out: list[list[str]]) -> str:
         device = self.team.device
-        weights, head = map_tensors(lambda x: x.detach().to(device), (weights, head))
-        model = LanguageModel(open_engine(weights, device, Settings(), stateful=True), head)
+        weights, head = map_tensors(detached, (weights, head))
+        model = LanguageModel.of(open_engine(weights, device, Settings(), stateful=True), head)
         own = model.total(held_out[self.team.rank :: self.team.size])
         forward, backward, count = self.team.summed(*own[:3])
         both = Score(forward, backward, int(count)).perplexities()

@@ -9,11 +9,13 @@ from torch import Tensor
 from ..characters import END, START, TokenLists
 from ..checkpoints.softmax import Softmax
 from ..engine import open_trainable
+from ..engine.sentences import Sentences
+from ..tensors import as_parameters
 from ..training.corpus import Corpus
 from ..training.initial import class_counts, softmax_for
 from ..training.recipe import Recipe
 from ..training.sampled_softmax import IGNORED, draw_sample, sampled_loss, sampling_chances
-from ..weights import Weights, as_parameters, tensors_of
+from ..weights import Weights, tensors_of
 
 Embed = Callable[[TokenLists], list[np.ndarray]]
 
@@ -61,9 +63,8 @@ class Tunable:
 
     def read(self, batch: TokenLists) -> tuple[Tensor, Tensor]:
         """The layers of the tokens, and the top layer of the tokens and the marks."""
-        vectors, sentences = self._engine.read(batch)
-        layers = self._engine.marked_layers(vectors, sentences)
-        return sentences.unmarked(layers), layers[-1]
+        layers = self._engine.run(batch, marks=True)
+        return Sentences.in_order(map(len, batch)).unmarked(layers), layers[-1]
 
     def from_the_top(self) -> list[list[Tensor]]:
         """Each LSTM layer's parameters, and last the character encoder's."""

@@ -23,7 +23,7 @@ from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.backends.triton.cuda import Gpu
 from flash_elmo.characters import word_ids
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine import self_check
+from flash_elmo.engine import full_check
 from flash_elmo.engine.encoder import KernelEncoder
 from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
@@ -89,8 +89,8 @@ def launch_other_models_and_batches(backend, training):
 
 def launch_first_use_check(backend, training):
     """Nothing runs here, so `error_of` would stop at its first model."""
-    for shape in (seeded.ODD, self_check._DEEP):
-        (self_check._gradient_error if training else self_check._error)(backend, shape)
+    for shape in (seeded.ODD, full_check._DEEP):
+        (full_check._gradient_error if training else full_check._error)(backend, shape)
 
 
 def describe(binary, constants):

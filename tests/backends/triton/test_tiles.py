@@ -12,7 +12,7 @@ from flash_elmo import ops, reference
 from flash_elmo.backends import GPU_PRECISIONS
 from flash_elmo.backends.base import Steps
 from flash_elmo.characters import word_ids
-from flash_elmo.engine import self_check
+from flash_elmo.engine import full_check
 from flash_elmo.weights import LinearWeights
 from tests.conftest import poisoned
 from tests.helpers import assert_identical, assert_within, exact, randn
@@ -158,8 +158,8 @@ def test_the_first_use_check_turns_each_loop_five_times(interpreted, monkeypatch
     for name, module in list(sys.modules.items()):
         if name.startswith("flash_elmo.kernels."):
             monkeypatch.setitem(vars(module), "range", counted)
-    check = self_check._gradient_error if needs_grad else self_check._error
-    assert check(backend, self_check._DEEP).ok
+    check = full_check._gradient_error if needs_grad else full_check._error
+    assert check(backend, full_check._DEEP).ok
     # The loop over a filter's words is an outer one, which is not pipelined.
     inner = {loop: n for loop, n in most.items() if loop[::2] != ("filter_gradients", None)}
     assert len(inner) == (15 if needs_grad else 8) and min(inner.values()) >= 5, inner

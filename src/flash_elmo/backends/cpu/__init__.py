@@ -3,7 +3,7 @@
 import os
 
 from ... import _native
-from .backward import CpuBackend as CpuBackend
+from .forward import CpuForward
 
 PRECISIONS = ("fp32", "bf16", "int8")
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
@@ -17,3 +17,11 @@ def targets() -> list[str]:
             f"{TARGET_VARIABLE} is {forced!r}, but this CPU runs only {', '.join(supported)}."
         )
     return [forced] if forced else supported
+
+
+def backend(target: str, precision: str, beside_torch: bool) -> CpuForward:
+    if not beside_torch:
+        return CpuForward(target, precision)
+    from .backward import CpuBackend
+
+    return CpuBackend(target, precision)

@@ -1,27 +1,31 @@
-"""Launches the C++ kernels for training."""
+"""The C++ kernels for a caller that uses torch: on its threads, and with gradients."""
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ... import _native
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
 from ..backward import Kept, LstmGradients, TrainingBackend
-from .forward import CpuForward, as_arrays, as_input
+from .forward import CpuForward, as_input
 
 
 class CpuBackend(CpuForward, TrainingBackend):
+    beside_torch = True
+
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
         packed = self.pack_char_conv(conv)
-        kept = self.empty(len(ids), packed.channels)
-        return self.char_conv(ids, packed, kept), [kept]
+        kept = self._tensor(len(ids), packed.channels)
+        return torch.from_numpy(self.char_conv(ids, packed, kept.numpy())), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
     ) -> list[Tensor]:
-        grad_embedding = self.empty(*conv.embedding.shape).zero_()
+        grad_embedding = self._tensor(*conv.embedding.shape).zero_()
         found, first, grads = [grad_embedding], 0, as_input(grad)
         for weight, bias in conv.filters:
             filters = as_input(weight.permute(2, 0, 1))
-            grad_filters, grad_bias = self.empty(*filters.shape), self.empty(len(bias))
+            grad_filters, grad_bias = self._tensor(*filters.shape), self._tensor(len(bias))
             self.native.char_conv_backward(
                 self.launcher(),
                 ids=as_input(ids),
@@ -41,11 +45,11 @@ class CpuBackend(CpuForward, TrainingBackend):
         return found
 
     def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
-        kept = self.empty(len(x), 2 * x.shape[1])
-        return self.highway(x, self.pack_highway(layer), kept), [kept]
+        kept = self._tensor(len(x), 2 * x.shape[1])
+        return torch.from_numpy(self.highway(x, self.pack_highway(layer), kept.numpy())), [kept]
 
     def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
-        sums, direct = self.empty(*kept[0].shape), self.empty(*x.shape)
+        sums, direct = self._tensor(*kept[0].shape), self._tensor(*x.shape)
         self.native.highway_backward(
             self.launcher(),
             x=as_input(x),
@@ -56,7 +60,7 @@ class CpuBackend(CpuForward, TrainingBackend):
         )
         return sums, direct
 
-    def lstm_room(self, tokens: int, cells: int) -> Tensor:
+    def lstm_room(self, tokens: int, cells: int) -> np.ndarray:
         return self.empty(2, *_native.LstmLayer.kept_shape(tokens, cells))
 
     def lstm_backward(
@@ -71,8 +75,8 @@ class CpuBackend(CpuForward, TrainingBackend):
     ) -> LstmGradients:
         count, width, projects = grad_c.shape[2], grad_h.shape[2], cells[0].projection.numel() > 0
         widths = 4 * count, width, count * projects
-        found = LstmGradients(*(self.empty(*out.shape[:2], n) for n in widths))
-        for d, cell in enumerate(as_arrays(cells)):
+        found = LstmGradients(*(self._tensor(*out.shape[:2], n) for n in widths))
+        for d, cell in enumerate(self.place(cells)):
             self.native.lstm_backward(
                 self.launcher(),
                 recurrent=cell.recurrent,
@@ -90,3 +94,6 @@ class CpuBackend(CpuForward, TrainingBackend):
                 unprojected=found.unprojected.numpy()[d],
             )
         return found
+
+    def _tensor(self, *shape: int) -> Tensor:
+        return torch.from_numpy(self.empty(*shape))

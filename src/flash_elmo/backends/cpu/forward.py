@@ -1,22 +1,21 @@
 """The native layers, behind a backend's methods."""
 
-import copy
 import math
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ... import _native, threads
+from ...arrays import Array, to_numpy
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, map_tensors
-from ..base import Backend, Steps
+from ..base import Backend, Steps, T
 
-_HUGE_FLOATS = 1 << 20  # from here on, huge pages save more than they take to ask for
+_ALIGNED_BYTES = 1 << 14  # from here on, starting on a cache line saves more than it takes
 
 
 class CpuForward(Backend):
-    device = torch.device("cpu")
+    device = "cpu"
+    beside_torch = False  # whether torch's threads are at work between the kernels
     max_words = 1152
     max_rows = 96
     max_tokens = 1144
@@ -29,7 +28,7 @@ class CpuForward(Backend):
         # In int8, the two products that a word vector passes would cause half the squared error.
         # They are made once for each word, and so cost little.
         self._for_words = precision.replace("int8", "bf16")
-        self._beside_torch = True
+        self.is_exact = precision == "fp32"
         self.name = f"cpu/{target}/{precision}"
 
     def threads(self) -> int:
@@ -37,17 +36,15 @@ class CpuForward(Backend):
 
     def launcher(self) -> _native.Launcher:
         count = threads.count()
-        # OpenMP would end and restart its threads if asked for another number than torch's.
-        borrows = self._beside_torch and count == torch.get_num_threads()
-        return self.native.Launcher(self.target, count, borrows)
+        return self.native.Launcher(
+            self.target, count, self.beside_torch and threads.can_borrow(count)
+        )
 
-    def without_torch(self) -> Backend:
-        alone = copy.copy(self)
-        alone._beside_torch = False  # noqa: SLF001
-        return alone
+    def place(self, weights: T) -> T:
+        return map_tensors(to_numpy, weights)
 
-    def copy_rows(self, to: Tensor, to_rows: np.ndarray, source: Tensor, rows: np.ndarray) -> None:
-        _native.copy_rows(to.numpy(), to_rows, as_input(source), rows, self._copiers())
+    def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
+        _native.copy_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers())
 
     def copy_parts(
         self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
@@ -57,96 +54,90 @@ class CpuForward(Backend):
         return parts
 
     def _copiers(self) -> int:
-        return 1 if self._beside_torch else threads.count()
+        return 1 if self.beside_torch else threads.count()
 
-    def empty(self, *shape: int) -> Tensor:
-        if math.prod(shape) < _HUGE_FLOATS:
-            return super().empty(*shape)
-        return torch.from_numpy(_aligned(shape))
+    def empty(self, *shape: int) -> Array:
+        if (size := 4 * math.prod(shape)) < _ALIGNED_BYTES:
+            return np.empty(shape, np.float32)
+        raw = np.empty(size + _native.ALIGNMENT, np.uint8)
+        return np.ndarray(shape, np.float32, raw, -raw.ctypes.data % _native.ALIGNMENT)
+
+    def unpack(self, packed: _native.PackedLayer) -> tuple[Any, ...]:
+        return packed.unpack(self.launcher())
 
     def pack_char_conv(self, conv: CharConvWeights) -> _native.Conv:
-        return self.native.Conv(self.launcher(), *as_arrays(conv))
+        return self.native.Conv(self.launcher(), *self.place(conv))
 
-    def char_conv(self, ids: Tensor, packed: _native.Conv, kept: Tensor | None = None) -> Tensor:
+    def char_conv(self, ids: Array, packed: _native.Conv, kept: Array | None = None) -> Array:
         out = self.empty(len(ids), packed.channels)
-        packed.run(self.launcher(), as_input(ids), out.numpy(), _maybe(kept))
+        packed.run(self.launcher(), as_input(ids), out, kept)
         return out
 
     def pack_highway(self, layer: HighwayWeights) -> _native.Highway:
-        return self.native.Highway(self.launcher(), self.precision, *as_arrays(layer))
+        return self.native.Highway(self.launcher(), self.precision, *self.place(layer))
 
-    def highway(self, x: Tensor, packed: _native.Highway, kept: Tensor | None = None) -> Tensor:
+    def highway(self, x: Array, packed: _native.Highway, kept: Array | None = None) -> Array:
         out = self.empty(*x.shape)
-        packed.run(self.launcher(), as_input(x), out.numpy(), _maybe(kept))
+        packed.run(self.launcher(), as_input(x), out, kept)
         return out
 
     def pack_linear(self, layer: LinearWeights) -> _native.Linear:
-        return self.native.Linear(self.launcher(), self._for_words, *as_arrays(layer))
+        return self.native.Linear(self.launcher(), self._for_words, *self.place(layer))
 
-    def linear(self, x: Tensor, packed: _native.Linear, out: Tensor, rows: Tensor | None) -> None:
-        packed.run(self.launcher(), as_input(x), out.numpy(), _maybe(rows))
+    def linear(self, x: Array, packed: _native.Linear, out: Array, rows: np.ndarray | None) -> None:
+        packed.run(self.launcher(), as_input(x), out, rows)
 
     def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> _native.LstmLayer:
+        cells = self.place(cells)
         if all(_is_identity(cell.projection) for cell in cells):
             cells = tuple(cell._replace(projection=cell.projection[:, :0]) for cell in cells)
         for_inputs = self._for_words if of_words else self.precision
-        return self.native.LstmLayer(self.launcher(), self.precision, for_inputs, as_arrays(cells))
+        return self.native.LstmLayer(self.launcher(), self.precision, for_inputs, cells)
 
     def lstm(
         self,
-        gates: list[Tensor],
+        gates: list[Array],
         steps: list[Steps],
-        residual: Tensor | None,
-        h: Tensor,
-        c: Tensor,
+        residual: Array | None,
+        h: Array,
+        c: Array,
         packed: _native.LstmLayer,
-        kept: Tensor | None = None,
-    ) -> Tensor:
+        kept: Array | None = None,
+    ) -> Array:
         out = self.empty(len(steps), max(len(own.index) for own in steps), h.shape[2])
-        tables, results = list(map(as_input, gates)), (h.numpy(), c.numpy(), out.numpy())
-        packed.run(self.launcher(), tables, steps, *results, _maybe(residual), _maybe(kept))
+        packed.run(self.launcher(), gates, steps, h, c, out, residual, kept)
         return out
 
     def lstm_from_inputs(
         self,
-        x: Tensor,
+        x: Array,
         steps: list[Steps],
-        residual: Tensor | None,
-        h: Tensor,
-        c: Tensor,
+        residual: Array | None,
+        h: Array,
+        c: Array,
         packed: _native.LstmLayer,
-    ) -> Tensor:
+    ) -> Array:
         out = self.empty(len(steps), max(len(own.index) for own in steps), h.shape[2])
-        results = h.numpy(), c.numpy(), out.numpy()
-        packed.run_from_inputs(self.launcher(), as_input(x), steps, *results, _maybe(residual))
+        packed.run_from_inputs(self.launcher(), as_input(x), steps, h, c, out, residual)
+        return out
+
+    def lstm_sequences(
+        self, x: Array, sizes: np.ndarray, h: Array, c: Array, packed: _native.LstmLayer
+    ) -> Array:
+        """As torch's LSTM does, on tokens in step order: (tokens, directions * width)."""
+        out = np.empty((len(x), len(h) * h.shape[2]), np.float32)
+        packed.run_sequences(self.launcher(), x, sizes, h, c, out)
         return out
 
 
-def _aligned(shape: tuple[int, ...]) -> np.ndarray:
-    """Uninitialised floats on a cache line. NumPy asks for huge pages, and torch does not."""
-    size = 4 * math.prod(shape)
-    raw = np.empty(size + _native.ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % _native.ALIGNMENT
-    return raw[start : start + size].view(np.float32).reshape(shape)
-
-
-def _is_identity(projection: Tensor) -> bool:
+def _is_identity(projection: np.ndarray) -> bool:
     """An ELMo checkpoint that has no projection is given the identity."""
     cells, width = projection.shape
     if width != cells:
         return False
-    return bool(projection.diagonal().eq(1).all() and projection.count_nonzero() == cells)
+    return bool((projection.diagonal() == 1).all() and np.count_nonzero(projection) == cells)
 
 
-def as_arrays(weights: Any) -> Any:
-    """The same nested tuples, with the strides that they have."""
-    to_array: Any = lambda x: x.detach().float().numpy()  # noqa: E731
-    return map_tensors(to_array, weights)
-
-
-def as_input(x: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(x.numpy(force=x.requires_grad))
-
-
-def _maybe(x: Tensor | None) -> np.ndarray | None:
-    return None if x is None else as_input(x)
+def as_input(x: Array) -> np.ndarray:
+    """The kernels' own arrays are like this already, but training gives tensors."""
+    return np.ascontiguousarray(x if isinstance(x, np.ndarray) else x.numpy(force=True))

@@ -9,11 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ...arrays import Array
 from ...kernels import char_conv, frames, highway, linear  # type: ignore[import-not-found]
 from ...kernels.tiles import Tiles  # type: ignore[import-not-found]
+from ...tensors import tensor
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, clips_of
 from .. import TOO_LARGE_FOR_FP16
-from ..base import Backend, Packed, PackedLinear, PackedLstm, Steps
+from ..base import Packed, PackedLinear, PackedLstm, Steps
+from ..on_tensors import TensorBackend
 from .cuda import Gpu
 from .padding import padded, padded_in_place, side_by_side, trimmed
 from .time_loop import TimeLoop
@@ -21,7 +24,7 @@ from .time_loop import TimeLoop
 _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-class TritonForward(Backend):
+class TritonForward(TensorBackend):
     max_words = 4096
     max_rows = 256
     max_tokens = 2048  # 268 MB of input products at the published size
@@ -42,11 +45,11 @@ class TritonForward(Backend):
         weights = self._finished(self._operands(embedding), self._operands(weight), bias, spans)
         return weights, sum(conv.sizes()[1]), conv.activation
 
-    def char_conv(self, ids: Tensor, packed: Packed, kept: Tensor | None = None) -> Tensor:
+    def char_conv(self, ids: Array, packed: Packed, kept: Tensor | None = None) -> Tensor:
         weights, count, activation = packed
         size, channels = weights[0].shape[1], weights[1].shape[1]
         out = self.empty(len(ids), channels)
-        words = self.gpu.upload(ids), self.gpu.upload(windows(ids))
+        words = self.gpu.upload(tensor(ids)), self.gpu.upload(windows(tensor(ids)))
         sizes = *ids.shape, size, channels, int(activation == "tanh")
         arguments = *words, *weights, out, kept, *sizes
         self._launch(char_conv.char_conv, "char_conv", out.shape, *arguments)
@@ -66,8 +69,12 @@ class TritonForward(Backend):
         weights = self._finished(self._matrices([layer.weight]), _biases([layer.bias]))
         return PackedLinear(weights, len(layer.bias))
 
-    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: Tensor | None) -> None:
-        places = torch.arange(len(x), device=self.device) if rows is None else self.gpu.upload(rows)
+    def linear(self, x: Tensor, packed: Packed, out: Tensor, rows: np.ndarray | None) -> None:
+        places = (
+            torch.arange(len(x), device=self.device)
+            if rows is None
+            else self.gpu.upload(tensor(rows))
+        )
         (weight, bias), (depth, width) = packed.weights, packed.weights[0].shape
         with padded_in_place(out) as table:
             if not (self._tiles["linear"].cublas and self.gpu.cublas_gives(self.precision)):
