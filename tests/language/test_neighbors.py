@@ -1,12 +1,14 @@
+import shutil
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 
 from flash_elmo import load
 from flash_elmo.cli import main
-from tests.command import MODEL, write_fasta, write_text
+from tests.command import MODEL, description, write_fasta, write_text
 from tests.helpers import DATA, ROOT, TEXT
 
 QUERY = ["I", "saw", "the", "cat"]
@@ -116,6 +118,34 @@ def test_every_stored_format_is_searched(run, name):
     asked = [sentence] if "v1" in name else ["Then the case closed.", "--word", "case"]
     found = run("neighbors", DATA / "outputs" / name, "--model", MODEL, "--in", *asked)
     assert found[0][:2] == ["1.0000", "2" if "v1" in name else "3.0"]
+
+
+SPACED = DATA / "outputs" / "spaces.conllu"
+CHOSEN = "--word", "fans", "--word", "play"
+
+
+@pytest.mark.parametrize("name", ["v3.hdf5", "out.hdf5", "out.npz", "out.parquet"])
+def test_tokens_with_spaces_are_stored_whole(run, tmp_path, name):
+    """v3.hdf5 was made as the others are here."""
+    stored = DATA / "outputs" / name if name == "v3.hdf5" else tmp_path / name
+    if not stored.exists():
+        run("embed", SPACED, stored, "--model", MODEL, *CHOSEN)
+    asked = "--model", MODEL, "--in", "the fans play", "--word", "fans"
+    found = run("neighbors", stored, *asked)
+    assert found == run("neighbors", SPACED, *asked)
+    assert {row[2] for row in found} == {"10 000 [fans] play here", "fans club [fans]"}
+    assert description(stored)["format_version"] == (3 if stored.suffix == ".hdf5" else 2)
+
+
+def test_joined_tokens_of_version_2_are_recovered_or_refused(run, tmp_path):
+    """The first release made this file as above."""
+    stored = shutil.copy(DATA / "outputs" / "v2-spaces.hdf5", tmp_path)
+    asked = "--model", MODEL, "--in", "the fans play", "--word", "fans"
+    assert "record 1 cannot be recovered" in run("neighbors", stored, *asked, status=2)
+    with h5py.File(stored, "r+") as file:
+        del file["1"]  # in which a piece of a token is the word itself
+    wanted = [row for row in run("neighbors", SPACED, *asked) if row[1] == "0"]
+    assert run("neighbors", stored, *asked) == wanted
 
 
 def test_proteins_are_compared_by_residue_and_named_by_id(run, tmp_path):

@@ -3,6 +3,7 @@ import pickle
 import unicodedata
 
 import pytest
+import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,7 +28,17 @@ PIECES = [
         "\ufeff",
         "\U0001f600",
         "\udce9",
+        "\u200d",
+        "\ufe0f",
+        "\u0d4d",
+        "ب",
+        "п",
     ],
+]
+CHARACTERS = [
+    *"a1 .,'-(猫한\U0001f1eb",
+    *["น้", "x\u0301", "猫\U000e0100", "❤\ufe0f", "#\ufe0f\u20e3", "\u1100\u1161", "=\u0338"],
+    *["\U0001f44d\U0001f3fd", "❤\ufe0f\u200d\U0001f525", "क्\u200dष"],
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
 
@@ -65,12 +76,63 @@ def test_hard_wrapped_lines_are_joined_and_each_token_is_found(newline):
         ("en", "A soft\u00adware cafe\u0301\u200bbar…", "A software café bar ..."),
         ("FR", "Il dit non. « L'eau coule. » Oui.", 'Il dit non .|" L\' eau coule . "|Oui .'),
         ("de", "Am 3. Mai kam er. „Gut.“ Ja.", 'Am 3. Mai kam er .|" Gut . "|Ja .'),
+        ("en", "He left. (It was late.) She sat.", "He left .|( It was late . )|She sat ."),
+        ("en", "Rain :( We sat. we ate. Sun :)", "Rain : ( We sat .|we ate .|Sun : )"),
+        ("en", "If x < 3. Then y > 4.", "If x < 3 .|Then y > 4 ."),
+        ("en", "[It rained. We sat.] Fine.", "[ It rained .|We sat . ]|Fine ."),
+        ("en", "Ely (pop. 20) won (at last!) here.", "Ely ( pop . 20 ) won ( at last ! ) here ."),
+        ("en", "At 10 a.m. (CDT) Alcoa (AA.N) fell.", "At 10 a.m. ( CDT ) Alcoa ( AA.N ) fell ."),
+        ("en", "「好。你好。」走。", "「 好 。|你 好 。 」|走 。"),
         ("xx", "One here. Two there.", "One here .|Two there ."),
         ("en", " \u2060\n\n", ""),
     ],
 )
 def test_sentences(language, text, wanted):
     assert "|".join(joined(tokenize(text, language))) == wanted
+
+
+@pytest.mark.parametrize("language", ["en", "fr", "ko", "xx"])
+@pytest.mark.parametrize(
+    "word",
+    [
+        "น้ำ",
+        "за\u0301мок",  # noqa: RUF001
+        "한국어",
+        "K팝",
+        "\U0001f44d\U0001f3fd",  # a skin tone
+        "\U0001f468\u200d\U0001f469\u200d\U0001f467",  # a family
+        "\U0001f1eb\U0001f1f7",  # the flags of France and of Wales
+        "\U0001f3f4\U000e0067\U000e0062\U000e0077\U000e006c\U000e0073\U000e007f",
+        "می\u200cخواهم",  # noqa: RUF001
+        "ශ්\u200dරී",
+        "অ\u09cdযা",
+        "п'ять",
+        'צה"ל',
+        "צה\u05f4ל",
+        "col·lecció",
+        "\U0001d41b\U0001d428\U0001d425\U0001d41d",  # bold
+    ],
+)
+def test_a_character_or_a_spelling_is_one_token(word, language):
+    found = words(f"({word}), so", language)
+    assert found == ["(", word, ")", ",", "so"]
+    assert (found[1].start, found[1].end) == (1, 1 + len(word))
+    assert tokenize(word, language) == [[word]]
+
+
+def test_pictures_and_ideographs_still_stand_apart():
+    text = "ok\U0001f1eb\U0001f1f7\U0001f1e9\U0001f1ea❤\ufe0f1\ufe0f\u20e3猫犬 Auf\u200clage"
+    found = words(text)
+    flags = ["\U0001f1eb\U0001f1f7", "\U0001f1e9\U0001f1ea"]
+    assert found == ["ok", *flags, "❤", "1\u20e3", "猫", "犬", "Auflage"]
+    assert "".join(text[x.start : x.end] for x in found) == text.replace(" ", "")
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(CHARACTERS), max_size=12).map("".join))
+def test_no_token_starts_or_ends_inside_a_character(text):
+    edges = {0, *(x.end() for x in regex.finditer(r"\X", text))}
+    assert {edge for x in words(text) for edge in (x.start, x.end)} <= edges
 
 
 def letters(text):

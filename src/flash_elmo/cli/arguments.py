@@ -13,7 +13,7 @@ from ..formats.inputs import FORMATS, TOKENISED, Input, format_of
 from ..formats.layout import LAYERS
 from ..formats.lines import name_of
 from ..settings import DEFAULT_MODEL, PRECISIONS
-from ..text.tokens import Tokenizer, moses
+from ..text.tokens import VERSION, Tokenizer, moses
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,7 @@ def add_tokenizer_arguments(parser: argparse._ActionsContainer) -> None:
     add = parser.add_argument
     add("--tokenize", action="store_true", help="cut raw text into tokens by Moses' rules")
     add("--language", help="the two-letter code of the rules for --tokenize (default: en)")
+    parser.set_defaults(tokenizer_version=VERSION)  # unless something stored has its own
 
 
 def raw_language(args: argparse.Namespace) -> str | None:
@@ -49,7 +50,7 @@ def raw_language(args: argparse.Namespace) -> str | None:
 
 def tokenizer(args: argparse.Namespace) -> Tokenizer:
     language = raw_language(args)
-    return moses(language) if language else str.split
+    return moses(language, args.tokenizer_version) if language else str.split
 
 
 def add_input_arguments(
@@ -128,6 +129,7 @@ def _input(args: argparse.Namespace, path: Path) -> Input:
         _splits(args),
         getattr(args, "unwrap", False),
         pair_column=getattr(args, "pair_column", None),
+        tokenizer_version=args.tokenizer_version,
     )
 
 

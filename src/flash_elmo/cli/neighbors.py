@@ -17,7 +17,7 @@ from ..formats.stored import description_of, is_stored, read_stored
 from ..formats.writer import Description
 from ..settings import DEFAULT_MODEL, Settings
 from ..text.chosen import ChosenWords
-from ..text.tokens import moses
+from ..text.tokens import stored_version
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -26,7 +26,7 @@ from .arguments import (
     input_of,
     layers,
     positive,
-    raw_language,
+    tokenizer,
     warm_up_sentences,
 )
 from .terminal import shown
@@ -103,6 +103,7 @@ def _follow(args: argparse.Namespace, stored: Description) -> None:
         args.model = stored["model"]
     if stored["tokenize"] != "none":
         args.tokenize, args.language = True, args.language or stored["tokenize"]
+        args.tokenizer_version = stored_version(stored, args.corpus)
     if stored["layers"] != "all":
         if args.layers not in (None, stored["layers"]):
             raise ValueError(f"{args.corpus} has only --layers {stored['layers']}.")
@@ -130,8 +131,7 @@ def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
         lines = enumerate(f">\n{args.sentence}".splitlines())
         tokens = [x for *_, residues in entries(Path("--in"), lines) for x in residues]
     else:
-        language = raw_language(args)
-        tokens = moses(language)(args.sentence) if language else args.sentence.split()
+        tokens = tokenizer(args)(args.sentence)
     if not tokens:
         raise ValueError("--in has no tokens.")
     if args.word is not None and not ChosenWords([args.word]).places(tokens):

@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(f"--conll is for tags, but {args.folder} gives classes. Try --json.")
     language = source.language if args.tokenize else task.language or source.language
     source = replace(source, language=language, offsets=args.json)
+    source = replace(source, tokenizer_version=task._tokenizer_version)  # noqa: SLF001
     has_ids = source.kind() == "fasta"
     if task.input == "protein" and source.kind() == "text":  # one sequence a line is right here
         source = replace(source, format="text")

@@ -5,6 +5,7 @@ out, with room for every dataset, and the vectors go straight to their places af
 """
 
 from collections.abc import Iterable
+from itertools import accumulate
 from pathlib import Path
 
 import h5py
@@ -12,7 +13,7 @@ import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
 from .atomic import durable
-from .writer import OTHER_KEY, Arrays, Description, Part, Writer
+from .writer import OTHER_KEY, Arrays, Description, Entry, Part, Writer
 
 _CACHE_BYTES = 1 << 19  # of the file's structure, which takes many times that in memory
 
@@ -45,7 +46,7 @@ class Hdf5Writer(Writer):
                     dataset = h5py.Dataset(h5d.create(file.id, None, kind, space, dcpl=reserved))
                     file[entry.key] = dataset
                     if self.description["tokenize"] != "none" or entry.places:
-                        dataset.attrs.update(tokens=" ".join(entry.tokens), **entry.notes())
+                        _store_tokens(dataset, entry)
                     offsets.append(dataset.id.get_offset() or 0)  # an empty dataset has none
                 with durable(self._offsets(part)) as notes:
                     notes.write(np.array(offsets, "<i8").tobytes())
@@ -62,6 +63,23 @@ class Hdf5Writer(Writer):
 
     def _offsets(self, part: Part) -> Path:
         return self.folder / f"{part.number}.offsets"
+
+
+def _store_tokens(dataset: h5py.Dataset, entry: Entry) -> None:
+    """They are joined by spaces. Where that hides their ends, their lengths are stored too."""
+    dataset.attrs.update(tokens=" ".join(entry.tokens), **entry.notes())
+    if any(" " in token or not token for token in entry.tokens):
+        dataset.attrs["token_lengths"] = np.array(list(map(len, entry.tokens)), "<i8")
+        dataset.file.attrs.modify("format_version", 3)
+
+
+def tokens_of(dataset: h5py.Dataset) -> list[str] | None:
+    """Before version 3, a token with a space comes back as several."""
+    text, lengths = dataset.attrs.get("tokens"), dataset.attrs.get("token_lengths")
+    if lengths is None:
+        return None if text is None else [token for token in text.split(" ") if token]
+    starts = accumulate(lengths + 1, initial=0)
+    return [text[start : start + length] for start, length in zip(starts, lengths, strict=False)]
 
 
 def _limit_cache(file: h5py.File) -> None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..text import tokenize, words
-from ..text.tokens import moses
+from ..text.sentences import split
+from ..text.tokens import VERSION, moses, words
 from . import fasta
 from .columns import Columns
 from .conll import read_conll
@@ -55,6 +55,7 @@ class Input:
     unwrap: bool = False
     offsets: bool = False  # whether to find them even where sentences are not split
     pair_column: str | None = None
+    tokenizer_version: int = VERSION
 
     def kind(self, labelled: bool = False) -> str:
         """The format in which `examples`, or else `records`, reads the file."""
@@ -126,12 +127,10 @@ class Input:
     def _cut(self, record: Record) -> Record:
         if (text := record.text) is not None:
             if not self.offsets:
-                tokens, offsets = (
-                    moses(self.language)(text) if self.language else text.split(),
-                    None,
-                )
+                cut = moses(self.language, self.tokenizer_version) if self.language else str.split
+                tokens, offsets = cut(text), None
             elif self.language:
-                found = words(text, self.language)
+                found = words(text, self.language, self.tokenizer_version)
                 tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
             else:
                 tokens, offsets = text.split(), [x.span() for x in re.finditer(r"\S+", text)]
@@ -143,7 +142,8 @@ class Input:
         if record.text is None:
             yield self._cut(record)
             return
-        for count, found in enumerate(tokenize(record.text, self.language or "en", self.unwrap)):
+        sentences = split(record.text, self.language or "en", self.unwrap, self.tokenizer_version)
+        for count, found in enumerate(sentences):
             check_length(found, self.path, record.lines[0])
             tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
             yield record._replace(key=f"{record.key}.{count}", tokens=tokens, offsets=offsets)

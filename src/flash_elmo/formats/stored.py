@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ..text.chosen import ChosenWords
+from .hdf5 import tokens_of
 from .outputs import writer_for
 from .writer import FORMAT_VERSION, Description
 
@@ -48,14 +50,16 @@ def read_stored(path: Path, description: Description) -> Iterator[Stored]:
             yield from _matrix(dict(file)) if description.get("matrix") else _members(file)
     else:
         with h5py.File(path) as file:
-            yield from _matrix(file) if description.get("matrix") else _datasets(file)
+            words = ChosenWords(description.get("words", "").split())
+            yield from _matrix(file) if description.get("matrix") else _datasets(file, words)
 
 
-def _datasets(file: h5py.File) -> Iterator[Stored]:
+def _datasets(file: h5py.File, words: ChosenWords) -> Iterator[Stored]:
     for key, dataset in file.items():
-        tokens, places = dataset.attrs.get("tokens"), dataset.attrs.get("places")
-        tokens = None if tokens is None else [x for x in tokens.split(" ") if x]
-        yield Stored(key, dataset[()], tokens, None if places is None else places.tolist())
+        tokens = tokens_of(dataset)
+        # The stored places would be wrong for tokens that came back in pieces.
+        places = words.places(tokens) if tokens and words.words else None
+        yield Stored(key, dataset[()], tokens, places)
 
 
 def _members(file: Any) -> Iterator[Stored]:

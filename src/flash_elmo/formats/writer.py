@@ -11,7 +11,9 @@ import numpy as np
 from .destination import check_free
 from .layout import Layout
 
-FORMAT_VERSION = 2  # an output that uses nothing new since version 1 is still marked 1
+# An output is marked with the oldest version that can hold it. Version 2 has offsets, chosen words
+# and matrices, and version 3 has HDF5's `token_lengths`.
+FORMAT_VERSION = 3
 OTHER_KEY = (
     "Choose another id with --id and --split-char, or write Parquet, or add --pool mean --matrix."
 )

@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -18,12 +18,13 @@ from ..formats.inputs import Input
 from ..formats.layout import Layout
 from ..formats.lines import name_of
 from ..formats.outputs import writer_for
-from ..formats.writer import FORMAT_VERSION, Description, Entry, Writer
+from ..formats.writer import Description, Entry, Writer
 from ..text.chosen import ChosenWords
+from ..text.tokens import stored_version
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 
-_INT8 = "int8_version"
+_INT8, _TOKENIZER = "int8_version", "tokenizer_version"
 _NAMES = {
     "input_sha256": "the input",
     "model_sha256": "the model's weights",
@@ -49,10 +50,14 @@ class Job:
         require_apart([self.output], [self.input.path, *files_of(self.model.source)])
         kind.check_output(self.output, force or resume)
         with open_workspace(self.output, resume, force) as workspace:
-            plan = workspace.plan()
+            plan, finished = workspace.plan(), self._finished(kind) if resume else {}
+            source = self.input
+            if plan or (finished and not force):  # what was begun keeps its tokens
+                earlier = plan.description if plan else finished
+                source = replace(source, tokenizer_version=stored_version(earlier, self.output))
             # All of the input is read first, so that a bad line is found before any work is done.
             digest = hashlib.sha256()
-            records = self._records(kind, digest.update)
+            records = self._records(source, kind, digest.update)
             if plan:
                 deque(records, maxlen=0)
                 tokens = plan.tokens
@@ -64,10 +69,10 @@ class Job:
                 warnings.warn(f"{name_of(self.input.path)} has no {missing}.", stacklevel=2)
             facts = runner.facts()
             layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
-            description = self._description(digest.hexdigest(), facts)
+            description = self._description(source, digest.hexdigest(), facts)
             if plan:
                 self._check_unchanged(plan.description, description)
-            if resume and self._is_finished(kind, description):
+            if finished and _is_same_output(finished, description):
                 return
             kind.check_output(self.output, force)
             writer = kind(workspace.folder, layout, plan.description if plan else description)
@@ -80,10 +85,10 @@ class Job:
                 publish(writer.path, self.output, kind.FIRST_FILE)
 
     def _records(
-        self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
+        self, source: Input, kind: type[Writer], add_to_digest: Callable[[bytes], None]
     ) -> Iterator[Entry]:
         chosen = ChosenWords(self.words)
-        for record in tqdm(self.input.records(), "Reading", unit=" records", delay=2, leave=False):
+        for record in tqdm(source.records(), "Reading", unit=" records", delay=2, leave=False):
             places = chosen.places(record.tokens) if self.words else None
             if places == []:
                 continue
@@ -93,14 +98,14 @@ class Job:
                 offsets = [(record.start + start, record.start + end) for start, end in offsets]
                 add_to_digest(json.dumps(offsets).encode())
             yield Entry(record.key, record.tokens, offsets, places)
-        if not self.input.language:
+        if not source.language:
             chosen.warn_of_missed()
 
-    def _description(self, input_digest: str, facts: ModelFacts) -> Description:
+    def _description(self, source: Input, input_digest: str, facts: ModelFacts) -> Description:
         layout = {
-            "offsets": self.input.offsets,
-            "split_sentences": self.input.split_sentences,
-            "unwrap": self.input.unwrap,
+            "offsets": source.offsets,
+            "split_sentences": source.split_sentences,
+            "unwrap": source.unwrap,
             "words": " ".join(ChosenWords(self.words).words),
             "matrix": self.matrix,
         }
@@ -108,13 +113,15 @@ class Job:
             "warm_up": self.model.warm_up and json.dumps(self.model.warm_up, ensure_ascii=False),
             _INT8: self.model.precision == "int8" and facts.int8_version,
         }
+        if source.language and source.tokenizer_version > 1:
+            optional[_TOKENIZER] = source.tokenizer_version
         return {
-            "format_version": FORMAT_VERSION if any(layout.values()) else 1,
+            "format_version": 2 if any(layout.values()) else 1,
             "model": label(self.model.source),
             "model_sha256": facts.digest,
             "input_sha256": input_digest,
-            "input_format": self.input.kind(),
-            "tokenize": self.input.language or "none",
+            "input_format": source.kind(),
+            "tokenize": source.language or "none",
             "layers": self.layers,
             "pool": self.pool,
             "dtype": self.dtype,
@@ -131,12 +138,17 @@ class Job:
                 "Put that back, or start again with --force in place of --resume."
             )
 
-    def _is_finished(self, kind: type[Writer], description: Description) -> bool:
+    def _finished(self, kind: type[Writer]) -> Description:
         try:
-            found = kind.read_description(self.output) | {_INT8: description.get(_INT8)}
-            return not _changes(found, description)  # a whole output mixes nothing
+            return kind.read_description(self.output)
         except (OSError, ValueError):
-            return False
+            return {}
+
+
+def _is_same_output(found: Description, wanted: Description) -> bool:
+    """A whole output mixes no versions, and the input's digest covers its tokens."""
+    versions = {key: wanted.get(key) for key in ("format_version", _INT8, _TOKENIZER)}
+    return not _changes(found | versions, wanted)
 
 
 def _changes(before: Description, now: Description) -> list[str]:

@@ -53,7 +53,8 @@ def stored_points(
             rows = {place: row for row, place in enumerate(places or range(len(tokens)))}
             if vectors.shape[1] != len(rows):
                 raise ValueError(
-                    f"A token of record {key} has a space. Store this text as Parquet."
+                    f"The tokens of record {key} cannot be recovered, because one has a space and "
+                    "an earlier flash-elmo stored them. Run `embed` again."
                 )
             for place in word.places(tokens):
                 yield Point(order, key, tokens, place, layout.apply(vectors[:, rows[place], None]))

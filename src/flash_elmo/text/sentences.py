@@ -6,7 +6,8 @@ from itertools import pairwise
 
 import sentencex  # type: ignore[import-untyped]
 
-from .tokens import Token, located, moses
+from .spelling import pattern
+from .tokens import VERSION, Token, located, moses
 
 _LINE = re.compile(r"[^\r\n]+")
 _PARAGRAPH = re.compile(r"\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
@@ -15,6 +16,11 @@ _QUOTE = "[\"'„“”«»\u2018\u2019]"
 _HIDDEN = re.compile(rf"\s|[\u200b\u2060\ufeff]|(?<!\w){_QUOTE}|{_QUOTE}(?!\w)")
 _CLOSING = re.compile(rf"{_QUOTE}\s+\Z")
 _OPENING = re.compile(rf"(?:(?<!\S)(?:«\s|{_QUOTE})+|[“\u2018]+)\Z")
+# Nor does it end a sentence between two brackets, even those of a smiley or a comparison.
+_LEFT, _RIGHT = r"\p{Ps}<\u2039", r"\p{Pe}>\u203a"
+_FALSE_BRACKET = r"(?<=[:;=]['-]?)[(\[{](?!\w)|\((?=-?[:;])|<(?=[\s\d=])"
+_OPENING_BRACKET = rf"(?:(?<!\S)(?:«\s|{_QUOTE}|[{_LEFT}]\s?)+|[“\u2018\p{{Ps}}]+)\Z"
+_CLEAR_START = rf"(?<=\s|[。\uff01\uff1f][{_RIGHT}{_LEFT}]*)[\p{{Lu}}\p{{Lo}}]"
 
 
 def tokenize(text: str, language: str = "en", unwrap: bool = False) -> list[list[Token]]:
@@ -25,25 +31,42 @@ def tokenize(text: str, language: str = "en", unwrap: bool = False) -> list[list
     """
     if not isinstance(text, str):
         raise TypeError(f"text must be one str, not {type(text).__name__}.")
-    language = language.lower()
-    cut, sentences = moses(language, in_order=True), []
+    return split(text, language.lower(), unwrap, VERSION)
+
+
+def split(text: str, language: str, unwrap: bool, version: int) -> list[list[Token]]:
+    cut, sentences = moses(language, version, in_order=True), []
     for paragraph in (_PARAGRAPH if unwrap else _LINE).finditer(text):
-        for start, end in pairwise(_bounds(paragraph[0], language)):
-            sentence = paragraph[0][start:end]
-            sentences.append(list(located(cut(sentence), sentence, paragraph.start() + start)))
+        for start, end in pairwise(_bounds(paragraph[0], language, version)):
+            sentence, offset = paragraph[0][start:end], paragraph.start() + start
+            sentences.append(list(located(cut(sentence), sentence, version, offset)))
     return list(filter(None, sentences))
 
 
-def _bounds(paragraph: str, language: str) -> Iterator[int]:
+def _bounds(paragraph: str, language: str, version: int) -> Iterator[int]:
     """Where each sentence starts, and where the last one ends."""
     yield (start := 0)
     # sentencex cannot take the lone surrogates that undecodable bytes become.
     plain = _HIDDEN.sub(" ", paragraph).encode(errors="replace").decode()
-    for sentence in sentencex.get_sentence_boundaries(language, plain)[1:]:
-        found = sentence["start_index"]
+    if version == 1:
+        starts, openers = _starts(plain, language), _OPENING
+    else:
+        starts, openers = _starts_despite_brackets(plain, language), pattern(_OPENING_BRACKET)
+    for found in starts:
         near = max(start, found - 8)
         if paragraph[found : found + 1].islower() and _CLOSING.search(paragraph, near, found):
             continue  # as in: "Why?" he said.
-        opening = _OPENING.search(paragraph, near, found)
+        opening = openers.search(paragraph, near, found)
         yield (start := opening.start() if opening else found)
     yield len(paragraph)
+
+
+def _starts(text: str, language: str) -> list[int]:
+    return [x["start_index"] for x in sentencex.get_sentence_boundaries(language, text)[1:]]
+
+
+def _starts_despite_brackets(text: str, language: str) -> list[int]:
+    """In and after brackets, only a clear start counts, which (pop. 256) and (GOOG.O) lack."""
+    outside = _starts(pattern(_FALSE_BRACKET).sub(" ", text), language)
+    anywhere = _starts(pattern(f"[{_LEFT}{_RIGHT}]").sub(" ", text), language)
+    return sorted({*outside, *(x for x in anywhere if pattern(_CLEAR_START).match(text, x))})

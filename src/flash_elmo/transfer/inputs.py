@@ -11,7 +11,7 @@ from ..characters import token_lists
 from ..formats.columns import plain
 from ..formats.inputs import TABLES, Input
 from ..formats.lines import MAX_TOKENS, Record
-from ..text import Token, words
+from ..text.tokens import VERSION, Token, words
 
 File = str | PathLike[str] | Input  # the commands have their `Input` already
 TaskFiles = tuple[Input, Input | None]  # for training and for development
@@ -73,7 +73,9 @@ def language_of(tokenize: bool, language: str | None) -> str | None:
     return (language or "en").lower() if tokenize else None
 
 
-def records_of(texts: Texts, name: str, language: str | None, is_protein: bool) -> list[Record]:
+def records_of(
+    texts: Texts, name: str, language: str | None, is_protein: bool, version: int = VERSION
+) -> list[Record]:
     """Each of `texts`, the argument called `name`, is a string to cut or a list of tokens."""
     if isinstance(texts, str | bytes | Mapping | set) or not isinstance(texts, Iterable):
         raise TypeError(f"{name} must be a list of texts, not one {type(texts).__name__}.")
@@ -81,7 +83,7 @@ def records_of(texts: Texts, name: str, language: str | None, is_protein: bool) 
         raise ValueError(f"{name} must be a list or one column of texts, not a table.")
     records = []
     for i, text in enumerate(texts):
-        records.append(record := _record(text, f"{name}[{i}]", language, is_protein))
+        records.append(record := _record(text, f"{name}[{i}]", language, is_protein, version))
         if len(record.tokens) > MAX_TOKENS:
             raise ValueError(f"{name}[{i}] has over {MAX_TOKENS:,} tokens. Cut it into parts.")
     return records
@@ -94,7 +96,7 @@ def residues_of(sequence: str, name: str) -> list[str]:
     return list("".join(sequence.split()).upper())
 
 
-def _record(text: Any, name: str, language: str | None, is_protein: bool) -> Record:
+def _record(text: Any, name: str, language: str | None, is_protein: bool, version: int) -> Record:
     if isinstance(text, Record):  # from the commands' reader
         if not is_protein:
             return text
@@ -106,7 +108,7 @@ def _record(text: Any, name: str, language: str | None, is_protein: bool) -> Rec
         return Record("", text.split(), text=text, offsets=offsets)
     try:
         tokens = (
-            words(text, language)
+            words(text, language, version)
             if isinstance(text, str) and language
             else token_lists([text], name)[0]
         )

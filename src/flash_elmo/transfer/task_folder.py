@@ -18,6 +18,7 @@ from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..formats.atomic import durable
 from ..formats.destination import whole_or_nothing
+from ..text.tokens import VERSION, stored_version
 from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS, require_free
 from ..weights import Weights, digest
 from .fitting import Fitted
@@ -34,6 +35,7 @@ class Reading(NamedTuple):
     proteins: list[bool]  # for each task, whether its tokens are residues
     warm_up: TokenLists
     vectors: WordVectors | None
+    tokenizer_version: int = VERSION
 
 
 class Saved(NamedTuple):
@@ -63,6 +65,7 @@ def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Rea
         "model": None if fitted.changed else absolute(source),
         "model_sha256": None if fitted.changed else digest(given),
         "tokenize": reading.language,
+        "tokenizer_version": reading.tokenizer_version,
         "proteins": reading.proteins,
         "warm_up": reading.warm_up,
         "word_vectors": reading.vectors is not None,
@@ -139,7 +142,9 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
         head.load_state_dict(
             {name: read(f"{task - 1}.{_stored(name, version)}", *x.shape) for name, x in own}
         )
-    reading = Reading(language, proteins, found.get("warm_up", []), vectors)
+    reading = Reading(
+        language, proteins, found.get("warm_up", []), vectors, stored_version(found, folder)
+    )
     return Saved(head, weights, reading, scores[task - 1])
 
 

@@ -50,6 +50,7 @@ class TaskModel:
         self.kind = SPANS if self._kind == RUNS else self._kind
         self.input = "protein" if saved.reading.proteins[task - 1] else "text"
         self.language = saved.reading.language
+        self._tokenizer_version = saved.reading.tokenizer_version
         self._device, self._engine = device, open_engine(saved.weights, device, settings)
         self._engine.warm_up(saved.reading.warm_up)
 
@@ -68,9 +69,10 @@ class TaskModel:
         second text in `pairs`.
         """
         language = language_of(tokenize, language) or self.language
-        records = records_of(sentences, "sentences", language, self.input == "protein")
+        reading = language, self.input == "protein", self._tokenizer_version
+        records = records_of(sentences, "sentences", *reading)
         if pairs is not None:
-            seconds = records_of(pairs, "pairs", language, self.input == "protein")
+            seconds = records_of(pairs, "pairs", *reading)
             if len(seconds) != len(records):
                 raise ValueError(f"There are {len(records)} sentences, but {len(seconds)} pairs.")
             records = [x._replace(pair=y) for x, y in zip(records, seconds, strict=True)]
@@ -90,6 +92,7 @@ class TaskModel:
         """The `metric` and its `score` on a labelled file, and figures for each of `classes`."""
         source = Flags(**flags).input(test, language_of(tokenize, language))
         source = replace(source, language=source.language or self.language)
+        source = replace(source, tokenizer_version=self._tokenizer_version)
         self._require_pairs_as_fitted(bool(source.pair_column))
         table = None if labels is None else Path(labels)
         examples = read_like(source, table, "the task model", self._kind, self.labels)

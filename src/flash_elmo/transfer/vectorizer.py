@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..checkpoints.sources import Source
 from ..model import Model, load
+from ..text.tokens import VERSION
 from .inputs import Texts, records_of
 
 
@@ -19,6 +20,8 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
     is as for `embed`, and with "all" they stand side by side. `language` chooses the tokeniser's
     rules, and with None a text is only split at white space. A list of tokens is read as it is.
     """
+
+    _tokenizer_version = 1  # of the pickles that were fitted without one
 
     def __init__(
         self,
@@ -36,7 +39,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
             raise ValueError(f"input must be 'text' or 'protein', not {self.input!r}.")
         model = self.model if isinstance(self.model, Model) else load(self.model)
         model.embed([], self.layers)  # to refuse a layer that it lacks
-        self.model_ = model
+        self.model_, self._tokenizer_version = model, VERSION
         return self
 
     def transform(self, X: Texts) -> np.ndarray:
@@ -45,7 +48,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         if getattr(X, "shape", ())[1:] == (1,):  # as a ColumnTransformer gives for ["text"]
             X = np.asarray(X, object)[:, 0]
         language = self.language and self.language.lower()
-        records = records_of(X, "X", language, self.input == "protein")
+        records = records_of(X, "X", language, self.input == "protein", self._tokenizer_version)
         vectors = self.model_.embed([x.tokens for x in records], self.layers, "mean")
         return vectors.reshape(len(records), self._width())
 

@@ -1,0 +1,88 @@
+"""What was stored keeps the tokeniser's rules that made it."""
+
+import json
+import pickle
+import shutil
+
+import h5py
+import pytest
+
+from flash_elmo import load, transfer
+from flash_elmo.cli import main
+from flash_elmo.jobs import job, workspace
+from flash_elmo.text.sentences import split
+from tests.command import MODEL, description, embed, embedded, read
+from tests.helpers import DATA, assert_close, assert_identical
+
+TEXT = "한국어 cat"
+OLD, NEW = ["한", "국", "어", "cat"], ["한국어", "cat"]
+# The first release made this from "TEXT\nThe dog." with --split-sentences --model tiny.
+STORED = DATA / "outputs" / "tokenizer-1.hdf5"
+
+
+def test_the_first_rules():
+    text = "น้ำ \U0001f44d\U0001f3fd a\u200cb ❤\ufe0f. (It was late.) She sat."
+    found = split(text, "en", False, 1)
+    assert [" ".join(x) for x in found] == [
+        "น ้ ำ \U0001f44d \U0001f3fd a b ❤ .",
+        "( It was late . ) She sat .",
+    ]
+    assert text[found[0][-2].start : found[0][-2].end] == "❤"
+
+
+def test_queries_are_cut_as_the_stored_vectors_were(tmp_path, capsys):
+    (text := tmp_path / "in.txt").write_text(TEXT, encoding="utf-8")
+    fresh = tmp_path / "new.hdf5"
+    assert embed(text, fresh, "--split-sentences") == 0
+    for stored, tokens in (STORED, OLD), (fresh, NEW):
+        for query in ["--in", TEXT], ["--queries", str(text)]:
+            assert main(["neighbors", str(stored), "--model", str(MODEL), *query]) == 0
+            best = capsys.readouterr().out.splitlines()[0]
+            assert best.endswith(f"1.0000\t0.0\t{' '.join(tokens)}")
+    with h5py.File(fresh, "r+") as file:
+        file.attrs["tokenizer_version"] = 99
+    assert main(["neighbors", str(fresh), "--in", TEXT]) == 2
+    assert "tokenised by a newer flash-elmo" in capsys.readouterr().err
+
+
+def test_a_job_that_has_no_version_resumes_with_the_first_rules(tmp_path, monkeypatch):
+    (text := tmp_path / "in.txt").write_text(f"{TEXT}\nThe dog.", encoding="utf-8")
+    given = text, tmp_path / "out.hdf5", "--split-sentences"
+    monkeypatch.setattr(workspace, "PART_TOKENS", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr("flash_elmo.cli.arguments.VERSION", 1)
+        patch.setattr(job, "publish", lambda *_: 1 / 0)
+        assert embed(*given) == 2
+    (plan,) = tmp_path.glob("*/job-*/plan.json")
+    assert "tokenizer_version" not in plan.read_text()
+    found = embedded(*given, "--resume")
+    assert_close(list(found.values()), list(read(STORED).values()))
+    assert description(given[1])["input_sha256"] == description(STORED)["input_sha256"]
+    assert_identical(embedded(*given, "--resume"), found)  # it is seen to be finished
+    assert embedded(*given, "--force")["0.0"].shape[1] == len(NEW)
+
+
+def test_a_task_folder_keeps_its_rules(tmp_path, capsys):
+    (text := tmp_path / "in.csv").write_text(
+        "text,label\n" + f"{TEXT},pet\nowl,wild\n" * 9, "utf-8"
+    )
+    old, new = shutil.copytree(DATA / "fitted" / "v3", tmp_path / "old"), tmp_path / "new"
+    transfer.fit(text, new, model=MODEL, tokenize=True, epochs=1, hidden=2)
+    assert json.loads((new / "task.json").read_bytes())["tokenizer_version"] == 2
+    for folder, tokens in (old, OLD), (new, NEW):
+        task, seen = transfer.load(folder), []
+        assert task.predict([TEXT], tokenize=True)[0]["tokens"] == tokens
+        assert main(["predict", str(folder), str(text), "--tokenize", "--json"]) == 0
+        assert json.loads(capsys.readouterr().out.splitlines()[0])["tokens"] == tokens
+        layers = task._layers
+        task._layers = lambda batch, seen=seen, layers=layers: seen.extend(batch) or layers(batch)
+        task.evaluate(text, tokenize=True)
+        assert tokens in seen
+
+
+@pytest.mark.parametrize("refitted, tokens", [(False, OLD), (True, NEW)])
+def test_a_pickled_vectorizer_keeps_its_rules_until_it_is_fitted_again(refitted, tokens):
+    vectorizer = pickle.loads((DATA / "pickles" / "vectorizer-1.pkl").read_bytes())
+    if refitted:
+        vectorizer = pickle.loads(pickle.dumps(vectorizer.set_params(model=MODEL).fit([])))
+    assert_close(vectorizer.transform([TEXT]), load(MODEL).embed([tokens], "average", "mean"))
