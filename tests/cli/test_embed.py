@@ -154,6 +154,13 @@ def test_a_missing_extra_is_named(tmp_path, source, monkeypatch, capsys, module,
     assert f"flash-elmo[{extra}]" in capsys.readouterr().err
 
 
+def test_of_two_text_columns_the_last_is_read_with_a_warning(tmp_path, capsys):
+    (table := tmp_path / "in.csv").write_text("title,body\none,two words\n")
+    flags = "--text-column", "title", "--text-column", "body"
+    assert embedded(table, tmp_path / "out.npz", *flags)["0"].shape[1] == 2
+    assert "warning: --text-column takes one column, so 'body' is read" in capsys.readouterr().err
+
+
 def test_a_truncated_checkpoint_is_named(tmp_path, source, capsys):
     folder = tmp_path / "model"
     folder.mkdir()

@@ -65,6 +65,93 @@ def test_any_text_survives_a_spreadsheet(tmp_path, texts):
             ]
 
 
+@pytest.mark.parametrize("proof", ["dull\tfilm", "dull\nfilm", "a\tb\tc\nd", 'a "dull" film'])
+@pytest.mark.parametrize("before", [0, 1500])
+def test_one_cell_shows_that_all_the_quotes_are_a_spreadsheets(source, proof, before):
+    texts = ["fine"] * before + ["good, long film", proof, " spaced", "well, no"]
+    cells = [x if x.strip().isalpha() else '"' + x.replace('"', '""') + '"' for x in texts]
+    file = source("a.tsv", "text\tlabel\r\n" + "".join(f"{x}\tpos\r\n" for x in cells))
+    assert [x.text for x in file.examples()] == texts
+
+
+def test_a_sample_may_end_inside_a_cell(source):
+    file = source("a.tsv", 'text\tlabel\n"a, b"\tx\n' + '"c\nd"\tx\n' * 600)
+    assert [x.text for x in file.examples()] == ["a, b"] + ["c\nd"] * 600
+
+
+@pytest.mark.parametrize(
+    "text, as_corpus, as_spreadsheet",
+    [
+        ('text\tid\n"a, b"\t1\nc\t2\n', ['"a, b"', "c"], ["a, b", "c"]),
+        ('text\n"a\nb"\nc, d\n', ['"a', 'b"', "c, d"], ["a\nb", "c, d"]),
+        ('text\tid\n"a\t1\nb"\t2\n', ['"a', 'b"'], ["a\t1\nb"]),
+    ],
+)
+def test_quotes_that_may_be_either_stay_with_a_warning(source, text, as_corpus, as_spreadsheet):
+    with pytest.warns(UserWarning, match="from line 2, are being read as text.*--input-format csv"):
+        assert [x.text for x in source("a.tsv", text).records()] == as_corpus
+    assert [x.text for x in source("a.tsv", text, format="csv").records()] == as_spreadsheet
+
+
+def test_one_column_whose_quotes_are_surely_a_spreadsheets(source):
+    file = source("a.tsv", 'text\n"a\nb"\n"c ""d"""\n')
+    assert [x.text for x in file.records()] == ["a\nb", 'c "d"']
+
+
+def test_a_corpus_keeps_quotes_that_enclose_a_cell(source):
+    texts = ['"Go, now"', 'He said "no".', '"a', 'b"']
+    file = source("a.tsv", "text\tlabel\n" + "".join(f"{x}\tpos\n" for x in texts))
+    assert [x.text for x in file.examples()] == texts
+
+
+def test_a_csv_cell_may_be_as_long_as_a_line(source):
+    long = "word,\n" * 30_000
+    assert [x.text for x in source("a.csv", f'text\n"{long}"\nb\n').records()] == [long, "b"]
+    with pytest.raises(ValueError, match="line 3, starts a row of over 1,000,000 characters"):
+        list(source("a.csv", f'text\nb\n"{long * 6}"\n').records())
+
+
+@pytest.mark.parametrize(
+    "comment, row",
+    [
+        ("# id 0a1b-22\tdomain=en", "{} _ _ O"),
+        ("# id 7", "{} _ NOUN"),
+        ("# id first\tdomain=en", "{} _ _ B-X"),
+        ("# the news", "{} NN B-X"),
+        ("# the news", "{}\tlemma\tNOUN"),
+    ],
+)
+def test_a_comment_as_wide_as_the_tokens_is_no_token(source, comment, row):
+    text = "\n".join([comment, row.format("ada"), "", comment, *map(row.format, "#a#")])
+    file = source("a.conll", text)
+    assert [x.tokens for x in file.examples()] == [["ada"], ["#", "a", "#"]]
+    assert list(file.sentences()) == [["ada"], ["#", "a", "#"]]
+
+
+@given(
+    st.lists(st.sampled_from(["Ha Noi", "a b c", "\u3000", "\xa0", "10\xa0000", "x"])),
+    st.sampled_from(["{}\tO\n", "{} \t\tNN\tO \r\n"]),
+)
+def test_between_tabs_a_token_may_hold_any_space(tmp_path, tokens, row):
+    tokens = [*tokens, "Hue"]
+    (tmp_path / "a.conll").write_bytes("".join(map(row.format, tokens)).encode())
+    (found,) = Input(tmp_path / "a.conll").examples()
+    assert (found.tokens, found.labels) == (tokens, ["O"] * len(tokens))
+
+
+@pytest.mark.parametrize(
+    "name, text, tokens",
+    [
+        ("a.conll", "Ada NNP\tO\nleft VBD\tO\n", ["Ada", "left"]),
+        ("a.conll", "Ada\tO\nleft O\xa0\n\u3000\n", ["Ada", "left"]),
+        ("a.conll", "\u3000 O\nleft O\n", ["\u3000", "left"]),
+        ("a.jsonl", '{"tokens": ["\u3000", "left"], "tags": ["O", "O"]}', ["\u3000", "left"]),
+    ],
+)
+def test_other_mixtures_of_white_space(source, name, text, tokens):
+    assert [(x.tokens, x.labels) for x in source(name, text).examples()] == [(tokens, ["O", "O"])]
+
+
 def test_a_corpus_keeps_its_lone_quotes(source):
     found = read(source("a.tsv", 'label\ttext\nx\t" a\n\ny\tb "\nx\t"c\n'))
     assert found == [('" a', "x"), ('b "', "y"), ('"c', "x")]
@@ -112,6 +199,8 @@ def test_any_column_of_a_treebank(source):
         ("a.csv", 'label,text\nx,"a\nb"\nx,a, b\n', "line 4, has more fields"),
         ("a.csv", 'sep=,\nlabel,text\nx,"a\nx,b\n', "line 3, is not valid CSV"),
         ("a.conll", "a O\nb\n", "line 2, has 1 columns where 2"),
+        ("a.conll", "a\tO\n \tO\n", "line 2, has a blank token"),
+        ("a.tsv", 'text\tlabel\na"\tx\n"b\tc"\tx\n', "line 3, has more .*--input-format csv"),
         ("a.conll", "a\nb\n", "line 1, has 1 columns where 2"),
         ("a.conll", "a O\n\nNew York B-LOC\n", "line 3, has 3 columns where 2"),
         ("a.conll", "1 Ada B-PER\n2 left O\n\n1 Go O\n", "line 1, starts with.*--text-column 2"),

@@ -5,8 +5,10 @@ import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from ..checkpoints.published import MODELS
 from ..formats.inputs import FORMATS, TOKENISED, Input, format_of
@@ -53,6 +55,17 @@ def tokenizer(args: argparse.Namespace) -> Tokenizer:
     return moses(language, args.tokenizer_version) if language else str.split
 
 
+class _OneColumn(argparse.Action):
+    def __call__(self, _: Any, args: argparse.Namespace, column: Any, __: Any = None) -> None:
+        if (earlier := getattr(args, self.dest)) not in (None, column):
+            warnings.warn(
+                f"{self.option_strings[0]} takes one column, so {column!r} is read and "
+                f"{earlier!r} is not.",
+                stacklevel=2,
+            )
+        setattr(args, self.dest, column)
+
+
 def add_input_arguments(
     parser: argparse.ArgumentParser, labels: bool = False, split: bool = True, pairs: bool = False
 ) -> None:
@@ -61,11 +74,12 @@ def add_input_arguments(
     add, usual = group.add_argument, "conll" if labels else "text"
     add("--input-format", choices=FORMATS, help=f"(default: by the file's name, or else {usual})")
     about = "a name, or a number from 1 (default: {}, or CoNLL's {} column)"
-    add("--text-column", metavar="COLUMN", help=about.format("text", "first"))
+    add_column = partial(add, action=_OneColumn, metavar="COLUMN")
+    add_column("--text-column", help=about.format("text", "first"))
     if pairs:
-        add("--pair-column", metavar="COLUMN", help="the second text, in a table of sentence pairs")
+        add_column("--pair-column", help="the second text, in a table of sentence pairs")
     if labels:
-        add("--label-column", metavar="COLUMN", help=about.format("label", "last"))
+        add_column("--label-column", help=about.format("label", "last"))
     add_tokenizer_arguments(group)
     if split:
         add("--split-sentences", action="store_true", help="--tokenize, with a record a sentence")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -10,17 +11,44 @@ from .conllu import NAMES
 from .lines import Lines, Record, bad_line, check_length, name_of, peek
 
 SPAN_TAG = re.compile(r"O|[BIESLU](-.+)?")
-NOTE = re.compile(r"-DOCSTART-|# [\w .]+ = |# new(doc|par)$")
+NOTE = re.compile(r"-DOCSTART-|# [\w .]+ = |# new(doc|par)$|# id:? \S*\d")
+_SPACES, _TABS = re.compile(r"[ \t]+"), re.compile(r" *\t[ \t]*")
 _WORD_NUMBER = re.compile(r"\d{1,9}([-.]\d+)?")
 
 
+@dataclass(frozen=True)
+class _Shape:
+    """What the first tokens' lines have in common."""
+
+    width: int
+    has_tabs: bool
+    ends_in_span_tags: bool
+
+    def is_comment(self, line: str, fields: list[str]) -> bool:
+        """For a line that comes before a sentence's tokens, and so may also be the token #."""
+        if not line.startswith(("# ", "#\t")) and line != "#":
+            return False
+        if len(fields) != self.width:
+            return True
+        if self.ends_in_span_tags:
+            return not SPAN_TAG.fullmatch(fields[-1])
+        return self.has_tabs and line.startswith("# ") and "\t" not in line
+
+
 def read_conll(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
+    """The lines come with the white space around them, since a token may be a wide space."""
     first, lines = peek(lines)
-    sample = [(n, fields_of(x)) for n, x in first if x and x[0] != "#" and not NOTE.match(x)]
-    width = len(sample[0][1]) if sample else 2
+    first = [(n, x) for n, x in first if _is_surely_token(x.strip())]
+    width = _width([line for _, line in first])
+    sample = [(number, _fields(line, width)) for number, line in first]
     if wanted.text is None:
         _require_words_first(path, sample)
-    width = max(width, 1 + wanted.labelled)
+    width, lasts = max(width, 1 + wanted.labelled), {fields[-1] for _, fields in sample}
+    shape = _Shape(
+        width,
+        has_tabs=bool(first) and all("\t" in line.strip() for _, line in first),
+        ends_in_span_tags=width > 1 and bool(lasts - {"O"}) and all(map(SPAN_TAG.fullmatch, lasts)),
+    )
     word = position(path, wanted.text or "1", "--text-column", [""] * width)
     tag = position(path, wanted.label or str(width), "--label-column", [""] * width)
     if wanted.labelled and word == tag:
@@ -28,7 +56,7 @@ def read_conll(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
             f"Column {word + 1} of {name_of(path)} cannot hold both the tokens and the tags. "
             "Choose them with --text-column and --label-column."
         )
-    for count, (numbers, rows, notes) in enumerate(_sentences(path, lines, width)):
+    for count, (numbers, rows, notes) in enumerate(_sentences(path, lines, shape)):
         tags = [row[tag] for row in rows] if wanted.labelled else None
         yield Record(str(count), [row[word] for row in rows], tags, numbers, rows=rows, notes=notes)
 
@@ -48,31 +76,56 @@ def conll_lines(record: Record, tags: list[str]) -> Iterator[str]:
 
 
 def fields_of(line: str) -> list[str]:
-    return re.split(r"[ \t]+", line)
+    return _SPACES.split(line)
+
+
+def _is_surely_token(line: str) -> bool:
+    return bool(line) and not line.startswith("#") and not NOTE.match(line)
+
+
+def _readings(line: str) -> Iterator[list[str]]:
+    """The ways to cut a line, the usual one first. Between tabs, a token may hold spaces."""
+    for text in line.strip(), line.strip(" \t\n"):
+        yield fields_of(text)
+        if "\t" in text:
+            yield _TABS.split(text)
+
+
+def _fields(line: str, width: int) -> list[str]:
+    fitting = (fields for fields in _readings(line) if len(fields) == width)
+    return next(fitting, None) or fields_of(line.strip())
+
+
+def _width(lines: list[str]) -> int:
+    """Of the first line's readings, the one whose width suits the most lines."""
+    widths = [list(map(len, _readings(line))) for line in lines] or [[2]]
+    return max(widths[0], key=lambda width: sum(width in own for own in widths))
 
 
 def _sentences(
-    path: Path, lines: Lines, width: int
+    path: Path, lines: Lines, shape: _Shape
 ) -> Iterator[tuple[list[int], list[list[str]], list[tuple[int, str]]]]:
     """Each sentence's line numbers and columns, and its other lines."""
     notes: list[tuple[int, str]] = []
-    for is_sentence, run in groupby(lines, key=lambda x: bool(x[1])):
+    for is_sentence, run in groupby(lines, key=lambda x: bool(x[1].strip())):
         if not is_sentence:
-            notes += [next(run)] if notes else []
+            notes += [(next(run)[0], "")] if notes else []
             continue
         numbers: list[int] = []
         rows: list[list[str]] = []
-        for number, line in run:
-            fields = fields_of(line)
-            if NOTE.match(line) or (fields[0] == "#" and not rows and len(fields) != width):
+        for number, whole in run:
+            line, fields = whole.strip(), _fields(whole, shape.width)
+            if NOTE.match(line) or (not rows and shape.is_comment(line, fields)):
                 notes.append((number, line))
                 continue
-            if len(fields) != width:
+            if len(fields) == shape.width - 1 and whole[0] in " \t":
+                raise bad_line(path, number, "has a blank token. Remove the line, or write one.")
+            if len(fields) != shape.width:
                 raise bad_line(
                     path,
                     number,
-                    f"has {len(fields)} columns where {width} belong: a token first, and its tag "
-                    "last. If the file is not CoNLL, say what it is with --input-format.",
+                    f"has {len(fields)} columns where {shape.width} belong: a token first, and its "
+                    "tag last. If the file is not CoNLL, say what it is with --input-format.",
                 )
             numbers.append(number)
             rows.append(fields)

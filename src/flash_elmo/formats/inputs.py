@@ -109,7 +109,7 @@ class Input:
         wanted = Columns(self.text_column, self.label_column, labelled, self.pair_column)
         match kind:
             case "conll":
-                return read_conll(path, cleaned(raw), wanted)
+                return read_conll(path, cleaned(raw, strip=False), wanted)
             case "conllu":
                 return read_conllu(path, cleaned(raw), wanted)
             case "fasta":

@@ -2,6 +2,7 @@
 
 import json
 import math
+import string
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -66,7 +67,7 @@ def _record(fields: dict[str, Any], label: Any, wanted: Columns) -> Record:
         labels = [_string(label[0] if isinstance(label, list) else label)]
         return Record("", [], labels if wanted.labelled else None, text=_string(text))
     tokens = list(map(_string, text))
-    if not all(map(str.strip, tokens)):
+    if not all(token.strip(string.whitespace) for token in tokens):  # a wide space is a token
         raise ValueError("has an empty token.")
     if not isinstance(label, list):
         return Record("", tokens, [_string(label)] if wanted.labelled else None)

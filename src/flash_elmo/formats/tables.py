@@ -1,26 +1,17 @@
-"""CSV and TSV, as corpora have them and as spreadsheets save them."""
+"""A table's header, and the texts and labels in its chosen columns."""
 
-import csv
-import re
 import warnings
-from collections import deque
 from collections.abc import Iterator
-from itertools import chain, dropwhile
+from itertools import chain
 from pathlib import Path
 
 from .columns import Columns, listed, plain, position
-from .lines import MAX_LINE_CHARACTERS, Lines, Record, bad_line, name_of
-
-Rows = Iterator[tuple[int, list[str]]]
-
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
-_QUOTED_NAME = re.compile(r'(^|\t)"\w[\w .-]*"(\t|$)')
-_IN_CELL = re.compile(r'(?:[^"\t]|"")*')
-_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # a first line that Excel obeys
+from .lines import Lines, Record, bad_line, name_of
+from .rows import QUOTES_ADVICE, rows_of
 
 
 def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Iterator[Record]:
-    rows = _rows(path, lines, is_csv)
+    rows = rows_of(path, lines, is_csv)
     if not (first := next(rows, None)):
         return
     names = list(map(plain, first[1]))
@@ -50,7 +41,9 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
         )
     for count, (number, fields) in enumerate(rows):
         if any(map(str.strip, fields[len(names) :])):
-            raise bad_line(path, number, f"has more fields than the first row's {len(names)}.")
+            advice = f" {QUOTES_ADVICE}" if not is_csv and '"' in "".join(fields) else ""
+            problem = f"has more fields than the first row's {len(names)}.{advice}"
+            raise bad_line(path, number, problem)
         text, *labels = cells = [fields[i] if i < len(fields) else "" for i in places]
         pair = Record("", [], lines=[number], text=labels.pop(0)) if wanted.pair else None
         # One cell alone may be the header's word by chance.
@@ -62,73 +55,4 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
 
 
 def header_of(path: Path, lines: Lines, is_csv: bool) -> list[str]:
-    return [plain(name) for name in next(_rows(path, lines, is_csv), (0, []))[1]]
-
-
-def _rows(path: Path, lines: Lines, is_csv: bool) -> Rows:
-    """Each row that is not empty, with the number of its first line."""
-    lines = dropwhile(lambda x: not x[1].strip(), lines)
-    if not (first := next(lines, None)):
-        return
-    if told := _SEPARATOR.fullmatch(first[1]):
-        rows = _csv_rows(path, lines, first[0] + 1, told[1])
-    elif is_csv:  # Excel saves semicolons in much of Europe
-        rows = _csv_rows(path, chain([first], lines), first[0], max(",;\t", key=first[1].count))
-    else:
-        rows = _tsv_rows(chain([first], lines), first[1])
-    is_one_column = False
-    for number, fields in rows:
-        if any(map(str.strip, fields)):
-            is_one_column = len(fields) == 1 and (is_one_column or number == first[0])
-            yield number, fields
-        elif is_csv and is_one_column and fields == [""]:  # pandas writes an empty text as ""
-            yield number, fields
-
-
-def _csv_rows(path: Path, lines: Lines, first: int, delimiter: str) -> Rows:
-    rows = csv.reader(
-        (line for _, line in lines), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
-    number = first
-    try:
-        for fields in rows:
-            yield number, fields
-            number = first + rows.line_num
-    except csv.Error as error:
-        raise bad_line(path, number, f"is not valid CSV ({error}). Check its quotes.") from None
-
-
-def _tsv_rows(lines: Lines, header: str) -> Rows:
-    """Quotes are text, as in most corpora, unless they can only be a spreadsheet's."""
-    quotes_all, ahead = bool(_QUOTED_NAME.search(header)), deque[tuple[int, str]]()
-    while row := ahead.popleft() if ahead else next(lines, None):
-        number, line = row
-        # In a single column, nothing tells a cell's second line from the next row.
-        while (quotes_all or "\t" in header) and (rest := _rest_of_cell(line, ahead, lines)):
-            line += rest
-        yield (
-            number,
-            [
-                x[1:-1].replace('""', '"')
-                if _QUOTED.fullmatch(x) and (quotes_all or '""' in x or "\n" in x)
-                else x
-                for x in line.rstrip("\n").split("\t")
-            ],
-        )
-
-
-def _rest_of_cell(line: str, ahead: deque[tuple[int, str]], lines: Lines) -> str:
-    """The lines that finish a quoted cell which this one leaves open. Others stay in `ahead`."""
-    last = line.rpartition("\t")[2]
-    if ahead or not (last.startswith('"') and _IN_CELL.fullmatch(last, 1)):
-        return ""
-    size = len(line)
-    for number, more in lines:
-        ahead.append((number, more))
-        size += len(more)
-        after = _IN_CELL.sub("", more, count=1)
-        if after[:2] in ('"', '"\t', '"\n'):
-            return "".join(ahead.popleft()[1] for _ in range(len(ahead)))
-        if after or size > MAX_LINE_CHARACTERS:
-            break
-    return ""
+    return [plain(name) for name in next(rows_of(path, lines, is_csv), (0, []))[1]]
