@@ -54,12 +54,12 @@ def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Rea
     """A biLM that was left as it was is named, not copied."""
     files: dict[str, bytes | np.ndarray] = {}
     if fitted.changed:
-        files.update(model_files(fitted.changed, torch.float32))
+        files.update(model_files(fitted.changed, "float32"))
     if reading.vectors:
         files[WORDS] = json.dumps(reading.vectors.words).encode()
         files[VECTORS] = reading.vectors.table
     heads = torch.nn.ModuleList(fitted.heads)
-    files[HEADS] = hdf5_bytes(heads.state_dict(), torch.float32, {})
+    files[HEADS] = hdf5_bytes(heads.state_dict(), "float32", {})
     description = {
         "format_version": FORMAT_VERSION,
         "model": None if fitted.changed else absolute(source),
@@ -139,9 +139,8 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
     with folders.open_hdf5(folder / HEADS) as datasets:
         read = WeightFile(datasets, str(folder / HEADS), str(file)).read
         own = head.state_dict().items()
-        head.load_state_dict(
-            {name: read(f"{task - 1}.{_stored(name, version)}", *x.shape) for name, x in own}
-        )
+        arrays = {name: read(f"{task - 1}.{_stored(name, version)}", *x.shape) for name, x in own}
+    head.load_state_dict({name: torch.from_numpy(x) for name, x in arrays.items()})
     reading = Reading(
         language, proteins, found.get("warm_up", []), vectors, stored_version(found, folder)
     )
