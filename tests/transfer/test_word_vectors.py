@@ -67,6 +67,7 @@ def test_words_with_spaces_and_in_several_cases(read):
         ("", "has no word vectors"),
         ("a 1 2\nb 1\n", "line 2, is not a word and 2 numbers"),
         ("a 1 2\nb 0.1 0.2 0.3\n", "line 2, is not a word and 2 numbers"),
+        (GLOVE.replace("\n", "\r"), "line 1, holds a carriage return"),
         ("Plain text .\n", "line 1, is not a word"),
         ("a 1\nb nan\n", "gives 'b' a vector that is not finite"),
         ("4 2\n" + GLOVE, "has 3 vectors, but its first line promises 4"),
@@ -79,7 +80,7 @@ def test_words_with_spaces_and_in_several_cases(read):
         (b"\xba\x16\x4f\x2f\x0c\0", "Give the .vec file"),
         (b"PK\3\4", "zip archive"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_bad_file_is_named(read, content, message):
     with pytest.raises(ValueError, match=message):

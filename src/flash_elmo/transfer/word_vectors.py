@@ -61,6 +61,8 @@ def _entries(path: Path, file: IO[bytes]) -> Iterator[Entry]:
     for start, what in _OTHERS.items():
         if first.startswith(start):
             raise ValueError(f"{path} is {what}")
+    if b"\r" in first.strip():
+        raise bad_line(path, 1, "holds a carriage return. Save the file with Unix line endings.")
     if not (header := _HEADER.fullmatch(first)):  # GloVe's files have none
         yield from _text(path, enumerate(chain([first], lines), start=1), 0)
         return
