@@ -25,7 +25,8 @@ _DEEP = seeded.Shape(330, 260, 1, 5, ((1, 7), (5, 250)), layers=1)
 
 def error_of(backend: Backend, needs_grad: bool = False) -> Error:
     """That of the first model which fails, or else of the last."""
-    with torch.inference_mode(False), torch.autocast(backend.device.type, enabled=False):
+    kind = torch.device(backend.device).type
+    with torch.inference_mode(False), torch.autocast(kind, enabled=False):
         for shape in [DIVIDED, _UNPROJECTED] if backend.threads() else [seeded.ODD, _DEEP]:
             if not (error := (_gradient_error if needs_grad else _error)(backend, shape)).ok:
                 break
