@@ -191,7 +191,7 @@ class _Lstm(NamedTuple):
     def _projection_gradients(self, found: LstmGradients, wanted: Sequence[bool]) -> Gradients:
         sides = zip(self.cells, found.unprojected, found.projected, wanted[5::4], strict=True)
         return [
-            _weight_gradient(self.backend, c.projection, x, g) if want else None
+            _weight_gradient(self.backend, c.projection, x, g) if want and x.shape[1] else None
             for c, x, g, want in sides
         ]
 
