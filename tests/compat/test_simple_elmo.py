@@ -121,10 +121,10 @@ def test_substitutes_are_the_best_logits_after_all_the_words_on_one_side():
     forward, backward = bilm(batch_to_ids([tokens]))["activations"][-1][0].chunk(2, dim=1)
     for i, entry in enumerate(found):
         for side, state in ("forward", forward[i]), ("backward", backward[i + 2]):
-            logits = softmax.weight @ state + softmax.bias
-            best = (logits[2:].argsort(descending=True)[:4] + 2).tolist()
+            logits = softmax.weight @ state.detach().numpy() + softmax.bias
+            best = (np.argsort(-logits[2:])[:4] + 2).tolist()
             assert entry[side]["candidates"] == best
             assert entry[side]["candidate_words"] == [softmax.vocabulary.words[k] for k in best]
-            assert_close(np.array(entry[side]["logp"]), logits[best].numpy())
+            assert_close(np.array(entry[side]["logp"]), logits[best])
     ((entry,),) = model.get_elmo_substitutes(["a"], topn=1000, nodelimiters=False)
     assert sorted(entry["forward"]["candidate_words"]) == sorted(softmax.vocabulary.words)
