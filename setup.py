@@ -3,11 +3,12 @@
 import os
 import platform
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 from pathlib import Path
 
-from pybind11.setup_helpers import Pybind11Extension, build_ext
+from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import find_packages, setup
 
 WINDOWS = sys.platform == "win32"
@@ -16,6 +17,7 @@ AVX2 = ["/arch:AVX2"] if WINDOWS else ["-mavx2", "-mfma"]
 AVX512 = ["/arch:AVX512"] if WINDOWS else [*AVX2, "-mavx512f", "-mavx512bw", "-Wno-uninitialized"]
 X86_TARGETS = {
     "avx2": AVX2,
+    "avx_vnni": AVX2 if WINDOWS else [*AVX2, "-mavxvnni"],
     "avx512": AVX512,
     "avx512_vnni": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni"],
     "avx512_bf16": AVX512 if WINDOWS else [*AVX512, "-mavx512vnni", "-mavx512bf16"],
@@ -25,9 +27,16 @@ NEON = ["-fno-schedule-insns"]
 ARM_TARGETS = {"neon": NEON, "neon_dot": [*NEON, "-march=armv8.2-a+dotprod"]}
 
 
+def python_machine() -> str:
+    """What this Python is built for, which under emulation or in 32 bits is not the CPU's kind."""
+    if sys.platform == "darwin":
+        return (os.environ["ARCHFLAGS"] or platform.machine()).split()[-1]
+    return sysconfig.get_platform().rpartition("-")[2] if sys.maxsize > 2**32 else "32-bit"
+
+
 def targets() -> dict[str, list[str]]:
     """The targets that csrc/dispatch.cpp expects on this platform, with their flags."""
-    machine = platform.machine().lower()
+    machine = python_machine()
     if machine in ("x86_64", "amd64"):
         return {"portable": [], **X86_TARGETS}
     if machine in ("aarch64", "arm64") and not WINDOWS:
@@ -64,6 +73,7 @@ MSVC_FLAGS = [
 # A multiply and add fused in one loop and not in another would change the bits.
 FLAGS = MSVC_FLAGS if WINDOWS else ["-O3", "-falign-loops=64", "-ffp-contract=off", "-pthread"]
 
+ParallelCompile().install()
 setup(
     packages=[*find_packages("src"), "flash_elmo.kernels"],
     package_dir={"": "src", "flash_elmo.kernels": "kernels"},

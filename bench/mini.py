@@ -44,7 +44,7 @@ def joined(arrays: list[np.ndarray]) -> torch.Tensor:
 def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]]:
     weights = as_tensors(read_model(DEFAULT), dtype=torch.float64)
     exact = joined(assemble(None, weights).embed(text[:_COMPARED]))
-    for precision in ("fp32", "bf16", "int8"):
+    for precision in ("fp32", "bf16", "int16", "int8"):
         model = language_model(precision)
         ours = joined(model.engine.embed(text[:_COMPARED]))
         errors = [compare(a, b, precision) for a, b in zip(ours, exact, strict=True)]

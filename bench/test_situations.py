@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from bench import contenders
-from bench.int8_error import int8_errors, with_outliers
+from bench.integer_error import errors_of, with_outliers
 from flash_elmo import _native, threads
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.backends.cpu.forward import CpuForward
@@ -193,7 +193,9 @@ def test_int8_error(record, weights):
     def rows():
         checks = Validator(weights, sample).check(contenders.backend_of(contenders.OURS_INT8))
         worst = max(check.error.relative for check in checks)
-        plain, spiked = (int8_errors(x, sample)[1:] for x in (weights, with_outliers(weights)))
+        plain, spiked = (
+            errors_of("int8", x, sample)[1:] for x in (weights, with_outliers(weights))
+        )
         growth = [b / a for a, b in zip(plain, spiked, strict=True)]
         return [
             ("int8's worst relative error in `validate`", ".4f", "under 0.0447", [worst]),

@@ -202,13 +202,14 @@ void bind_lstm(py::module_& module) {
   };
   const auto run = [](const LstmLayer& self, const Launcher& launcher, const std::vector<In>& gates,
                       const GivenSteps& steps, Out3 h, Out3 c, Out3 out, Maybe<In3> residual,
-                      Maybe<Array<float, 4>> kept) {
-    self.run(launcher, gates, steps_of(steps), {h, c, out, or_absent(residual), or_absent(kept)});
+                      Maybe<Array<float, 4>> kept, bool relative_tanh) {
+    self.run(launcher, gates, steps_of(steps),
+             {h, c, out, or_absent(residual), or_absent(kept), relative_tanh});
   };
   const auto run_from_inputs = [](const LstmLayer& self, const Launcher& launcher, In3 x,
                                   const GivenSteps& steps, Out3 h, Out3 c, Out3 out,
                                   Maybe<In3> residual) {
-    self.run_from_inputs(launcher, x, steps_of(steps), {h, c, out, or_absent(residual), {}});
+    self.run_from_inputs(launcher, x, steps_of(steps), {h, c, out, or_absent(residual), {}, false});
   };
   const auto kept_shape = [](Index tokens, Index cells) {
     return std::make_tuple(ceil_div(cells, kColumns), tokens, kKeptColumns);
@@ -222,7 +223,8 @@ void bind_lstm(py::module_& module) {
       .def("unpack", unpack, "launcher"_a)
       .def_property_readonly("inputs", &LstmLayer::inputs)
       .def("run", run, "launcher"_a, "gates"_a, "steps"_a, "h"_a, "c"_a, "out"_a,
-           "residual"_a = py::none(), "kept"_a = py::none(), WithoutGil())
+           "residual"_a = py::none(), "kept"_a = py::none(), "relative_tanh"_a = false,
+           WithoutGil())
       .def("run_from_inputs", run_from_inputs, "launcher"_a, "x"_a, "steps"_a, "h"_a, "c"_a,
            "out"_a, "residual"_a = py::none(), WithoutGil())
       .def("run_sequences", &LstmLayer::run_sequences, "launcher"_a, "x"_a, "sizes"_a, "h"_a, "c"_a,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "char_conv.h"
+#include "denormals.h"
 
 namespace flash_elmo {
 namespace {
@@ -26,6 +27,7 @@ inline void char_conv_backward(const CharConvBackwardCall& a, int threads) {
   const Index count = ceil_div(a.filter.shape[0], kShareFilters);
   Scratch<float> scratch(threads * 2 * per_word), shares(count * table);
   parallel_for(count, threads, false, [&](Index share, Index, int worker) {
+    const FlushedDenormals flushed;
     const Index begin = share * kShareFilters;
     const Index end = lesser(begin + kShareFilters, a.filter.shape[0]);
     float* embedded = scratch.at(worker * 2 * per_word);

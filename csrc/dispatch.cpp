@@ -12,7 +12,7 @@
 
 namespace flash_elmo {
 
-extern const Target kPortable, kAvx2, kAvx512, kAvx512Vnni, kAvx512Bf16, kNeon, kNeonDot;
+extern const Target kPortable, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kAvx512Bf16, kNeon, kNeonDot;
 
 namespace {
 
@@ -22,17 +22,21 @@ std::vector<const Target*> detect() { return {&FLASH_ELMO_ONLY_TARGET}; }
 #elif defined(__x86_64__) || defined(_M_X64)
 enum Register { kEax, kEbx, kEcx, kEdx };
 
-bool has(int leaf, int subleaf, Register in, int bit) {
+unsigned cpuid(int leaf, int subleaf, Register in) {
 #ifndef __x86_64__
   int registers[4];
   __cpuid(registers, 0);
-  if (leaf > registers[kEax]) return false;
+  if (leaf > registers[kEax]) return 0;
   __cpuidex(registers, leaf, subleaf);
 #else
   unsigned registers[4] = {};
   __get_cpuid_count(leaf, subleaf, registers, registers + 1, registers + 2, registers + 3);
 #endif
-  return registers[in] >> bit & 1;
+  return registers[in];
+}
+
+bool has(int leaf, int subleaf, Register in, int bit) {
+  return cpuid(leaf, subleaf, in) >> bit & 1;
 }
 
 // Whether the operating system saves these register files on a context switch.
@@ -52,10 +56,15 @@ std::vector<const Target*> detect() {
   const bool avx512 =
       avx2 && saved(0xe6) && /*F*/ has(7, 0, kEbx, 16) && /*BW*/ has(7, 0, kEbx, 30);
   const bool vnni = avx512 && has(7, 0, kEcx, 11);
+  const bool bf16 = vnni && has(7, 1, kEax, 5);
+  // Intel's chips are reported to multiply bf16 more slowly than they widen it.
+  const bool is_amd = cpuid(0, 0, kEbx) == 0x68747541;  // the "Auth" of "AuthenticAMD"
   std::vector<const Target*> found;
-  if (vnni && /*BF16*/ has(7, 1, kEax, 5)) found.push_back(&kAvx512Bf16);
+  if (bf16 && is_amd) found.push_back(&kAvx512Bf16);
   if (vnni) found.push_back(&kAvx512Vnni);
+  if (bf16 && !is_amd) found.push_back(&kAvx512Bf16);
   if (avx512) found.push_back(&kAvx512);
+  if (avx2 && has(7, 1, kEax, 4)) found.push_back(&kAvxVnni);
   if (avx2) found.push_back(&kAvx2);
   found.push_back(&kPortable);
   return found;

@@ -1,4 +1,4 @@
-// The three precisions. Each tells the product in gemm.h how to do its arithmetic:
+// The four precisions. Each tells the product in gemm.h how to do its arithmetic:
 //
 //   Input      the type in which a row of activations is stored
 //   convert    stores one row so, given the matrix's factors, and returns the scale that undoes it
@@ -6,7 +6,10 @@
 //   weights    loads a vector of words for one part; `input` broadcasts what goes with it
 //   dot        adds their product to a Sum
 //   finish     turns a Sum into floats, given the panel's header and the row's scale
+//   kDegree    of the polynomial for the gates' exponentials, whose error the format's own dwarfs
 #pragma once
+
+#include <math.h>
 
 #include "vector_math.h"
 
@@ -17,6 +20,7 @@ template <class Dot, Precision P>
 struct FloatFormat : Dot {
   using Sum = Vec;
   static constexpr Precision kPrecision = P;
+  static constexpr int kDegree = kFullDegree;
   static float convert(const float* from, Index size, const Word*, typename Dot::Input* to) {
     for (Index i = 0; i < size; i += kLanes) Dot::put(to + i, load_up_to(from + i, size - i));
     return 1;
@@ -48,13 +52,64 @@ struct Bf16Dot : Fp32Dot {
 using Fp32 = FloatFormat<Fp32Dot, Precision::kFp32>;
 using Bf16 = FloatFormat<Bf16Dot, Precision::kBf16>;
 
-// Rounding to a row's largest value would ruin the rest of a row that has outliers. So each input
-// is first multiplied by the size of its weights, and a random sign. Then a Hadamard matrix spreads
-// each value over its run of 64. The packed weights have had the inverse of both. Each row has its
-// own scale, so its result does not depend on the other rows.
+// One scale for a whole row would ruin the rest of a row that has outliers. So each input is first
+// multiplied by its factor, which is the size of its weights, and the packed weights have had the
+// inverse. Each row has its own scale, so its result does not depend on the other rows.
+struct Int16 : Int16Dot {
+  using Input = std::int16_t;
+  using Sum = Ints;
+  static constexpr Precision kPrecision = Precision::kInt16;
+  static constexpr int kDegree = 4;
+
+  static float convert(const float* from, Index size, const Word* factors, Input* to) {
+    const auto at = [=](Index i) {
+      return mul(load_up_to(from + i, size - i), as_floats(load(factors + i)));
+    };
+    float gain = 1, step = step_of(at, size);
+    if (!(step > 0x1p-55f && step < 0x1p+25f)) {  // the squares may have left float32's range
+      gain = step < 1 ? 0x1p+90f : 0x1p-90f;
+      step = step_of([=](Index i) { return mul(at(i), splat(gain)); }, size);
+    }
+    const Vec factor = splat(1 / step);
+    for (Index i = 0; i < size; i += kLanes)
+      put(to + i, as_ints(add(mul(mul(at(i), splat(gain)), factor), splat(kRounder))));
+    return step / gain + (step - step);  // NaN if the row is not finite
+  }
+
+  // What one unit stands for: see kInt16Norm. Every target adds the squares in the same order.
+  template <class At>
+  static FLASH_ELMO_INLINE float step_of(At at, Index size) {
+    Vec squares[kColumns / kLanes] = {}, most = splat(0x1p-124f);
+    for (Index i = 0; i < size; i += kColumns) {
+      FLASH_ELMO_UNROLL
+      for (int v = 0; v < kColumns / kLanes; ++v) {
+        const Vec x = at(i + v * kLanes), square = mul(x, x);
+        squares[v] = add(squares[v], square);
+        most = max(most, square);
+      }
+    }
+    float sums[kColumns], peaks[kLanes], peak = 0;
+    for (int v = 0; v < kColumns / kLanes; ++v) store(sums + v * kLanes, squares[v]);
+    for (int gap = kColumns / 2; gap; gap /= 2)
+      for (int i = 0; i < gap; ++i) sums[i] += sums[i + gap];
+    store(peaks, most);
+    for (float lane : peaks) peak = lane > peak ? lane : peak;
+    const float by_norm = sqrtf(sums[0]) / kInt16Norm, by_peak = sqrtf(peak) / kInt16Peak;
+    return by_peak > by_norm ? by_peak : by_norm;
+  }
+
+  static Vec finish(Sum sum, const Word* header, float row_scale) {
+    const Vec scaled = mul(to_floats(sum), as_floats(load(header + kColumns)));
+    return fma(scaled, splat(row_scale), as_floats(load(header)));
+  }
+};
+
+// As Int16, but eight bits need more care. The factors have random signs, and a Hadamard matrix
+// then spreads each value over its run of 64.
 struct Int8 : Int8Dot {
   using Sum = Ints;
   static constexpr Precision kPrecision = Precision::kInt8;
+  static constexpr int kDegree = 3;
   static constexpr int kRun = kRotated / kLanes;
 
   static float convert(const float* from, Index size, const Word* factors, Input* to) {
@@ -128,6 +183,7 @@ struct Int8 : Int8Dot {
 template <class Body>
 auto with_format(Precision precision, Body body) {
   if (precision == Precision::kInt8) return body(Int8{});
+  if (precision == Precision::kInt16) return body(Int16{});
   if (precision == Precision::kBf16) return body(Bf16{});
   return body(Fp32{});
 }

@@ -83,7 +83,7 @@ FLASH_ELMO_INLINE void add_line(typename F::Sum (&sums)[R][V], const typename F:
       auto sum = F::dot(sums[r][v], F::input(input + r * stride, part),
                         F::weights(line + offset_of(v, panel), part));
       // Left alone, the compiler interleaves the chains and runs out of registers.
-      if constexpr (F::kParts > 1 || (F::kPrecision == Precision::kInt8 && kLanes == 8))
+      if constexpr (F::kParts > 1 || (is_integer(F::kPrecision) && kLanes == 8))
         FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
       sums[r][v] = sum;
     }

@@ -1,6 +1,7 @@
 // The highway's gradient, back through the blend and both activations in one pass.
 #pragma once
 
+#include "denormals.h"
 #include "kernels.h"
 #include "runtime.h"
 #include "vector_math.h"
@@ -11,6 +12,7 @@ namespace {
 inline void highway_backward(const HighwayBackwardCall& a, int threads) {
   const Index channels = a.x.shape[1];
   parallel_ranges(a.x.shape[0], channels, threads, [&](Index begin, Index end, int) {
+    const FlushedDenormals flushed;
     for (Index row = begin; row < end; ++row)
       for (Index i = 0; i < channels; i += kLanes) {
         const Index at = row * channels + i, wide = at + row * channels, left = channels - i;

@@ -59,6 +59,7 @@ struct LstmCall {
   Matrix projection;        // the first group's, which the others' follow, or no blocks for none
   Index group_cells;
   float cell_clip, proj_clip;
+  bool relative_tanh;  // as torch's is. ELMo's stored vectors have the bits of the other one
 
   Array<const Index, 1> sizes;
   Array<const float, 2> table;  // the tokens' inputs, or else their products with `input`
@@ -79,7 +80,8 @@ struct BothLstms {
   LstmCall forward, backward;
 };
 
-// For each block of 16 cells: the exponentials of its four gates, then c before the step.
+// For each block of 16 cells: the exponentials of its four gates, with g as RelativeTanh starts it,
+// and then c before the step.
 constexpr int kKeptColumns = kBlockColumns + kColumns;
 
 // The steps of an LSTM without a residual, in reverse. Both matrices are transposed.

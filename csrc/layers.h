@@ -92,6 +92,7 @@ class LstmLayer : public PackedLayer {
     Array<float, 3> h, c, out;
     Array<const float, 3> residual;
     Array<float, 4> kept;
+    bool relative_tanh;
   };
 
   LstmLayer(const Launcher&, Precision precision, Precision input_precision,
@@ -109,7 +110,8 @@ class LstmLayer : public PackedLayer {
   void run_from_inputs(const Launcher&, Array<const float, 3> x, const std::vector<Steps>&,
                        const Results&) const;
   // As torch.nn.LSTM runs a PackedSequence: the second direction reads each row from its end, the
-  // state is updated in place, and `out` is (tokens, directions * width).
+  // state is updated in place, tanh has a relative error, and `out` is (tokens, directions *
+  // width).
   void run_sequences(const Launcher&, Array<const float, 2> x, Array<const Index, 1> sizes,
                      Array<float, 3> h, Array<float, 3> c, Array<float, 2> out) const;
 

@@ -111,9 +111,14 @@ class LstmRun {
                                          : after;
       multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
                         kBlockColumns, gates);
-      for (Index row = 0; row < rows; ++row) exponentials(gates(row), sums + row * kBlockColumns);
-      if (a_.kept.shape[0]) keep(block, token + first, rows, sums, cells(block, first));
-      update_cells(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
+      const auto update = [&](auto tanh) {
+        using Tanh = decltype(tanh);
+        for (Index row = 0; row < rows; ++row)
+          exponentials<Tanh>(gates(row), sums + row * kBlockColumns);
+        if (a_.kept.shape[0]) keep<Tanh>(block, token + first, rows, sums, cells(block, first));
+        update_cells<Tanh>(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
+      };
+      a_.relative_tanh ? update(RelativeTanh<F::kDegree>{}) : update(AbsoluteTanh<F::kDegree>{});
     }
     if (!projecting_) return;
     for (Index row = 0; row < rows; ++row) {
@@ -155,24 +160,29 @@ class LstmRun {
   }
 
   // The cell update is three short loops, since one long chain of dependent operations would
-  // leave the processor mostly waiting. This one turns the gates' sums into exp(-sum), or for
-  // the tanh into exp(-2 sum).
+  // leave the processor mostly waiting. This one turns the gates' sums into exp(-sum), or starts
+  // their tanh.
+  template <class Tanh>
   static void exponentials(const float* from_x, float* sums) {
     FLASH_ELMO_UNROLL
     for (int i = 0; i < kBlockColumns; i += kLanes) {
       const Vec sum = add(load(from_x + i), load(sums + i));
-      store(sums + i, i / kColumns == kG ? exp_of<-2>(sum) : exp_of<-1>(sum));
+      store(sums + i, i / kColumns == kG ? Tanh::start(sum) : exp_of<-1, F::kDegree>(sum));
     }
   }
 
+  template <class Tanh>
   void keep(Index block, Index token, Index rows, const float* exps, const float* c) const {
     float* to = a_.kept.data + (block * a_.kept.shape[1] + token) * kKeptColumns;
     for (Index row = 0; row < rows; ++row, to += kKeptColumns) {
       std::memcpy(to, exps + row * kBlockColumns, kBlockColumns * sizeof(float));
+      for (int i = kG * kColumns; i < kO * kColumns; i += kLanes)
+        store(to + i, Tanh::as_relative(load(to + i)));
       std::memcpy(to + kBlockColumns, c + row * kColumns, kColumns * sizeof(float));
     }
   }
 
+  template <class Tanh>
   void update_cells(Index rows, const float* exps, float* c, float* outputs) const {
     const float limit = a_.cell_clip;
     const Index stride = output_stride_;
@@ -182,13 +192,13 @@ class LstmRun {
     for (Index row = 0; row < rows; ++row)
       for (int i = 0; i < kColumns; i += kLanes) {
         const Vec kept = times_sigmoid(load(c + row * kColumns + i), gate(row, i, kF));
-        const Vec added = sigmoid_times_tanh(gate(row, i, kI), gate(row, i, kG));
+        const Vec added = Tanh::finish(gate(row, i, kI), gate(row, i, kG));
         store(c + row * kColumns + i, clip(add(kept, added), limit));
       }
     for (Index row = 0; row < rows; ++row)
       for (int i = 0; i < kColumns; i += kLanes)
         store(outputs + row * stride + i,
-              sigmoid_times_tanh(gate(row, i, kO), exp_of<-2>(load(c + row * kColumns + i))));
+              Tanh::finish(gate(row, i, kO), Tanh::start(load(c + row * kColumns + i))));
   }
 
   // The cell state is held block by block, so that each thread has its own run of memory.

@@ -4,6 +4,7 @@
 // and its share of the recurrent product, and the shares are added in group order.
 #pragma once
 
+#include "denormals.h"
 #include "lstm.h"
 
 namespace flash_elmo {
@@ -48,6 +49,7 @@ class LstmBackwardRun {
   template <class Body>
   void each_row(Index rows, Body body) {
     parallel_ranges(rows, groups_ * width_, threads_, [&](Index begin, Index end, int) {
+      const FlushedDenormals flushed;
       for (Index row = begin; row < end; ++row) body(row);
     });
   }
@@ -69,6 +71,7 @@ class LstmBackwardRun {
   }
 
   void run_group(Index group, Index next_group, Index token, Index first, Index rows, int worker) {
+    const FlushedDenormals flushed;
     const Index size = a_.group_cells, begin = group * size, end = lesser(begin + size, cells_);
     const Index share = group * width_blocks_;
     float* sums = sums_.at(worker * rows_ * kBlockColumns);
@@ -113,9 +116,9 @@ class LstmBackwardRun {
     const auto exp = [kept](Gate k) { return load(kept + k * kColumns); };
     const Vec one = splat(1), before = load(kept + kBlockColumns);
     const Vec i = times_sigmoid(one, exp(kI)), f = times_sigmoid(one, exp(kF));
-    const Vec g = sigmoid_times_tanh(splat(0), exp(kG)), o = times_sigmoid(one, exp(kO));
+    const Vec g = RelativeTanh<>::finish(splat(0), exp(kG)), o = times_sigmoid(one, exp(kO));
     const float limit = a_.cell_clip;
-    const Vec c = fma(f, before, mul(i, g)), squashed = tanh(clip(c, limit));
+    const Vec c = fma(f, before, mul(i, g)), squashed = tanh<RelativeTanh<>>(clip(c, limit));
     const Index left = cells_ - cell, size = a_.group_cells;
     float* later = a_.grad_c.data + row * cells_ + cell;
     const Vec grad_c =

@@ -176,6 +176,7 @@ void LstmLayer::run_steps(const Launcher& launcher,
     call.sizes = own.sizes;
     call.table = tables[d];
     call.holds_inputs = hold_inputs;
+    call.relative_tanh = a.relative_tanh;
     call.index = own.index.data;
     call.out = a.out.data + d * room * width();
     if (own.slots.data) {
@@ -222,7 +223,7 @@ void LstmLayer::run_sequences(const Launcher& launcher, Array<const float, 2> x,
         LstmCall& call = calls[d];
         call.sizes = {some.sizes.data(), {static_cast<Index>(some.sizes.size())}};
         call.table = x;
-        call.holds_inputs = true;
+        call.holds_inputs = call.relative_tanh = true;
         call.index = some.index[d].data();
         call.h.data += first * width();
         call.c.data += first * sizes_.cells;

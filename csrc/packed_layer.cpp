@@ -12,7 +12,7 @@
 namespace flash_elmo {
 namespace {
 
-const char* const kNames[] = {"fp32", "bf16", "int8"};
+const char* const kNames[] = {"fp32", "bf16", "int8", "int16"};
 
 // With these two bounds, no product of sizes can overflow.
 constexpr Index kLargestSize = Index{1} << 26, kMostWords = Index{1} << 40;
@@ -44,8 +44,8 @@ void PackedLayer::require_size(Index size) {
 
 void PackedLayer::add_matrix(Precision precision, Index depth, Index blocks, Index count) {
   require_size(depth);
-  // The sum of 255 * 127 this many times still fits in 32 bits.
-  require(precision != Precision::kInt8 || depth <= 65536, "int8 takes at most 65536 channels");
+  require(!is_integer(precision) || depth <= kMostTerms,
+          "int8 and int16 take at most 65536 channels");
   matrices_.push_back(matrix_for(precision, depth, blocks));
   offsets_.push_back(add_floats(count * words_of(matrices_.back())));
 }

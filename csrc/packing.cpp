@@ -102,12 +102,32 @@ void write_bf16(const Line* x, Index rows, Line* panel) {
   });
 }
 
-// The inverse of what formats.h does to the inputs, and then one scale for each column.
-void write_int8(Line* x, Index rows, const float* factors, Line* panel) {
+// These three do the inverse of what formats.h does to the inputs, with a scale for each column.
+void divide(Line* x, Index rows, const float* factors) {
   for (Index k = 0; k < rows; ++k) {
     const float inverse = factors[k] ? 1 / factors[k] : 0;
     for (float& value : x[k]) value *= inverse;
   }
+}
+
+void write_int16(const Line* x, Index rows, Line* panel) {
+  double squares[kColumns] = {};
+  Line peaks = {}, inverses;
+  for (Index k = 0; k < rows; ++k)
+    for (int i = 0; i < kColumns; ++i) {
+      squares[i] += double{x[k][i]} * x[k][i];
+      peaks[i] = std::max(peaks[i], std::abs(x[k][i]));
+    }
+  for (int i = 0; i < kColumns; ++i) {
+    const auto by_norm = static_cast<float>(std::sqrt(squares[i]) / kInt16Norm);
+    panel[1][i] = std::max(std::max(by_norm, peaks[i] / kInt16Peak), 1e-37f);
+    inverses[i] = 1 / panel[1][i];
+  }
+  write_words<2>(x, rows, panel + 2,
+                 [&](float value, int i) { return bits_of(value * inverses[i] + kRounder); });
+}
+
+void write_int8(Line* x, Index rows, Line* panel) {
   for (Index run = 0; run < rows; run += kRotated)
     for (Index gap = 1; gap < kRotated; gap *= 2)
       for (Index k = run; k < run + kRotated; ++k) {
@@ -191,13 +211,17 @@ void pack(const Parts<const float>& parts, const Matrix& to, int threads) {
         [&](Index job, Index, Index, Line* x) { add_squares(x, rows, &totals[job * to.factors]); });
     for (Index i = to.factors; i < panels.jobs() * to.factors; ++i)
       totals[i % to.factors] += totals[i];
-    for (Index k = 0; k < to.factors; ++k) factors[k] = std::sqrt(totals[k]) * sign_of(k);
+    // None passes one, so that no finite input overflows.
+    const float most = std::max(*std::max_element(&totals[0], &totals[0] + to.factors), 1e-30f);
+    for (Index k = 0; k < to.factors; ++k) factors[k] = std::sqrt(totals[k] / most) * sign_of(k);
   }
   each_panel([&](Index, Index part, Index panel, Line* x) {
     Line* out = panels.at(part, panel);
     gather(parts[part].bias, panel * kColumns, 0, 1, out);
     if (to.precision == Precision::kBf16) write_bf16(x, rows, out);
-    if (to.precision == Precision::kInt8) write_int8(x, rows, factors, out);
+    if (to.factors) divide(x, rows, factors);
+    if (to.precision == Precision::kInt16) write_int16(x, rows, out);
+    if (to.precision == Precision::kInt8) write_int8(x, rows, out);
   });
 }
 

@@ -47,31 +47,68 @@ FLASH_ELMO_INLINE Vec unless_clipped(Vec grad, Vec x, float limit) {
 
 FLASH_ELMO_INLINE Vec relu(Vec x) { return max(splat(0), x); }
 
-// exp(Rate * x), to 2e-7 of itself. The exponent stops at 30 either way: the gates are saturated
-// long before, and their products then neither overflow nor turn denormal, which is slow.
-template <int Rate>
-FLASH_ELMO_INLINE Vec exp_of(Vec x) {
+// A polynomial of this degree gives an exponential to 2e-7 of itself. Degree 4 gives 6e-5, and
+// degree 3 gives 8e-4.
+constexpr int kFullDegree = 6;
+
+// exp(Rate * x) is power * (1 + rest * series).
+struct Exponential {
+  Vec power, rest, series;
+};
+
+// The exponent stops at 30 either way: the gates are saturated long before, and their products then
+// neither overflow nor turn denormal, which is slow.
+template <int Rate, int Degree>
+FLASH_ELMO_INLINE Exponential exponential(Vec x) {
   constexpr float kLog2 = 0.69314718056f, a = Rate;
+  constexpr float kTaylor[] = {1,
+                               a,
+                               a * a / 2,
+                               a * a * a / 6,
+                               a * a * a * a / 24,
+                               a * a * a * a * a / 120,
+                               a * a * a * a * a * a / 720};
   x = clip(x, 30 / (a < 0 ? -a : a));
   const Vec biased = fma(x, splat(a / kLog2), splat(kRounder + 127));
   const Vec rest = fma(sub(biased, splat(kRounder + 127)), splat(-kLog2 / a), x);
-  Vec series = splat(a * a * a * a * a * a / 720);
-  series = fma(series, rest, splat(a * a * a * a * a / 120));
-  series = fma(series, rest, splat(a * a * a * a / 24));
-  series = fma(series, rest, splat(a * a * a / 6));
-  series = fma(series, rest, splat(a * a / 2));
-  series = fma(series, rest, splat(a));
-  series = fma(series, rest, splat(1));
-  return mul(series, as_floats(shift_left<23>(as_ints(biased))));
+  Vec series = splat(kTaylor[Degree]);
+  FLASH_ELMO_UNROLL
+  for (int i = Degree - 1; i > 0; --i) series = fma(series, rest, splat(kTaylor[i]));
+  return {as_floats(shift_left<23>(as_ints(biased))), rest, series};
+}
+
+template <int Rate, int Degree = kFullDegree>
+FLASH_ELMO_INLINE Vec exp_of(Vec x) {
+  const Exponential e = exponential<Rate, Degree>(x);
+  return mul(fma(e.series, e.rest, splat(1)), e.power);
 }
 
 // x * sigmoid(a), given exp(-a).
 FLASH_ELMO_INLINE Vec times_sigmoid(Vec x, Vec exp_a) { return div(x, add(splat(1), exp_a)); }
 
-// sigmoid(a) * tanh(b) in one division, given exp(-a) and exp(-2 b).
-FLASH_ELMO_INLINE Vec sigmoid_times_tanh(Vec exp_a, Vec exp_b) {
-  return div(sub(splat(1), exp_b), mul(add(splat(1), exp_b), add(splat(1), exp_a)));
-}
+// A tanh in two stages, of which the second shares its division with a sigmoid:
+// finish(exp(-a), start(b)) is sigmoid(a) * tanh(b). This one's error is absolute.
+template <int Degree = kFullDegree>
+struct AbsoluteTanh {
+  static FLASH_ELMO_INLINE Vec start(Vec b) { return exp_of<-2, Degree>(b); }
+  static FLASH_ELMO_INLINE Vec finish(Vec exp_a, Vec exp_b) {
+    return div(sub(splat(1), exp_b), mul(add(splat(1), exp_b), add(splat(1), exp_a)));
+  }
+  static FLASH_ELMO_INLINE Vec as_relative(Vec started) { return sub(splat(1), started); }
+};
+
+// This one starts with 1 - exp(-2 b), and so keeps the digits of a small b.
+template <int Degree = kFullDegree>
+struct RelativeTanh {
+  static FLASH_ELMO_INLINE Vec start(Vec b) {
+    const Exponential e = exponential<-2, Degree>(b);
+    return fma(mul(e.series, e.rest), sub(splat(0), e.power), sub(splat(1), e.power));
+  }
+  static FLASH_ELMO_INLINE Vec finish(Vec exp_a, Vec started) {
+    return div(started, mul(sub(splat(2), started), add(splat(1), exp_a)));
+  }
+  static FLASH_ELMO_INLINE Vec as_relative(Vec started) { return started; }
+};
 
 FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), exp_of<-1>(x)); }
 
@@ -79,7 +116,10 @@ FLASH_ELMO_INLINE Vec sigmoid(Vec x) { return times_sigmoid(splat(1), exp_of<-1>
 FLASH_ELMO_INLINE Vec sigmoid_slope(Vec y) { return mul(y, sub(splat(1), y)); }
 FLASH_ELMO_INLINE Vec tanh_slope(Vec y) { return sub(splat(1), mul(y, y)); }
 
-FLASH_ELMO_INLINE Vec tanh(Vec x) { return sigmoid_times_tanh(splat(0), exp_of<-2>(x)); }
+template <class Tanh>
+FLASH_ELMO_INLINE Vec tanh(Vec x) {
+  return Tanh::finish(splat(0), Tanh::start(x));
+}
 
 }  // namespace
 }  // namespace flash_elmo

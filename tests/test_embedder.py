@@ -49,7 +49,7 @@ def test_batch_to_embeddings_is_embed_batch_padded(odd, stateful):
         assert_close(layers.numpy(), np.stack(wanted))
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "int16", "int8"])
 def test_lower_precisions_reach_the_kernels(odd, precision):
     exact = ElmoEmbedder(*odd).embed_sentence(TEXT[0])
     found = ElmoEmbedder(*odd, precision=precision).embed_sentence(TEXT[0])

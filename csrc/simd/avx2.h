@@ -1,4 +1,4 @@
-// AVX2 with FMA. portable.h says what each name means.
+// AVX2 with FMA, and with AVX-VNNI if the target asks. portable.h says what each name means.
 #pragma once
 
 #include <immintrin.h>
@@ -7,7 +7,9 @@
 
 #include "../array.h"
 
+#ifndef SIMDE_VERSION            // whose emulated vectors fit no register
 #define FLASH_ELMO_REGISTER "x"  // the assembly constraint for a vector
+#endif
 
 namespace flash_elmo {
 namespace {
@@ -43,6 +45,12 @@ inline Ints shift_left(Ints a) {
   return _mm256_slli_epi32(a, Bits);
 }
 
+inline Ints splat_word(const void* from) {
+  Word word;
+  std::memcpy(&word, from, sizeof word);
+  return _mm256_set1_epi32(word);
+}
+
 template <int Gap>
 inline Vec swap_lanes(Vec a) {
   if constexpr (Gap == 4) return _mm256_permute2f128_ps(a, a, 1);
@@ -62,17 +70,42 @@ struct Int8Dot {
     _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_xor_si128(both, _mm_set1_epi8(-128)));
   }
   static Ints weights(const Word* from, int) { return load(from); }
-  static Ints input(const Input* from, int) {
-    Word four;
-    std::memcpy(&four, from, sizeof four);
-    return _mm256_set1_epi32(four);
-  }
+  static Ints input(const Input* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
+#ifndef FLASH_ELMO_VNNI
     return _mm256_add_epi32(sum,
                             _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
+#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+    // GCC copies each sum in and out of another register around the intrinsic.
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#else
+    return _mm256_dpbusd_avx_epi32(sum, x, w);
+#endif
   }
   static Ints corrected(Ints sum, const Word* weight_sums) {
     return _mm256_sub_epi32(sum, shift_left<7>(load(weight_sums)));
+  }
+};
+
+struct Int16Dot {
+  static constexpr int kParts = 1;
+  static void put(std::int16_t* to, Ints low_halves) {
+    const Ints picked = _mm256_shuffle_epi8(low_halves, _mm256_set1_epi64x(0x0d0c090805040100));
+    const Ints both = _mm256_permute4x64_epi64(picked, 0x08);
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_castsi256_si128(both));
+  }
+  static Ints weights(const Word* from, int) { return load(from); }
+  static Ints input(const std::int16_t* from, int) { return splat_word(from); }
+  static Ints dot(Ints sum, Ints x, Ints w) {
+#ifndef FLASH_ELMO_VNNI
+    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
+#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
+    return sum;
+#else
+    return _mm256_dpwssd_avx_epi32(sum, x, w);
+#endif
   }
 };
 

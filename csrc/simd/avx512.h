@@ -84,6 +84,25 @@ struct Int8Dot {
   }
 };
 
+struct Int16Dot {
+  static constexpr int kParts = 1;
+  static void put(std::int16_t* to, Ints low_halves) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), _mm512_cvtepi32_epi16(low_halves));
+  }
+  static Ints weights(const Word* from, int) { return load(from); }
+  static Ints input(const std::int16_t* from, int) { return splat_word(from); }
+  static Ints dot(Ints sum, Ints x, Ints w) {
+#ifndef FLASH_ELMO_VNNI
+    return _mm512_add_epi32(sum, _mm512_madd_epi16(x, w));
+#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+    return sum;
+#else
+    return _mm512_dpwssd_epi32(sum, x, w);
+#endif
+  }
+};
+
 #ifdef FLASH_ELMO_BF16
 struct Bf16Dot {
   using Input = std::uint16_t;

@@ -70,6 +70,16 @@ struct Int8Dot {
   static Ints corrected(Ints sum, const Word*) { return sum; }
 };
 
+struct Int16Dot {
+  static constexpr int kParts = 2;
+  static void put(std::int16_t* to, Ints low_halves) { vst1_s16(to, vmovn_s32(low_halves)); }
+  static int16x4_t weights(const Word* from, int part) {
+    return part ? vshrn_n_s32(load(from), 16) : vmovn_s32(load(from));
+  }
+  static int16x4_t input(const std::int16_t* from, int part) { return vld1_dup_s16(from + part); }
+  static Ints dot(Ints sum, int16x4_t x, int16x4_t w) { return vmlal_s16(sum, x, w); }
+};
+
 inline void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
 
 }  // namespace

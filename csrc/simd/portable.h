@@ -77,7 +77,7 @@ inline Vec swap_lanes(Vec a) {
   return each([&](int i) { return a.at[i ^ Gap]; });
 }
 
-// How this target multiplies int8 weights. formats.h explains the members.
+// How this target multiplies integers. formats.h explains the members.
 struct Int8Dot {
   using Input = std::int8_t;
   static constexpr int kParts = 4;
@@ -92,6 +92,21 @@ struct Int8Dot {
     return each([&](int i) { return sum.at[i] + x * w.at[i]; });
   }
   static Ints corrected(Ints sum, const Word*) { return sum; }
+};
+
+// The sums wrap, as the instructions' do, if the weights come from a damaged file.
+struct Int16Dot {
+  static constexpr int kParts = 2;
+  static void put(std::int16_t* to, Ints low_halves) {
+    for (int i = 0; i < kLanes; ++i) to[i] = static_cast<std::int16_t>(low_halves.at[i]);
+  }
+  static Ints weights(const Word* from, int part) {
+    return each([&](int i) -> Word { return static_cast<std::int16_t>(from[i] >> 16 * part); });
+  }
+  static Word input(const std::int16_t* from, int part) { return from[part]; }
+  static Ints dot(Ints sum, Word x, Ints w) {
+    return each([&](int i) { return static_cast<Word>(0u + sum.at[i] + x * w.at[i]); });
+  }
 };
 
 inline void prefetch(const void*) {}

@@ -95,6 +95,7 @@ class LstmLayer(PackedLayer):
         out: ndarray,
         residual: ndarray | None = None,
         kept: ndarray | None = None,
+        relative_tanh: bool = False,
     ) -> None: ...
     def run_from_inputs(
         self,

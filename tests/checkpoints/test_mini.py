@@ -56,7 +56,7 @@ def test_allennlps_names_never_fall_back_to_it(tmp_path, monkeypatch, capsys):
     assert "2x4096_512" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int16", "int8"])
 def test_each_precision_is_in_tolerance_and_costs_under_a_hundredth(precision):
     assert main(["validate", "--precision", precision]) == 0
     ours, exact = (language_model(p).total(TEXT).perplexities() for p in (precision, "fp32"))

@@ -9,7 +9,7 @@ def test_bench_has_a_row_for_each_precision(odd_folder, capsys, monkeypatch):
     assert main(["bench", "--model", str(odd_folder), "--max-tokens", "200"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     cosines = {row[1]: float(row[-2]) for row in rows if row[:1] == ["flash-elmo,"]}
-    assert list(cosines) == ["fp32", "bf16", "int8"]
+    assert list(cosines) == ["fp32", "bf16", "int16", "int8"]
     assert cosines["fp32"] == 1 > cosines["bf16"] > cosines["int8"] > 0.99
 
 

@@ -48,6 +48,7 @@ WINE += "WINEDEBUG=-all", "wine"
 BUILDS = {
     "neon": Build("neon", ARM, runner=(*QEMU, "cortex-a53")),
     "neon_dot": Build("neon_dot", ARM, runner=(*QEMU, "neoverse-n1")),
+    "avx_vnni": Build("avx_vnni", "g++", only("kAvxVnni", *SIMDE)),
     "avx512": Build("avx512", "g++", only("kAvx512", *SIMDE)),
     "avx512_vnni": Build("avx512_vnni", "g++", only("kAvx512Vnni", *SIMDE)),
     "avx512_bf16": Build("avx512_bf16", "g++", only("kAvx512Bf16", *SIMDE)),
@@ -62,6 +63,7 @@ ALL_TARGETS = {
     MINGW: {
         "portable": (),
         "avx2": AVX2,
+        "avx_vnni": (*AVX2, "-mavxvnni"),
         "avx512": AVX512,
         "avx512_vnni": (*AVX512, "-mavx512vnni"),
         "avx512_bf16": (*AVX512, "-mavx512vnni", "-mavx512bf16"),
@@ -184,13 +186,13 @@ class LstmLayer(Layer):
         widths = enumerate(product.width for product in self.local.inputs)
         return [SimpleNamespace(width=n, run=functools.partial(run, d)) for d, n in widths]
 
-    def run(self, launcher, gates, steps, h, c, out, residual, kept):
-        self.call(
-            launcher, "run", gates, steps, h, c, out, residual, kept, written=[h, c, out, kept]
-        )
+    def run(self, launcher, gates, steps, h, c, out, residual, kept, relative_tanh):
+        given = gates, steps, h, c, out, residual, kept, relative_tanh
+        self.call(launcher, "run", *given, written=[h, c, out, kept])
 
     def run_from_inputs(self, launcher, x, steps, h, c, out, residual):
-        self.call(launcher, "from_inputs", x, steps, h, c, out, residual, None, written=[h, c, out])
+        given = x, steps, h, c, out, residual, None, False
+        self.call(launcher, "from_inputs", *given, written=[h, c, out])
 
     def run_sequences(self, launcher, x, sizes, h, c, out):
         self.call(launcher, "sequences", x, sizes, h, c, out, written=[h, c, out])

@@ -120,11 +120,11 @@ void run_lstm(const Launcher& launcher, Call& x) {
   } else if (method == "run") {
     const auto gates = x.list([&]() -> In { return x; });
     const auto steps = x.list(one_way);
-    layer.run(launcher, gates, steps, {x, x, x, x, x});
+    layer.run(launcher, gates, steps, {x, x, x, x, x, x});
   } else if (method == "from_inputs") {
     const Array<const float, 3> inputs = x;
     const auto steps = x.list(one_way);
-    layer.run_from_inputs(launcher, inputs, steps, {x, x, x, x, x});
+    layer.run_from_inputs(launcher, inputs, steps, {x, x, x, x, x, x});
   } else {
     const In inputs = x;
     const Indices sizes = x;

@@ -1,22 +1,24 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from bench.int8_error import int8_errors, with_outliers
+from bench.integer_error import errors_of, with_outliers
 from flash_elmo import load, ops
 from flash_elmo.backends import available
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
 from flash_elmo.diagnostics.validate import Validator
-from flash_elmo.engine.tolerance import compare
+from flash_elmo.engine.tolerance import RELATIVE_LIMITS, compare
 from flash_elmo.formats.text import SAMPLE, read_sample
 from flash_elmo.weights import LstmWeights
-from tests.helpers import TEXT, assert_identical, randn
+from tests.helpers import TEXT, randn
 
 CPU = torch.device("cpu")
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "int16", "int8"])
 def test_error_does_not_grow_along_2000_tokens(tmp_path, precision):
     seeded.write(tmp_path, seeded.ODD._replace(cells=512, width=64))
     sentence = ([token for sentence in TEXT for token in sentence] * 6)[:2000]
@@ -27,7 +29,9 @@ def test_error_does_not_grow_along_2000_tokens(tmp_path, precision):
         assert 0 < late < 1.25 * early
 
 
-@pytest.mark.parametrize("precision, error", [("fp32", 2e-4), ("bf16", 0.02), ("int8", 0.06)])
+@pytest.mark.parametrize(
+    "precision, error", [("fp32", 2e-4), ("int16", 0.005), ("bf16", 0.02), ("int8", 0.06)]
+)
 def test_each_tolerance_can_fail(precision, error):
     exact = randn(5, 40)
     assert compare(exact * (1 + error / 10), exact, precision).ok
@@ -35,18 +39,34 @@ def test_each_tolerance_can_fail(precision, error):
     assert not compare(exact.index_fill(0, torch.tensor(1), torch.nan), exact, precision).ok
 
 
-def test_outlier_channels_do_not_hurt_int8():
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+def test_outlier_channels_do_no_harm(precision):
     weights = seeded.checkpoint(seeded.ODD._replace(cells=256, width=128)).weights()
-    plain, spiked = (int8_errors(x, TEXT)[1:] for x in (weights, with_outliers(weights)))
+    plain, spiked = (errors_of(precision, x, TEXT)[1:] for x in (weights, with_outliers(weights)))
     assert all(b <= 1.25 * a for a, b in zip(plain, spiked, strict=True))
+    assert max(spiked) < RELATIVE_LIMITS[precision]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1, 2])
-def test_int8_is_valid_at_the_published_size(seed):
-    weights = seeded.checkpoint(seeded.PUBLISHED["original"], seed).weights()
-    checks = Validator(weights, read_sample(SAMPLE, 300)).check(available(CPU, "int8")[0])
-    assert [check for check in checks if not check.error.ok] == []
+@pytest.mark.parametrize("size", seeded.PUBLISHED)
+def test_the_integers_are_valid_at_the_published_sizes(size, seed):
+    weights = seeded.checkpoint(seeded.PUBLISHED[size], seed).weights()
+    validator = Validator(weights, read_sample(SAMPLE, 300))
+    for precision in "int16", "int8":
+        checks = validator.check(available(CPU, precision)[0])
+        assert [check for check in checks if not check.error.ok] == []
+
+
+def on_two_targets(cpu_target, precision, x, weight):
+    """The product, which must have the portable target's bits."""
+    cell = LstmWeights(weight, weight[:1], torch.zeros(64), torch.zeros(16, 1), 1, 1)
+    found = []
+    for backend in cpu_target(precision), CpuBackend("portable", precision):
+        product = ops.Lstm(backend, cell).inputs[0]
+        found.append(product(x, backend.empty(len(x), product.width))[:, :64])
+    np.testing.assert_array_equal(*found)
+    return found[0]
 
 
 @pytest.mark.parametrize("depth", [5, 64, 2200])
@@ -57,10 +77,25 @@ def test_every_target_gets_the_same_int8_sums_when_all_values_are_at_their_large
     x, weight = randn(7, depth, scale=1e-3), randn(depth, 64, scale=1e-3)
     x[:, 0] = 9
     weight.fill_diagonal_(1)
-    cell = LstmWeights(weight, weight[:1], torch.zeros(64), torch.zeros(16, 1), 1, 1)
-    found = []
-    for backend in cpu_target("int8"), CpuBackend("portable", "int8"):
-        product = ops.Lstm(backend, cell).inputs[0]
-        found.append(product(x, backend.empty(7, product.width))[:, :64])
-    assert_identical(*found)
-    assert compare(found[0], x @ weight, "int8").ok
+    assert compare(on_two_targets(cpu_target, "int8", x, weight), x @ weight, "int8").ok
+
+
+@example(depth=2, power=0)
+@example(depth=20_000, power=0)
+@given(st.integers(1, 300), st.integers(-30, 30))
+def test_no_int16_sum_overflows_whatever_the_size_of_a_row(cpu_target, depth, power):
+    """Each row is parallel to a column, which makes the largest sum that there can be."""
+    weight = randn(depth, 64).sign()
+    x = weight.T[:7] * torch.tensor([1, -1, 0, 3, -5, 7, 9])[:, None] * 10.0**power
+    found = on_two_targets(cpu_target, "int16", x, weight)
+    assert compare(found / 10.0**power, x.double() @ weight.double() / 10.0**power, "int16").ok
+    assert not found[2].any()
+
+
+@pytest.mark.parametrize("precision", ["int16", "int8"])
+@pytest.mark.parametrize("bad", [torch.nan, -torch.inf])
+def test_rounding_hides_no_value_that_is_not_finite(cpu_target, precision, bad):
+    x = randn(3, 70)
+    x[1, 69] = bad
+    found = on_two_targets(cpu_target, precision, x, randn(70, 64))
+    assert np.isnan(found[1]).all() and np.isfinite(found[::2]).all()

@@ -48,7 +48,7 @@ def test_whatever_the_batch_order_threads_or_cache(cpu_backend, set_threads):
     check()
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16", "int8"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "int16", "int8"])
 def test_through_the_public_names(odd, odd_folder, precision):
     model = load(odd_folder, precision=precision)
     assert_identical(model.embed(TEXT * 7)[-len(TEXT) :], [model.embed([s])[0] for s in TEXT])

@@ -12,7 +12,7 @@ import pytest
 from flash_elmo.checkpoints import seeded
 from flash_elmo.formats.layout import Layout
 from flash_elmo.jobs import workspace
-from flash_elmo.jobs.job import Job
+from flash_elmo.settings import ARITHMETIC_VERSIONS
 from tests.command import (
     MODEL,
     embed,
@@ -183,14 +183,17 @@ def test_changed_settings_are_refused(tmp_path, source, capsys, flags, change):
     assert change in capsys.readouterr().err
 
 
-def test_int8_of_another_release_is_not_resumed_but_counts_as_finished(tmp_path, source, capsys):
-    flags, describe = ["--precision", "int8", "--resume"], Job._description
+@pytest.mark.parametrize("precision, version", [("int8", 3), ("int16", 2), ("fp32", 2)])
+def test_another_arithmetic_is_not_resumed_but_counts_as_finished(
+    tmp_path, source, capsys, precision, version
+):
+    flags = ["--precision", precision, "--resume"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Job, "_description", lambda *x: dict(list(describe(*x).items())[:-1]))
+        patch.setitem(ARITHMETIC_VERSIONS, precision, version)
         kill_part_way(source, tmp_path / "out.hdf5", *flags)
         assert embed(source, tmp_path / "whole.hdf5", *flags) == 0
     assert embed(source, tmp_path / "out.hdf5", *flags) == 2
-    assert "began: flash-elmo's int8 arithmetic." in capsys.readouterr().err
+    assert f"began: flash-elmo's {precision} arithmetic." in capsys.readouterr().err
     assert embed(source, tmp_path / "whole.hdf5", *flags) == 0
 
 

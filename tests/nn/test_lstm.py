@@ -101,7 +101,7 @@ def test_outputs_and_gradients(on_target, no_torch, options, lengths, form, has_
         assert_identical(results(ours, lengths, form, has_state)[0], found[0])
 
 
-@pytest.mark.parametrize("precision", ["bf16", "int8"])
+@pytest.mark.parametrize("precision", ["bf16", "int16", "int8"])
 @settings(max_examples=5)
 @given(options=OPTIONS, lengths=LENGTHS, form=FORMS)
 @torch.no_grad()
@@ -188,7 +188,7 @@ def test_errors_are_torchs(arguments):
 
 def test_an_empty_batch_a_wrong_precision_and_the_repr():
     assert LSTM(4, 5)(X[:, :0])[0].shape == (3, 0, 5)
-    with pytest.raises(ValueError, match="fp32, bf16, int8, not 'fp16'"):
+    with pytest.raises(ValueError, match="fp32, bf16, int16, int8, not 'fp16'"):
         LSTM(4, 5, precision="fp16")
     assert repr(LSTM(4, 5, 2, precision="int8")) == "LSTM(4, 5, num_layers=2, precision='int8')"
 

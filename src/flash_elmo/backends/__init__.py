@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-INT8_VERSION = 3  # raise this when int8's numbers change, so that no output mixes two kinds
 TOO_LARGE_FOR_FP16 = 'The biLM has weights too large for fp16. Use precision="bf16".'
 OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}

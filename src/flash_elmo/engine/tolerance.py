@@ -12,7 +12,13 @@ from ..arrays import Array
 FP32_LIMIT = 1e-4
 # The others are held to a relative error, |ours - exact| / |exact|, over all the vectors.
 # These are the errors at which the cosine is 0.99999, 0.9999 and 0.999.
-RELATIVE_LIMITS = {"tf32": 0.00447, "fp16": 0.00447, "bf16": 0.0141, "int8": 0.0447}
+RELATIVE_LIMITS = {
+    "tf32": 0.00447,
+    "fp16": 0.00447,
+    "int16": 0.00447,
+    "bf16": 0.0141,
+    "int8": 0.0447,
+}
 
 
 class Error(NamedTuple):

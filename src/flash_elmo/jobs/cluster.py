@@ -14,7 +14,6 @@ from distributed import Client, KilledWorker, as_completed, get_worker
 from distributed.comm import get_address_host
 
 from .. import threads
-from ..backends import INT8_VERSION
 from ..checkpoints.sources import absolute
 from ..formats.writer import Writer
 from .runner import LocalRunner, ModelChoice, ModelFacts, Report
@@ -98,7 +97,8 @@ def _write(
         runner = _runner(choice, run)
         if runner.facts().digest != writer.description["model_sha256"]:
             raise ValueError(f"{choice.source} is not the same model on every worker.")
-        if writer.description.get("int8_version", INT8_VERSION) != INT8_VERSION:
+        version = writer.description.get(f"{choice.precision}_version", 1)
+        if runner.facts().arithmetic_version != version:
             raise ValueError("The workers have different releases of flash-elmo.")
         runner.write(workspace.part(number), writer)
     return number

@@ -19,16 +19,19 @@ from ..formats.layout import Layout
 from ..formats.lines import name_of
 from ..formats.outputs import writer_for
 from ..formats.writer import Description, Entry, Writer
+from ..settings import PRECISIONS
 from ..text.chosen import ChosenWords
 from ..text.tokens import stored_version
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 
-_INT8, _TOKENIZER = "int8_version", "tokenizer_version"
+_TOKENIZER = "tokenizer_version"
+# An arithmetic's version is stored only after its first.
+_VERSIONS = {f"{name}_version": f"flash-elmo's {name} arithmetic" for name in PRECISIONS}
 _NAMES = {
     "input_sha256": "the input",
     "model_sha256": "the model's weights",
-    _INT8: "flash-elmo's int8 arithmetic",
+    **_VERSIONS,
     "warm_up": "the warm-up",
 }
 _OPTIONAL = "split_sentences", "unwrap", "words", "matrix", "warm_up"  # stored only where used
@@ -109,9 +112,10 @@ class Job:
             "words": " ".join(ChosenWords(self.words).words),
             "matrix": self.matrix,
         }
+        version = facts.arithmetic_version
         optional = layout | {
             "warm_up": self.model.warm_up and json.dumps(self.model.warm_up, ensure_ascii=False),
-            _INT8: self.model.precision == "int8" and facts.int8_version,
+            f"{self.model.precision}_version": version > 1 and version,
         }
         if source.language and source.tokenizer_version > 1:
             optional[_TOKENIZER] = source.tokenizer_version
@@ -147,7 +151,7 @@ class Job:
 
 def _is_same_output(found: Description, wanted: Description) -> bool:
     """A whole output mixes no versions, and the input's digest covers its tokens."""
-    versions = {key: wanted.get(key) for key in ("format_version", _INT8, _TOKENIZER)}
+    versions = {key: wanted.get(key) for key in ("format_version", _TOKENIZER, *_VERSIONS)}
     return not _changes(found | versions, wanted)
 
 
@@ -155,7 +159,7 @@ def _changes(before: Description, now: Description) -> list[str]:
     """A model is known by its weights, so its name may change."""
     return [
         _NAMES.get(key) or f"{key} (it was {before.get(key)})"
-        for key in now | {key: None for key in before if key in _OPTIONAL}
+        for key in now | {key: None for key in before if key in _OPTIONAL or key in _VERSIONS}
         if key != "model" and before.get(key) != now.get(key)
     ]
 

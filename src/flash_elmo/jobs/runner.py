@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
-from ..backends import INT8_VERSION, Settings
 from ..formats.writer import Arrays, Part, Writer
 from ..model import CommandModel
+from ..settings import ARITHMETIC_VERSIONS, Settings
 from .workspace import Workspace
 
 Report = Callable[[int], object]  # told of each further number of tokens embedded
@@ -26,7 +26,7 @@ class ModelFacts(NamedTuple):
     digest: str
     depth: int
     width: int
-    int8_version: int = INT8_VERSION
+    arithmetic_version: int
 
 
 class Runner(Protocol):
@@ -74,5 +74,6 @@ class LocalRunner:
             settings = Settings(choice.precision, choice.backend)
             model = CommandModel.load(choice.source, choice.device, settings, choice.stateful)
             model.warm_up(choice.warm_up)
-            self._loaded = model, ModelFacts(model.digest(), *model.shape)
+            version = ARITHMETIC_VERSIONS[choice.precision]
+            self._loaded = model, ModelFacts(model.digest(), *model.shape, version)
         return self._loaded

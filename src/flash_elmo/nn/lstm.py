@@ -40,7 +40,7 @@ def check_precision(precision: str) -> str:
 class LSTM(torch.nn.LSTM):
     """A `torch.nn.LSTM` that runs on flash-elmo's kernels when it is in float32 on a CPU.
 
-    `precision` is "fp32", "bf16" or "int8", and applies to calls that record no gradient.
+    `precision` is "fp32", "bf16", "int16" or "int8", and applies to calls that record no gradient.
     """
 
     precision = "fp32"

@@ -22,7 +22,7 @@ def with_gradients(
     """One layer's outputs, (tokens, directions * width), and its final state."""
     mirrors = [torch.from_numpy(_mirror(sizes)) for _ in layer[1:]]
     inputs = [x, *(x.index_select(0, mirror) for mirror in mirrors)]
-    out, final = gradients.lstm(backend, inputs, None, sizes, state, layer)
+    out, final = gradients.lstm(backend.with_relative_tanh(), inputs, None, sizes, state, layer)
     ahead, *behind = out.unbind()
     return torch.cat([ahead, *map(torch.index_select, behind, [0], mirrors)], dim=1), final
 

@@ -52,9 +52,12 @@ def test_the_targets_are_those_that_linux_reports():
         "avx512_bf16": {*avx512, "avx512_vnni", "avx512_bf16"},
         "avx512_vnni": {*avx512, "avx512_vnni"},
         "avx512": avx512,
+        "avx_vnni": {"avx2", "fma", "avx_vnni"},
         "avx2": {"avx2", "fma"},
         "portable": set(),
     }
+    if "AuthenticAMD" not in output("cat", "/proc/cpuinfo"):  # only AMD's bf16 multiply is fast
+        needs = {"avx512_vnni": needs["avx512_vnni"], **needs}
     assert _native.targets() == [target for target in needs if needs[target] <= flags]
 
 

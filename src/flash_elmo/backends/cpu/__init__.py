@@ -5,7 +5,7 @@ import os
 from ... import _native
 from .forward import CpuForward
 
-PRECISIONS = ("fp32", "bf16", "int8")
+PRECISIONS = ("fp32", "bf16", "int16", "int8")
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 
 

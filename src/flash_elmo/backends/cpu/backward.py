@@ -1,5 +1,7 @@
 """The C++ kernels for a caller that uses torch: on its threads, and with gradients."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,12 @@ from .forward import CpuForward, as_input
 
 class CpuBackend(CpuForward, TrainingBackend):
     beside_torch = True
+
+    def with_relative_tanh(self) -> "CpuBackend":
+        """One whose `lstm` keeps the digits of a quiet signal, as `lstm_sequences` does."""
+        backend = copy.copy(self)
+        backend.relative_tanh = True
+        return backend
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
         packed = self.pack_char_conv(conv)

@@ -21,13 +21,16 @@ class CpuForward(Backend):
     max_tokens = 1144
     max_work = 21e9  # about a quarter of a second on two cores
     caches_words = True
+    relative_tanh = (
+        False  # in `lstm`. ELMo's vectors have the bits of a tanh with an absolute error
+    )
     native = _native  # the tests put other platforms' kernels here
 
     def __init__(self, target: str, precision: str) -> None:
         self.target, self.precision = target, precision
         # In int8, the two products that a word vector passes would cause half the squared error.
         # They are made once for each word, and so cost little.
-        self._for_words = precision.replace("int8", "bf16")
+        self._for_words = precision.replace("int8", "int16")
         self.is_exact = precision == "fp32"
         self.name = f"cpu/{target}/{precision}"
 
@@ -105,7 +108,7 @@ class CpuForward(Backend):
         kept: Array | None = None,
     ) -> Array:
         out = self.empty(len(steps), max(len(own.index) for own in steps), h.shape[2])
-        packed.run(self.launcher(), gates, steps, h, c, out, residual, kept)
+        packed.run(self.launcher(), gates, steps, h, c, out, residual, kept, self.relative_tanh)
         return out
 
     def lstm_from_inputs(

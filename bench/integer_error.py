@@ -1,7 +1,6 @@
-"""How far int8 is from float32, with and without outlier channels."""
+"""How far int8 and int16 are from float32, with and without outlier channels."""
 
 import numpy as np
-import torch
 
 from flash_elmo.backends import Settings
 from flash_elmo.engine import open_engine
@@ -11,7 +10,7 @@ from flash_elmo.weights import LinearWeights, Weights
 def with_outliers(weights: Weights) -> Weights:
     """1% of the word vector's values are 30 times larger, and their weights 30 times smaller."""
     (encoder, stack), projection = weights, weights.encoder.projection
-    gains = torch.ones(len(projection.bias))
+    gains = np.ones(len(projection.bias), np.float32)
     gains[50::100] = 30
     first = tuple(cell._replace(input=cell.input / gains[:, None]) for cell in stack.layers[0])
     return Weights(
@@ -20,11 +19,11 @@ def with_outliers(weights: Weights) -> Weights:
     )
 
 
-def int8_errors(weights: Weights, text: list[list[str]]) -> list[float]:
+def errors_of(precision: str, weights: Weights, text: list[list[str]]) -> list[float]:
     """Each layer's relative error."""
     ours, exact = (
-        np.concatenate(open_engine(weights, torch.device("cpu"), Settings(x)).embed(text), axis=1)
-        for x in ("int8", "fp32")
+        np.concatenate(open_engine(weights, "cpu", Settings(x)).embed(text), axis=1)
+        for x in (precision, "fp32")
     )
     return [
         float(np.linalg.norm(a - b) / np.linalg.norm(b)) for a, b in zip(ours, exact, strict=True)
