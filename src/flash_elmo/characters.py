@@ -25,21 +25,28 @@ START, END = 0, 1  # the marks come first in every list of words
 _LEXICON_MARKS = {"<S>": "<bos>", "</S>": "<eos>"}
 _WORD_START, _WORD_END, _PADDING = 259, 260, 261
 _NOT_LISTS = (str, bytes, Mapping, set, frozenset)
+RAW_ADVICE = "use flash_elmo.tokenize"
 
 TokenLists = list[list[str]]
 Speller = Callable[[Sequence[str]], np.ndarray]
 
 
-def token_lists(batch: Iterable[Iterable[str]], name: str) -> list[list[str]]:
+def token_lists(
+    batch: Iterable[Iterable[str]], name: str, raw_advice: str = RAW_ADVICE
+) -> list[list[str]]:
     """Check that `batch`, the argument called `name`, is sentences made of tokens."""
     if isinstance(batch, _NOT_LISTS) or not isinstance(batch, Iterable):
-        raise TypeError(f"{name} must be a list of token lists, not {type(batch).__name__}.")
+        advice = f" For raw text, {raw_advice}." if isinstance(batch, str) else ""
+        raise TypeError(
+            f"{name} must be a list of token lists, not {type(batch).__name__}.{advice}"
+        )
     sentences = []
     for i, sentence in enumerate(batch):
         if isinstance(sentence, _NOT_LISTS) or not isinstance(sentence, Iterable):
             raise TypeError(
                 f"{name}[{i}] is a {type(sentence).__name__}, where a list of tokens belongs. "
-                f'Split each sentence first, as in [["A", "sentence", "."]].'
+                f'Split each sentence first, as in [["A", "sentence", "."]]. '
+                f"For raw text, {raw_advice}."
             )
         sentences.append(list(sentence))
         if set(map(type, sentences[-1])) == {str}:

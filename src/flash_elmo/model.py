@@ -1,7 +1,10 @@
 """`load()`: from token lists to NumPy arrays."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -10,23 +13,26 @@ import numpy as np
 from . import threads
 from .arrays import State, device_of, like
 from .backends import placed, usable_device
-from .characters import TokenLists, token_lists
-from .checkpoints.softmax import Softmax, Vocabulary
+from .characters import RAW_ADVICE, TokenLists, token_lists
+from .checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
 from .checkpoints.sources import DEFAULT, Source, label, read_with_softmax_or_reason
 from .engine import open_engine, self_check
 from .engine.assembly import can_unpack, unpacked
 from .engine.batches import check_size
 from .formats.layout import LAYERS, Layout
-from .language import filling
-from .language.scoring import LanguageModel, Score
-from .settings import CANDIDATES, MAX_FILL_TOKENS, Settings
+from .language import filling, texts
+from .language.doubts import Doubts
+from .language.scoring import LanguageModel, Score, TokenScores, summed
+from .progress import Progress
+from .settings import CANDIDATES, MAX_FILL_TOKENS, TOP, Settings
 from .weights import Weights, digest, map_tensors
 
 if TYPE_CHECKING:
     import torch
 
 _PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
-Text = Iterable[Iterable[str]]
+_TOKENIZE = "give a list of texts and tokenize=True"
+Text = Iterable[Iterable[str]]  # lists of tokens, or raw texts with tokenize=True
 M = TypeVar("M", bound="Model")
 
 
@@ -55,7 +61,7 @@ def _open(kind: type[M], source: Source, device: Any, stateful: bool, settings: 
 
 
 class Model:
-    """What `load` returns."""
+    """What `load` returns. The name is public for annotations, but its constructor is not."""
 
     def __init__(
         self,
@@ -74,67 +80,140 @@ class Model:
         self._packing = threads.Lock()
         self._turns = threads.Lock() if stateful else nullcontext()
 
+    @property
+    def width(self) -> int:
+        """The size of a token's vector in each layer."""
+        return self._shape[1]
+
+    @cached_property
+    def vocabulary(self) -> tuple[str, ...]:
+        """The words that the softmax can predict. `embed` takes any other word as well."""
+        if isinstance(self._language, str):
+            raise ValueError(self._language)
+        return tuple(self._language.vocabulary.words)
+
     @overload
     def embed(
-        self, sentences: Text, layers: str | int = ..., pool: Literal["none"] | None = ...
+        self,
+        sentences: Text,
+        layers: str | int = ...,
+        pool: Literal["none"] | None = ...,
+        *,
+        tokenize: bool = ...,
+        language: str = ...,
+        progress: bool = ...,
     ) -> list[np.ndarray]: ...
 
     @overload
     def embed(
-        self, sentences: Text, layers: str | int = ..., pool: Literal["mean"] = ...
+        self,
+        sentences: Text,
+        layers: str | int = ...,
+        pool: Literal["mean"] = ...,
+        *,
+        tokenize: bool = ...,
+        language: str = ...,
+        progress: bool = ...,
     ) -> np.ndarray: ...
 
     def embed(
-        self, sentences: Text, layers: str | int = "all", pool: str | None = None
+        self,
+        sentences: Text,
+        layers: str | int = "all",
+        pool: str | None = None,
+        *,
+        tokenize: bool = False,
+        language: str = "en",
+        progress: bool = False,
     ) -> list[np.ndarray] | np.ndarray:
         """One float32 array of shape (layers, tokens, width) for each list of tokens.
 
         With `layers` as "top", "average", "sum" or a layer's number, the first axis goes. With
         `pool="mean"` the tokens' axis goes, and the result is one array with a row a sentence.
 
+        With `tokenize`, each sentence is a raw string, which is cut by Moses' rules for `language`.
+        `progress` draws a bar on standard error.
+
         A stateful model takes the sentences in order, 64 at a time, like `allennlp elmo`.
         Several threads may call this at once. On a stateful model, their calls take turns.
         """
-        layout, lists = self._layout(layers, pool), self._read(sentences)
-        with self._turns:
-            if (layout.layers, layout.pool) == ("all", "none"):
+        layout, lists = self._layout(layers, pool), self._read(sentences, tokenize, language)
+        is_whole = (layout.layers, layout.pool) == ("all", "none")
+        if is_whole and not progress:
+            with self._turns:
                 return self._engine.embed(lists)
-            # A layer above the wanted one must still run if it has state to carry.
-            depth = None if self._engine.states.stateful else layout.lstm_layers
-            found: Any = [None] * len(lists)
-            if layout.pool == "mean":
-                found = np.empty((len(lists), *layout.shape(0)), np.float32)
+        # A layer above the wanted one must still run if it has state to carry.
+        depth = None if self._engine.states.stateful else layout.lstm_layers
+        found: Any = [None] * len(lists)
+        if layout.pool == "mean":
+            found = np.empty((len(lists), *layout.shape(0)), np.float32)
+        with self._turns, Progress(progress, "tokens", sum(map(len, lists))) as bar:
             for i, vectors in self._engine.embed_each(lists, depth):
-                found[i] = layout.apply(vectors)
-            return found
+                found[i] = vectors.copy() if is_whole else layout.apply(vectors)
+                bar.advance(len(lists[i]))
+        return found
 
-    def score(self, sentences: Text) -> list[Score]:
+    def score(
+        self,
+        sentences: Text,
+        *,
+        tokenize: bool = False,
+        language: str = "en",
+        progress: bool = False,
+    ) -> list[Score]:
         """Each sentence's `forward` and `backward` log-probability, as natural logarithms.
 
         Each is a sum of `predictions` terms, of which `unknown` are for words that the model's
-        vocabulary lacks.
+        vocabulary lacks. Those get the probability of <UNK>, which is high.
+        The other arguments are as for `embed`.
         """
-        lists = self._read(sentences)
-        with self._turns:
-            return list(self._language_model().scores(lists))
+        lists = self._read(sentences, tokenize, language)
+        return list(map(summed, self._scored(lists, tokenize, progress)))
+
+    def score_tokens(
+        self,
+        sentences: Text,
+        *,
+        tokenize: bool = False,
+        language: str = "en",
+        progress: bool = False,
+    ) -> list[TokenScores]:
+        """For each sentence, its `tokens` and each one's `forward` and `backward` log-probability.
+
+        They are natural logarithms, so a surprisal in bits is `-forward / math.log(2)`. With the
+        closing marks' terms, `forward_end` and `backward_end`, they add up to `score`.
+
+        `unknown` marks the tokens outside `vocabulary`. Each gets the probability of <UNK>, which
+        is high and says little about the word, so leave them out of an analysis.
+
+        The other arguments are as for `embed`. With `tokenize`, each token has the offsets `start`
+        and `end` in its text.
+        """
+        lists = self._read(sentences, tokenize, language, offsets=True)
+        return self._scored(lists, tokenize, progress)
 
     def fill(
         self,
         sentences: Text,
         positions: Iterable[int],
-        top: int = 10,
-        candidates: int = CANDIDATES,
+        top: int | None = None,
+        candidates: int | Iterable[str] = CANDIDATES,
+        *,
+        progress: bool = False,
     ) -> list[list[tuple[str, float]]]:
         """For each sentence, (word, probability) pairs for its position, the likeliest first.
 
-        The token at that position, a blank or a word, is hidden from the model and is not offered.
-        The time grows with `candidates`, the number of words that are tried in the sentence.
+        The token at that position, a blank or a word, is hidden from the model. `candidates` are
+        tried in its place, and the time grows with their number. They are one of these:
+
+        - A number of words for the model to choose. It does not offer the word that it replaces,
+          and gives the best 10 unless `top` is set.
+        - Your own words, which may include the one in place. You get all unless `top` is set.
         """
-        lists = self._read(sentences)
+        lists = self._read(sentences, tokenize=None)
         places = _places(lists, positions)
-        sizes = check_size(top, "top"), check_size(candidates, "candidates")
-        model = self._language_model()
-        return [filling.fill(model, x, at, *sizes) for x, at in zip(lists, places, strict=True)]
+        with Progress(progress, "sentences", len(lists)) as bar:
+            return list(bar.over(self._filled(lists, places, top, candidates)))
 
     def warm_up(self, sentences: Text) -> None:
         """Start every later sentence from the state that these leave, read one after another.
@@ -145,10 +224,56 @@ class Model:
         with self._turns:
             self._engine.warm_up(lists)
 
-    def _read(self, sentences: Text) -> TokenLists:
-        lists = token_lists(sentences, "sentences")
+    def _read(
+        self, sentences: Text, tokenize: bool | None, language: str = "en", offsets: bool = False
+    ) -> TokenLists:
+        """`tokenize` is None for a method that has no such argument."""
+        if tokenize:
+            lists = texts.tokenized(sentences, language, offsets)
+        elif language != "en":
+            raise ValueError("language has no effect without tokenize=True.")
+        else:
+            advice = RAW_ADVICE if tokenize is None else _TOKENIZE
+            lists = token_lists(sentences, "sentences", advice)
+            if texts.has_sentences_as_tokens(lists):
+                warnings.warn(
+                    "Whole sentences seem to be given as single tokens, and each is being read as "
+                    f"one word. For raw text, {advice}.",
+                    stacklevel=3,
+                )
         self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
         return lists
+
+    def _scored(self, lists: TokenLists, was_raw: bool, progress: bool) -> list[TokenScores]:
+        model, doubts = self._language_model(), Doubts()
+        predictions = 2 * sum(len(tokens) + 1 for tokens in lists)
+        with self._turns, Progress(progress, "predictions", predictions) as bar:
+            scores = list(model.token_scores(lists, bar))
+        for found in scores:
+            doubts.note(found)
+        for message in doubts.messages(None if was_raw else _TOKENIZE):
+            warnings.warn(message, stacklevel=3)
+        return scores
+
+    def _filled(
+        self, lists: TokenLists, places: list[int], top: int | None, candidates: Any
+    ) -> Iterator[filling.Ranking]:
+        top = None if top is None else check_size(top, "top")
+        if isinstance(candidates, Integral) or not isinstance(candidates, Iterable):
+            sizes, model = (
+                (top or TOP, check_size(candidates, "candidates")),
+                self._language_model(),
+            )
+            return (filling.fill(model, x, at, *sizes) for x, at in zip(lists, places, strict=True))
+        words, model = _candidate_words(candidates), self._language_model()
+        if unknown := list(compress(words, model.vocabulary.ids(words) == UNKNOWN)):
+            warnings.warn(
+                "These candidates are outside the model's vocabulary, so they get the high "
+                f"probability of <UNK>, and rank too high: {', '.join(map(repr, unknown[:10]))}"
+                + (f" and {len(unknown) - 10:,} more." if len(unknown) > 10 else "."),
+                stacklevel=3,
+            )
+        return (ranking[:top] for ranking in filling.rank(model, lists, places, words))
 
     def _layout(self, layers: str | int, pool: str | None) -> Layout:
         depth, width = self._shape
@@ -223,6 +348,14 @@ class CommandModel(Model):
         """As `Engine.embed_each`. With carried state, every call must have the same layout."""
         return self._engine.embed_each(sentences, layout.lstm_layers)
 
+    def token_scores(self, sentences: Iterable[list[str]], bar: Progress) -> Iterator[TokenScores]:
+        return self._language_model().token_scores(sentences, bar)
+
+    def fill_each(
+        self, sentences: TokenLists, places: list[int], top: int | None, candidates: int | list[str]
+    ) -> Iterator[filling.Ranking]:
+        return self._filled(sentences, places, top, candidates)
+
     @property
     def carried(self) -> State | None:
         return self._engine.states.carried
@@ -230,6 +363,18 @@ class CommandModel(Model):
     @carried.setter
     def carried(self, state: State | None) -> None:
         self._engine.states.carried = state
+
+
+def _candidate_words(given: Iterable[str]) -> list[str]:
+    if isinstance(given, str | bytes):
+        raise TypeError(f"candidates must be a number or a list of words, not {given!r}.")
+    words = list(given)
+    for word in words:
+        if not isinstance(word, str) or word.split() != [word]:
+            raise ValueError(f"Each of the candidates must be one token, but one is {word!r}.")
+    if not words:
+        raise ValueError("candidates has no words.")
+    return list(dict.fromkeys(map(str, words)))
 
 
 def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:

@@ -14,13 +14,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo import load, reference
-from flash_elmo.characters import word_ids
-from flash_elmo.checkpoints.sources import read_with_softmax
+from flash_elmo import load
 from flash_elmo.cli import main
 from tests.command import write_text
-from tests.helpers import TEXT, exact
+from tests.helpers import TEXT
+from tests.language.plain import plain_scores
 from tests.training.runs import NOISES
+
+has_unknown = pytest.mark.filterwarnings("ignore:Over 5% of the tokens")
 
 SENTENCES = [["The", "dog", "barked", "."], ["owl"], ["The", "yak", "mooed", "\x1b[2J", "."]]
 
@@ -29,24 +30,6 @@ def rows(capsys, *arguments):
     assert main(list(map(str, arguments))) == 0
     said = capsys.readouterr()
     return [line.split("\t") for line in said.out.splitlines()], said.err
-
-
-def plain_scores(folder, sentence, before=()):
-    """One sentence in float64, after the sentences `before`."""
-    (encoder, stack), (weight, bias, vocabulary) = exact(read_with_softmax(folder))
-    cells, width = stack.layers[0][0].projection.shape
-    state = tuple(torch.zeros(2, 1, 2 * n).double() for n in (width, cells))
-    for tokens in (*before, sentence):
-        marked = ["<S>", *tokens, "</S>"]
-        x = reference.word_vectors(torch.from_numpy(word_ids(marked, 50)), encoder)
-        layers, state = reference.bilm(x, torch.tensor([len(x)]), state, stack)
-    ahead, behind = ((half @ weight.T + bias).log_softmax(1) for half in layers[-1].chunk(2, 1))
-    ids = [vocabulary.words.index(w if w in vocabulary.words else "<UNK>") for w in marked]
-    steps = range(len(ids) - 1)
-    return [
-        sum(float(ahead[t, ids[t + 1]]) for t in steps),
-        sum(float(behind[t + 1, ids[t]]) for t in steps),
-    ]
 
 
 def numbers(row):
@@ -61,12 +44,14 @@ def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, cap
     assert wanted == [numbers(row) for row in found]
     assert found[2][2:] == ["2", r"The yak mooed \x1b[2J ."]
     both = [math.exp(-sum(side) / 13) for side in zip(*wanted, strict=True)]
-    assert summary == (
+    assert summary.startswith(
         "Perplexity: {:.2f} forward, {:.2f} backward ".format(*both)
         + "(13 tokens and sentence ends, 2 of them <UNK>)\n"
+        + "flash-elmo: warning: Over 5% of the tokens are outside the model's vocabulary."
     )
 
 
+@has_unknown
 def test_python_scores_as_the_command_does(toy):
     model = pickle.loads(pickle.dumps(load(toy)))
     for sentence, found in zip([*SENTENCES, []], model.score(iter([*SENTENCES, []])), strict=True):
@@ -75,6 +60,7 @@ def test_python_scores_as_the_command_does(toy):
     assert [score.unknown for score in model.score(SENTENCES)] == [0, 0, 2]
 
 
+@has_unknown
 @given(st.lists(st.sampled_from(["The", "Dog", "cow", "mooed", "yak", "."]), min_size=1), st.data())
 def test_fill_ranks_the_other_words_by_their_whole_sentences(toy, tokens, data):
     at, model = data.draw(st.integers(0, len(tokens) - 1)), load(toy)
@@ -88,11 +74,41 @@ def test_fill_ranks_the_other_words_by_their_whole_sentences(toy, tokens, data):
     assert first == again == sorted(first, key=lambda pair: -pair[1])
 
 
+def test_fill_ranks_all_of_the_callers_words_and_the_one_in_place(toy, recwarn):
+    model, sentences = load(toy), [["The", "cow", "mooed", "."], ["The", "___", "barked"]]
+    words = [*model.vocabulary[3:], "cow"]
+    for tokens, found in zip(sentences, model.fill(sentences, [1, -2], None, words), strict=True):
+        totals = [sum(plain_scores(toy, [tokens[0], x, *tokens[2:]])) / 2 for x in words[:-1]]
+        shares = dict(zip(words[:-1], torch.tensor(totals).softmax(0).tolist(), strict=True))
+        assert dict(found) == pytest.approx(shares, abs=1e-4)
+        assert found == sorted(found, key=lambda pair: -pair[1]) and len(found) == len(shares)
+    assert model.fill(sentences, [1, 1], 1, iter(words)) == [[("cow", ANY)], [("dog", ANY)]]
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"rank too high: 'yak', 'gnu'\.") as caught:
+        (found,) = model.fill(sentences[:1], [1], candidates=["yak", "cow", "gnu"])
+    assert len(found) == 3 and caught[0].filename == __file__
+
+
+def test_only_the_models_own_candidates_stop_at_ten(capsys):
+    model, use = load(), ([["a", "b"]], [1])
+    assert len(model.fill(*use, candidates=12)[0]) == 10
+    assert len(model.fill(*use, candidates=model.vocabulary[3:15])[0]) == 12
+    for text in "is,are", "is, are", "are is":
+        found, _ = rows(capsys, "fill", "The prices ___ high .", "--candidates", text)
+        assert [row[1] for row in found] == ["are", "is"]
+    for text in "is", "0", "2.5":
+        with pytest.raises(SystemExit):
+            main(["fill", "___", "--candidates", text])
+        assert "nor two or more words" in capsys.readouterr().err
+
+
+@has_unknown
 def test_fill_neither_uses_nor_changes_carried_state(toy):
     carrying, other = load(toy, stateful=True), load(toy, stateful=True)
     assert carrying.score(SENTENCES) == other.score(SENTENCES)
     (found,), (wanted,) = (model.fill(SENTENCES[:1], [1]) for model in (carrying, load(toy)))
     assert dict(found) == pytest.approx(dict(wanted), abs=1e-4)
+    carrying.fill(SENTENCES[:1], [1], candidates=["cow", "dog"])
     assert carrying.score(SENTENCES) == other.score(SENTENCES)
 
 
@@ -106,6 +122,10 @@ def test_fill_neither_uses_nor_changes_carried_state(toy):
         (([["a"] * 502], [0]), "more than 500 tokens"),
         (([["a"]], [0], 0), "top must be"),
         (([["a"]], [0], 1, 2.5), "candidates must be"),
+        (([["a"]], [0], 1, "cow"), "a number or a list of words"),
+        (([["a"]], [0], 1, []), "no words"),
+        (([["a"]], [0], 1, ["cow", "a cow"]), "one token, but one is 'a cow'"),
+        (([["a"]], [0], 1, ["cow", math.nan]), "one token, but one is nan"),
     ],
 )
 def test_bad_arguments_to_fill(toy, arguments, message):

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..formats.lines import bad_line, name_of
-from ..settings import CANDIDATES, MAX_FILL_TOKENS
+from ..progress import Progress
+from ..settings import CANDIDATES, MAX_FILL_TOKENS, TOP, Settings
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -30,16 +31,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--file", type=Path, help="many sentences, or - for standard input")
     add = parser.add_argument
     add("--word", help="in place of blanks, replace each use of this word, in any letter case")
-    add("--top", type=positive, default=10, help="words to show (default: 10)")
-    about = f"words to try in each place (default: {CANDIDATES})"
-    add("--candidates", type=positive, default=CANDIDATES, help=about)
+    add("--top", type=positive, help=f"words to show (default: {TOP}, or all of your own)")
+    add(
+        "--candidates",
+        type=_candidates,
+        default=CANDIDATES,
+        help=f"how many words to try in each place (default: {CANDIDATES}), "
+        "or your own words, as in is,are",
+    )
     add_model_arguments(parser)
     add_warm_up_argument(parser)
     add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..model import load
+    from ..model import CommandModel
 
     uses = list(_in_file(args) if args.file else _in_sentence(args))
     if not uses:
@@ -48,12 +54,26 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
         )
-    model = load(args.model, args.device, precision=args.precision)
+    model = CommandModel.load(args.model, args.device, Settings(args.precision))
     model.warm_up(warm_up_sentences(args))
-    for names, tokens, at in uses:
-        for word, probability in model.fill([tokens], [at], args.top, args.candidates)[0]:
-            print(*map(shown, names), f"{probability:.4f}", shown(word), sep="\t")
+    names, sentences, places = map(list, zip(*uses, strict=True))
+    rankings = model.fill_each(sentences, places, args.top, args.candidates)
+    with Progress.on_terminal("places", len(uses)) as bar:
+        for columns, ranking in zip(names, bar.over(rankings), strict=True):
+            bar.make_way()
+            for word, probability in ranking:
+                print(*map(shown, columns), f"{probability:.4f}", shown(word), sep="\t")
     return 0
+
+
+def _candidates(text: str) -> int | list[str]:
+    if len(words := text.replace(",", " ").split()) > 1:
+        return words
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a whole number from 1, nor two or more words as in is,are"
+        )
+    return int(text)
 
 
 def _in_sentence(args: argparse.Namespace) -> Iterator[Use]:

@@ -1,20 +1,24 @@
 """The output layer: from a direction's top state to the log-probabilities of words."""
 
-import math
 from typing import Protocol
 
 import numpy as np
 
 from .. import ops
-from ..arrays import Array, like
+from ..arrays import Array, like, sent
 from ..backends.base import Backend
 from ..weights import LinearWeights
 
 _LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
+_FEWEST_ROWS = 48  # with fewer, a large softmax waits for its weights to come from memory
 
 
 class OutputLayer(Protocol):
     """It is in float32 at every precision. `states` is (rows, width), and results are float64."""
+
+    @property
+    def rows_at_once(self) -> int:
+        """As many as one call, which is one pass over the weights, should serve."""
 
     def of_all_words(self, states: Array) -> np.ndarray:
         """(rows, words)."""
@@ -29,17 +33,18 @@ class KernelOutput:
     def __init__(self, backend: Backend, weights: LinearWeights) -> None:
         self._backend, self.product = backend, ops.Linear(backend, weights)
 
+    @property
+    def rows_at_once(self) -> int:
+        return max(_FEWEST_ROWS, _LOGITS_AT_ONCE // self.product.width)
+
     def of_all_words(self, states: Array) -> np.ndarray:
         logits = self._logits(states)
         return logits - _log_sum_exp(logits.copy())[:, None]
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        found = np.empty(len(states))
-        for some in _chunks(len(states), self.product.width):
-            logits = self._logits(states[some])
-            found[some] = logits[np.arange(len(logits)), targets[some]]
-            found[some] -= _log_sum_exp(logits)
-        return found
+        logits = self._logits(states)
+        chosen = logits[np.arange(len(logits)), targets]
+        return chosen - _log_sum_exp(logits)
 
     def weights(self) -> LinearWeights:
         return self.product.unpack()
@@ -55,27 +60,22 @@ class TorchOutput:
     def __init__(self, model: Array, weights: LinearWeights) -> None:
         self._weight, self._bias = (like(model, part) for part in weights)
 
+    @property
+    def rows_at_once(self) -> int:
+        return max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(self._bias))
+
     def of_all_words(self, states: Array) -> np.ndarray:
         return self._log_softmax(states).numpy(force=True).astype(np.float64)
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        import torch
-
-        words, found = torch.from_numpy(targets).to(states.device), states.new_empty(len(states))
-        for some in _chunks(len(states), len(self._bias)):
-            found[some] = self._log_softmax(states[some]).gather(1, words[some, None])[:, 0]
-        return found.numpy(force=True).astype(np.float64)
+        found = self._log_softmax(states).gather(1, sent(targets, states.device)[:, None])
+        return found[:, 0].numpy(force=True).astype(np.float64)
 
     def weights(self) -> LinearWeights:
         return LinearWeights(self._weight, self._bias)
 
     def _log_softmax(self, states: Array) -> Array:
         return self._bias.addmm(states, self._weight).log_softmax(dim=1)
-
-
-def _chunks(rows: int, words: int) -> list[slice]:
-    size = math.ceil(_LOGITS_AT_ONCE / words)
-    return [slice(start, start + size) for start in range(0, rows, size)]
 
 
 def _log_sum_exp(logits: np.ndarray) -> np.ndarray:

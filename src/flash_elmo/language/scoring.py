@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, to_numpy
+from ..arrays import Array, concatenate, take, to_numpy
 from ..backends import available
 from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
 from ..engine import Engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
+from ..progress import HIDDEN, Progress
 from ..weights import LinearWeights, map_tensors
 from .output import KernelOutput, OutputLayer, TorchOutput
 
@@ -31,6 +32,26 @@ class Score(NamedTuple):
     def perplexities(self) -> tuple[float, float]:
         forward, backward = np.exp(-np.array(self[:2]) / self.predictions)
         return forward, backward
+
+
+class TokenScores(NamedTuple):
+    """One sentence's log-probabilities, as natural logarithms. An array has an entry a token."""
+
+    tokens: list[str]
+    forward: np.ndarray  # given the tokens before it
+    backward: np.ndarray  # given the tokens after it
+    unknown: np.ndarray  # whether it was predicted as <UNK>, whose probability is high
+    forward_end: float  # of </S> after the last token
+    backward_end: float  # of <S> before the first
+
+
+def summed(found: TokenScores) -> Score:
+    return Score(
+        float(found.forward.sum()) + found.forward_end,
+        float(found.backward.sum()) + found.backward_end,
+        len(found.tokens) + 1,
+        int(found.unknown.sum()),
+    )
 
 
 @dataclass
@@ -53,29 +74,50 @@ class LanguageModel:
         weight, bias = self.output.weights()
         return Softmax(weight.T, bias, self.vocabulary)
 
-    def scores(self, sentences: Iterable[list[str]]) -> Iterator[Score]:
+    def token_scores(
+        self, sentences: Iterable[list[str]], progress: Progress = HIDDEN
+    ) -> Iterator[TokenScores]:
         """Each direction predicts every token, and the mark at which it leaves the sentence."""
         for some in groups_of(sentences, SENTENCES_AT_ONCE):
-            found: dict[int, Score] = {}
+            found: dict[int, TokenScores] = {}
             for numbers in self.engine.batches(some):
-                found.update(zip(numbers, self._scores([some[i] for i in numbers]), strict=True))
+                batch = [some[i] for i in numbers]
+                found.update(zip(numbers, self._of_batch(batch, progress), strict=True))
             yield from (found[i] for i in range(len(some)))
+
+    def scores(self, sentences: Iterable[list[str]]) -> Iterator[Score]:
+        return map(summed, self.token_scores(sentences))
 
     def total(self, sentences: Iterable[list[str]]) -> Score:
         return reduce(Score.plus, self.scores(sentences), Score())
 
-    def _scores(self, batch: list[list[str]]) -> Iterator[Score]:
+    def log_probabilities(
+        self, states: Array, targets: np.ndarray, progress: Progress = HIDDEN
+    ) -> np.ndarray:
+        """Of one word after each of these top states."""
+        found, size = np.empty(len(targets)), self.output.rows_at_once
+        for start in range(0, len(targets), size):
+            some = slice(start, start + size)
+            found[some] = self.output.of_targets(states[some], targets[some])
+            progress.advance(len(targets[some]))
+        return found
+
+    def _of_batch(self, batch: list[list[str]], progress: Progress) -> Iterator[TokenScores]:
         forward, backward = top_states(self.engine, batch)
         ids = self.vocabulary.marked_ids(batch)
-        ahead = self.output.of_targets(forward[:-1], ids[1:])
-        behind = self.output.of_targets(backward[1:], ids[:-1])
-        start = 0
-        for sentence in batch:
-            predictions = slice(start, start + len(sentence) + 1)
-            unknown = int(np.count_nonzero(ids[predictions] == UNKNOWN))
-            sums = float(ahead[predictions].sum()), float(behind[predictions].sum())
-            yield Score(*sums, len(sentence) + 1, unknown)
-            start = predictions.stop + 1
+        ends = np.cumsum([len(tokens) + 2 for tokens in batch])
+        # The neighbours in one sentence. The left one predicts the right one, and the reverse.
+        left = np.delete(np.arange(len(ids)), ends - 1)
+        right = left + 1
+        states = concatenate([take(forward, left, axis=0), take(backward, right, axis=0)], axis=0)
+        found = self.log_probabilities(states, np.concatenate([ids[right], ids[left]]), progress)
+        both_ways, unknown, start = found.reshape(2, -1), ids[right] == UNKNOWN, 0
+        for tokens in batch:
+            last = start + len(tokens)
+            ahead, behind = both_ways[:, start : last + 1]
+            marks = float(ahead[-1]), float(behind[0])
+            yield TokenScores(tokens, ahead[:-1], behind[1:], unknown[start:last], *marks)
+            start = last + 1
 
 
 def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Array, Array]:
