@@ -35,8 +35,8 @@ def error_of(backend: Any) -> Error:
         return error
     cell, x, h, c = lstm_case()
     sizes = np.full(len(x) // _ROWS, _ROWS, np.int64)
-    backend.lstm_sequences(x, sizes, h, c, backend.pack_lstm(cell))
-    return compare(h[0], np.load(RESULTS["lstm"]), backend.precision)
+    out = backend.lstm_sequences(x, sizes, h, c, backend.pack_lstm(cell))
+    return compare(out[-_ROWS:], np.load(RESULTS["lstm"]), backend.precision)
 
 
 def elmo_case() -> tuple[Weights, TokenLists]:

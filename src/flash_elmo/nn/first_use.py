@@ -2,19 +2,17 @@
 
 import functools
 
-from .. import threads
 from ..backends import cpu
 from ..backends.cpu.backward import CpuBackend
 from ..engine import self_check
 
 
 def verified(precision: str, needs_grad: bool = False) -> CpuBackend:
-    """The fastest here. Each number of threads divides the work differently."""
-    return _verified(precision, needs_grad, threads.count())
+    backend = _fastest(precision)
+    self_check.verify(backend, needs_grad)
+    return backend
 
 
 @functools.cache
-def _verified(precision: str, needs_grad: bool, _: int) -> CpuBackend:
-    backend = CpuBackend(cpu.targets()[0], precision)
-    self_check.verify(backend, needs_grad)
-    return backend
+def _fastest(precision: str) -> CpuBackend:
+    return CpuBackend(cpu.targets()[0], precision)
