@@ -48,4 +48,6 @@ def need_derivatives(tensors: Iterable[Tensor]) -> bool:
 
 def in_forward_mode() -> bool:
     """Outside a dual level, `unpack_dual` hands a tensor back as it is."""
+    if getattr(torch.autograd.forward_ad, "_current_level", 0) < 0:  # only a short cut
+        return False
     return unpack_dual(_PROBE).primal is not _PROBE

@@ -10,12 +10,14 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from torch.autograd import forward_ad
 from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.engine import self_check
 from flash_elmo.engine.tolerance import compare_gradients
-from flash_elmo.nn import LSTM, first_use, lstm, steps
+from flash_elmo.nn import LSTM, first_use, lstm
 from tests.helpers import DATA, assert_close, assert_identical, assert_within, randn
 
 pytestmark = pytest.mark.filterwarnings("ignore:LSTM with projections")
@@ -215,6 +217,25 @@ def test_arguments_can_still_be_resized_and_results_detached(no_torch, grad, for
         assert len(part.resize_(999)) == 999
 
 
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: torch.cat([x, -x])[len(x) :],
+        lambda x: torch.stack([x, -x], dim=-1)[..., 1],
+        lambda x: x[..., :1].expand_as(x),
+        lambda x: torch.complex(x, x).conj().imag,
+        torch._neg_view,
+        torch.nn.Parameter,
+    ],
+    ids=["offset", "strided", "expanded", "imaginary", "negated", "parameter"],
+)
+@torch.no_grad()
+def test_arguments_may_be_any_view(no_torch, view):
+    ours, theirs = pair(4, 5)
+    x, h, c = (view(randn(*part.shape, seed=i)) for i, part in enumerate([X, H, H]))
+    assert_close(ours(x, (h, c)), theirs(x.double(), (h.double(), c.double())))
+
+
 @pytest.mark.parametrize("make", [lambda x: x, copy.deepcopy], ids=["built", "copied"])
 @torch.inference_mode()
 def test_a_small_edit_takes_effect_under_inference_mode(no_torch, make):
@@ -237,6 +258,7 @@ def step(model):
     [
         step,
         lambda x: x.weight_hh_l0.data.mul_(3),
+        lambda x: x.share_memory().weight_hh_l0.data.mul_(3),
         lambda x: x.weight_hh_l0[7, 1:2].fill_(9),
         lambda x: (x.weight_hh_l0.data[7, 1:2].fill_(9), getattr(x, "refresh", dict)()),
         lambda x: setattr(x, "bias_ih_l0", torch.nn.Parameter(x.bias_ih_l0 + 1)),
@@ -297,6 +319,18 @@ def test_where_torchs_own_runs():
     assert_identical(*found)
 
 
+def test_a_forward_mode_derivative_is_not_lost():
+    found = []
+    for model in pair(4, 5):
+        x = X.to(model.weight_ih_l0.dtype)
+        with warnings.catch_warnings(), forward_ad.dual_level(), torch.no_grad():
+            warnings.simplefilter("ignore")
+            with torch.backends.mkldnn.flags(enabled=False):  # which has no such derivative
+                found.append(forward_ad.unpack_dual(model(forward_ad.make_dual(x, x))[0]).tangent)
+    assert found[0] is not None
+    assert_close(*found)
+
+
 class Holder(torch.nn.Module):
     def __init__(self, layer):
         super().__init__()
@@ -323,11 +357,15 @@ def test_tracing_and_export(convert):
     assert_close(convert(Holder(ours))(x), theirs(x.double())[0])
 
 
-def test_a_tensor_subclass_is_kept(no_torch):
+@pytest.mark.parametrize("grad", [True, False])
+def test_a_tensor_subclass_is_kept(no_torch, grad):
     class Text(torch.Tensor):
         pass
 
-    assert type(LSTM(4, 5)(X.as_subclass(Text))[0]) is Text
+    model, h = LSTM(4, 5), H.as_subclass(Text)
+    with torch.set_grad_enabled(grad):
+        out = model(X.as_subclass(Text), (h, h))[0]
+        assert type(out) is Text and torch.equal(out, model(X, (H, H))[0])
 
 
 @torch.no_grad()
@@ -345,17 +383,15 @@ def test_pickles_copies_and_threads():
         assert_identical(list(pool.map(torch.no_grad()(model), [X] * 20)), [wanted] * 20)
 
 
-@pytest.mark.parametrize(
-    "kind, name", [(steps.PackedLayer, "__call__"), (CpuBackend, "lstm_backward")]
-)
-def test_faulty_kernels_are_refused_at_first_use(monkeypatch, kind, name):
+@pytest.mark.parametrize("name, grad", [("lstm_sequences", False), ("lstm_backward", True)])
+def test_faulty_kernels_are_refused_at_first_use(monkeypatch, name, grad):
     def faulty(*arguments):
         found = own(*arguments)
         getattr(found, "gates", found)[..., -20:] *= 1.01
         return found
 
-    own = getattr(kind, name)
-    monkeypatch.setattr(kind, name, faulty)
-    first_use._verified.cache_clear()
-    with pytest.raises(RuntimeError, match="disagree"), torch.set_grad_enabled(kind is CpuBackend):
+    own = getattr(CpuBackend, name)
+    monkeypatch.setattr(CpuBackend, name, faulty)
+    monkeypatch.setattr(self_check, "_passed", set())
+    with pytest.raises(RuntimeError, match="disagree"), torch.set_grad_enabled(grad):
         LSTM(4, 5)(X)

@@ -84,6 +84,28 @@ def test_compare_measures_a_small_layer_and_leaves_one_of_ours_on_its_kernels():
     assert type(layer) is LSTM and vars(layer) == before
 
 
+@torch.no_grad()
+def test_compare_reports_the_true_error_of_a_run_that_reuses_its_buffer():
+    layer, buffer = nn.LSTM(100, 8), torch.empty(4, 3, 8)
+    found = compare(layer, lambda model: buffer.copy_(model(X)[0]), "int8")
+    exact = layer(X)[0].double()
+    flash_elmo.accelerate(layer, "int8")
+    error = layer(X)[0] - exact
+    assert found.largest_error == pytest.approx(error.abs().max().item())
+    assert found.relative_error == pytest.approx((error.norm() / exact.norm()).item())
+    assert found.largest_error > 1e-4
+
+
+@torch.inference_mode()
+def test_a_switched_layer_that_was_built_under_inference_mode_sees_an_edit():
+    layer = nn.LSTM(100, 30)
+    flash_elmo.accelerate(layer)
+    before = layer(X)[0]
+    layer.weight_hh_l0[7, 1] = 9
+    assert_close(layer(X), nn.LSTM.forward(layer, X))
+    assert not torch.equal(layer(X)[0], before)
+
+
 def test_an_earlier_optimiser_goes_on(monkeypatch):
     monkeypatch.setattr("flash_elmo.nn.lstm._LARGE", 0)
     ours, theirs = nn.LSTM(100, 200), nn.LSTM(100, 200)

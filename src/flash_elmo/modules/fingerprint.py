@@ -1,8 +1,5 @@
 """Notices that a module's weights have changed, without reading them whole."""
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,10 +16,12 @@ class Fingerprint:
     def __init__(self, stored: list[Tensor], computed: list[Tensor], context: object) -> None:
         self._identity = _identity(stored, computed, context)
         # These views also keep the memory alive, so that its address cannot be reused.
-        self._samples: list[Any] = [_sample(x.detach()) for x in stored] or [torch.zeros(0)]
-        self._in_numpy = all(x.is_cpu and x.dtype is torch.float32 for x in self._samples)
-        if self._in_numpy:  # which is several times as quick
-            self._samples = [x.numpy() for x in self._samples]
+        self._samples = [_sample(x.detach()) for x in stored]
+        self._views, self._bits = [], []
+        if all(x.is_cpu and x.dtype is torch.float32 for x in stored):  # many times as quick
+            arrays = [x.numpy().view("i") for x in self._samples]
+            self._views, self._bits = [x.data for x in arrays], [x.copy().data for x in arrays]
+            self._samples = []
         self._values = self._sampled()
         self._versionless = [x.detach() for x in stored if x.is_inference()]
         self._copies = [x.detach().clone() for x in self._versionless + computed]
@@ -30,14 +29,13 @@ class Fingerprint:
     def matches(self, stored: list[Tensor], computed: list[Tensor], context: object) -> bool:
         return (
             self._identity == _identity(stored, computed, context)
+            and self._views == self._bits
             and self._sampled() == self._values
             and all(map(torch.equal, self._versionless + computed, self._copies))
         )
 
     def _sampled(self) -> object:
-        if self._in_numpy:
-            return np.concatenate(self._samples).tobytes()
-        return torch.cat(self._samples).tolist()
+        return self._samples and torch.cat(self._samples).tolist()
 
 
 def _identity(stored: list[Tensor], computed: list[Tensor], context: object) -> object:

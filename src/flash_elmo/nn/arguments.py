@@ -4,12 +4,17 @@
 would spend most of its time on torch's small operations.
 """
 
+import ctypes
 import functools
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
+
+_FLOAT32 = np.dtype(np.float32)
+_Memory = ctypes.c_char * sys.maxsize  # of any length
 
 
 class Form(NamedTuple):
@@ -27,6 +32,18 @@ class Form(NamedTuple):
     def as_given(self, out: Any) -> Any:
         out = out.reshape(*self.outer, -1)
         return out.swapaxes(0, 1) if self.batch_first else out
+
+
+def as_array(x: torch.Tensor) -> np.ndarray:
+    """A float32 tensor's values, to be read at once and not kept.
+
+    `x.numpy()` is slower, and the caller could never resize the tensor again.
+    """
+    if x.is_neg() or not x.is_contiguous():
+        x = x.resolve_neg().contiguous()
+    memory: Any = _Memory.from_address(x.data_ptr())
+    memory.owner = x  # which the array then keeps alive
+    return np.ndarray(x.shape, _FLOAT32, memory)
 
 
 def form_of(layer: torch.nn.LSTM, given: Any, hx: Any) -> Form | None:

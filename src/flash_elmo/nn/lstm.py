@@ -20,7 +20,7 @@ from ..ops.gradients import has_memory
 from ..tensors import in_forward_mode
 from ..weights import LstmWeights
 from . import steps
-from .arguments import Form, form_of
+from .arguments import Form, as_array, form_of
 from .first_use import verified
 
 Tensors = list[Tensor]
@@ -81,25 +81,28 @@ class LSTM(torch.nn.LSTM):
             self._begin_learning(weights)
             if self._may_train_on_torch and _torch_trains_faster(self, form, is_packed):
                 return super().forward(input, hx)
-        x, *state = map(_own_copy, given)
+        x, *state = given
         if is_packed and input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
-        h, c = state or map(x.new_zeros, form.state_shapes)
-        out, h, c = (self._learn if needs_grad else self._infer)(form, x, h, c, weights)
-        if (kind := type(given[0])) not in (Tensor, Parameter):  # as torch's operations do
+        out, h, c = (self._learn if needs_grad else self._infer)(form, x, state, weights)
+        if (kind := type(x)) not in (Tensor, Parameter):  # as torch's operations do
             out, h, c = (part.as_subclass(kind) for part in (out, h, c))
         if is_packed:
             return PackedSequence(out, *input[1:]), self.permute_hidden((h, c), input[3])
         return out, (h, c)
 
-    def _infer(self, form: Form, given: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
-        x = np.ascontiguousarray(form.in_steps(given.numpy()))
-        hs, cs = self._by_layer(h.numpy(), form), self._by_layer(c.numpy(), form)
+    def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
+        x = np.ascontiguousarray(form.in_steps(as_array(given)))
+        if state:  # the kernels update it in place
+            h, c = as_array(state[0]).copy(), as_array(state[1]).copy()
+        else:
+            h, c = (np.zeros(shape, np.float32) for shape in form.state_shapes)
+        hs, cs = self._by_layer(h, form), self._by_layer(c, form)
         for i, layer in enumerate(self._packed_layers(weights)):
             if i and self.training:
                 x = dropout(torch.from_numpy(x), self.dropout).numpy()
             x = layer(x, form.sizes, hs[i], cs[i])
-        return [torch.from_numpy(form.as_given(x)), h, c]
+        return [torch.from_numpy(part) for part in (form.as_given(x), h, c)]
 
     def _begin_learning(self, weights: Tensors) -> None:
         if self.precision != "fp32":
@@ -111,7 +114,9 @@ class LSTM(torch.nn.LSTM):
         if any(weight.requires_grad for weight in weights):
             self.refresh()  # some optimisers step through `.data`
 
-    def _learn(self, form: Form, x: Tensor, h: Tensor, c: Tensor, weights: Tensors) -> Tensors:
+    def _learn(self, form: Form, x: Tensor, state: Tensors, weights: Tensors) -> Tensors:
+        x, *state = map(_own_copy, [x, *state])
+        h, c = state or map(x.new_zeros, form.state_shapes)
         x, backend, finals = form.in_steps(x), verified("fp32", needs_grad=True), []
         hs, cs = self._by_layer(h, form), self._by_layer(c, form)
         for i, layer in enumerate(self._layers(weights)):
