@@ -77,7 +77,7 @@ bench-quick: setup
 # OpenVINO's one dependency besides NumPy sends telemetry, and is left out.
 bench-lstm: setup
 	$(BIN)/pip install --quiet --no-deps openvino
-	$(BIN)/python -m bench.lstm --page docs/lstm.md $(if $(TEXT),--text='$(TEXT)')
+	$(BIN)/python -m bench.lstm --page bench/lstm/README.md $(if $(TEXT),--text='$(TEXT)') $(OPTIONS)
 
 # NEWS is the folder that docs/mini.md describes. This needs Debian's irstlm.
 bench-mini: setup

@@ -1,1 +1,1 @@
-"""`make bench-lstm`: `flash_elmo.nn.LSTM` against other LSTMs. docs/lstm.md has the method."""
+"""`make bench-lstm`: `flash_elmo.nn.LSTM` against other LSTMs. README.md has the method."""

@@ -1,4 +1,4 @@
-"""Each contender turns a model and its calls into a function that only runs them.
+"""Each contender takes a model once, and then turns some calls into a function that only runs them.
 
 That function returns the last call's outputs. With `carries`, each call starts from the last one's
 state. Inputs are put into each library's own form beforehand.
@@ -15,45 +15,34 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import flash_elmo
+from flash_elmo.backends import cpu
 
 from ..peers import onnx_runtime
 from .shapes import Call
 
 Work = Callable[[], Any]
-OURS, OURS_INT8, TORCH = "flash-elmo", "flash-elmo int8", "torch"
-PRECISIONS = {OURS: "fp32", OURS_INT8: "int8"}
-PLAIN = "torch, oneDNN off"
-FP32_PEERS, INT8_PEERS = (
-    (TORCH, PLAIN, "ONNX Runtime", "OpenVINO"),
-    ("torch int8", "ONNX Runtime int8"),
-)
+Contender = Callable[[list[Call], bool], Work]
+OURS = tuple(x for x in cpu.PRECISIONS if x != "bf16")  # each goes by its precision
+TORCH, PLAIN, ONNX_RUNTIME = "torch", "torch, oneDNN off", "ONNX Runtime"
+FP32_PEERS = TORCH, PLAIN, ONNX_RUNTIME, "OpenVINO"
+INT8_PEERS = "torch int8", "ONNX Runtime int8"
 
 
-def prepare(name: str, modules: nn.ModuleList, calls: list[Call], carries: bool) -> Work | None:
-    """None for a contender that has no projection, where one is needed."""
-    if modules[0].proj_size and name not in (OURS, OURS_INT8, TORCH, PLAIN):
-        return None
-    if name.startswith(("ONNX", "OpenVINO")):
-        return _on_graph(name, modules, calls, carries)
-    own, inputs = list(converted(name, modules)), list(map(for_torch, calls))
-
-    def work() -> Any:
-        states = [None] * len(own)
-        for x in inputs:
-            for i, module in enumerate(own):
-                x, states[i] = module(x, states[i] if carries else None)
-        return x
-
-    without_onednn = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
-    return without_onednn(work) if name == PLAIN else work
+def contenders(modules: nn.ModuleList) -> dict[str, Contender]:
+    """Only ours and torch in float32 have a projection."""
+    peers = (TORCH, PLAIN) if modules[0].proj_size else (*FP32_PEERS, *INT8_PEERS)
+    return {
+        name: (_on_graph if name.startswith(("ONNX", "OpenVINO")) else _on_torch)(name, modules)
+        for name in (*OURS, *peers)
+    }
 
 
 def converted(name: str, modules: nn.ModuleList) -> nn.ModuleList:
     if name == "torch int8":
         return torch.ao.quantization.quantize_dynamic(modules, {nn.LSTM})
     modules = copy.deepcopy(modules)
-    if name in PRECISIONS:
-        flash_elmo.accelerate(modules, PRECISIONS[name])
+    if name in OURS:
+        flash_elmo.accelerate(modules, name)
     return modules
 
 
@@ -61,29 +50,48 @@ def for_torch(call: Call) -> Any:
     return pack_padded_sequence(call.x, call.lengths) if call.lengths else call.x
 
 
-def _on_graph(name: str, modules: nn.ModuleList, calls: list[Call], carries: bool) -> Work:
-    text, constants, sizes = _graph(modules, packed=bool(calls[0].lengths))
-    rows = calls[0].x.shape[1]
-    zeros = {key: np.zeros((ways, rows, n), np.float32) for key, (ways, n) in sizes.items()}
-    inputs = [
-        {"x": x.numpy(), **({"lengths": np.int32(lengths)} if lengths else {})}
-        for x, lengths in calls
-    ]
-    if name == "OpenVINO":
-        compiled = _openvino(onnx_runtime.model_of(text, constants).SerializeToString())
-        runs = [compiled(*((k, v.shape) for k, v in (x | zeros).items())) for x in inputs]
-    else:
+def _on_torch(name: str, modules: nn.ModuleList) -> Contender:
+    def run(inputs: list[Any], carries: bool) -> Any:
+        states = [None] * len(own)
+        for x in inputs:
+            for i, module in enumerate(own):
+                x, states[i] = module(x, states[i] if carries else None)
+        return x
+
+    own = list(converted(name, modules))
+    if name == PLAIN:
+        run = torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)(run)
+    return lambda calls, carries: functools.partial(run, list(map(for_torch, calls)), carries)
+
+
+def _on_graph(name: str, modules: nn.ModuleList) -> Contender:
+    @functools.cache
+    def built(packed: bool) -> tuple[Callable[..., Callable], dict[str, tuple]]:
+        text, constants, sizes = _graph(modules, packed)
+        if name == "OpenVINO":
+            return _openvino(onnx_runtime.model_of(text, constants).SerializeToString()), sizes
         session = onnx_runtime.session_of(text, constants, name.endswith("int8"))
-        runs = [functools.partial(session.run, None)] * len(inputs)
+        return lambda *_: functools.partial(session.run, None), sizes
 
-    def work() -> Any:
-        state = zeros
-        for run, x in zip(runs, inputs, strict=True):
-            out, *final = run(x | state)
-            state = dict(zip(zeros, final, strict=True)) if carries else zeros
-        return out
+    def contender(calls: list[Call], carries: bool) -> Work:
+        (for_shapes, sizes), rows = built(bool(calls[0].lengths)), calls[0].x.shape[1]
+        zeros = {key: np.zeros((ways, rows, n), np.float32) for key, (ways, n) in sizes.items()}
+        inputs = [
+            {"x": x.numpy(), **({"lengths": np.int32(lengths)} if lengths else {})}
+            for x, lengths in calls
+        ]
+        runs = [for_shapes(*((k, v.shape) for k, v in (x | zeros).items())) for x in inputs]
 
-    return work
+        def work() -> Any:
+            state = zeros
+            for run, x in zip(runs, inputs, strict=True):
+                out, *final = run(x | state)
+                state = dict(zip(zeros, final, strict=True)) if carries else zeros
+            return out
+
+        return work
+
+    return contender
 
 
 def _openvino(model: bytes) -> Callable[..., Callable]:

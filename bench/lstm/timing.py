@@ -1,21 +1,30 @@
-"""Contenders take turns, and each one's best turn counts."""
+"""Contenders take turns, and each one's best time counts."""
 
 import time
 from collections.abc import Callable
 
 from ..idle import wait_for_idle_cores
 
-_SHORTEST_TURN = 0.1
+_SHORTEST_TURN = 0.03
+_FEWEST_TURNS, _MOST_TURNS = 2, 4
 
 
-def best_seconds(works: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def best_seconds(works: dict[str, Callable[[], object]], enough: float) -> dict[str, float]:
+    """A slow contender stops early, once it has been timed for `enough` seconds."""
     times: dict[str, list[float]] = {name: [] for name in works}
-    for _ in range(rounds):
+    for turn in range(_MOST_TURNS):
         for name, work in works.items():
-            wait_for_idle_cores()
-            start, count = time.perf_counter(), 0
-            while (spent := time.perf_counter() - start) < _SHORTEST_TURN:
-                work()
-                count += 1
-            times[name].append(spent / count)
+            if turn < _FEWEST_TURNS or sum(times[name]) < enough:
+                times[name] += _turn(work)
     return {name: min(own) for name, own in times.items()}
+
+
+def _turn(work: Callable[[], object]) -> list[float]:
+    wait_for_idle_cores()
+    times, spent = [], 0.0
+    while spent < _SHORTEST_TURN:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+        spent += times[-1]
+    return times

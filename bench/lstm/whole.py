@@ -10,10 +10,12 @@ from pathlib import Path
 
 import torch
 
+from flash_elmo.backends import cpu
 from flash_elmo.nn import compare
 
 from .libraries import LIBRARIES, Text, folders
 
+PRECISIONS = tuple(x for x in cpu.PRECISIONS if x != "bf16")
 _NO_NETWORK = "unshare", "--map-root-user", "--net"  # some packages download as they are imported
 
 
@@ -30,9 +32,9 @@ def rows(text: Text) -> Iterator[list[str]]:
 def _rows_here(library: str, text: Text) -> Iterator[list[str]]:
     torch.manual_seed(0)
     for name, (model, run) in LIBRARIES[library](text).items():
-        both = [compare(model, run, precision) for precision in ("fp32", "int8")]
-        before = min(x.seconds_before for x in both)
-        yield [name, f"{before:.2f}", *(f"{before / x.seconds_after:.2f}" for x in both)]
+        each = [compare(model, run, precision) for precision in PRECISIONS]
+        before = min(x.seconds_before for x in each)
+        yield [name, f"{before:.2f}", *(f"{before / x.seconds_after:.2f}" for x in each)]
 
 
 if __name__ == "__main__":
