@@ -3,6 +3,8 @@
 Each holds a model of tests/data that has embedded the first of its golden's calls.
 """
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -49,3 +51,10 @@ def test_the_layers_of_a_stored_model_can_be_called_alone(name):
         for x in (bilm, fresh)
     )
     assert_close(stored, new)
+
+
+@pytest.mark.parametrize("name", ["load-2", "packed-2"])
+def test_a_stored_model_of_arrays_goes_on_from_its_state(name):
+    model = pickle.loads((DATA / "pickles" / f"{name}.pkl").read_bytes())
+    with np.load(DATA / "golden.npz") as golden:
+        assert_close(model.embed(CALLS[1])[0], golden["arr_1"][:, 0, 1:-1])

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from functools import cached_property
+from dataclasses import replace
 from itertools import compress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
@@ -14,8 +14,9 @@ from . import threads
 from .arrays import State, device_of, like
 from .backends import placed, usable_device
 from .characters import RAW_ADVICE, TokenLists, token_lists
+from .checkpoints.packed import PackedModel
 from .checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
-from .checkpoints.sources import DEFAULT, Source, label, read_with_softmax_or_reason
+from .checkpoints.sources import DEFAULT, Source, label, packed_here, read_for_predicting
 from .engine import open_engine, self_check
 from .engine.assembly import can_unpack, unpacked
 from .engine.batches import check_size
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     import torch
 
 _PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
+_NO_SOFTMAX = "This model was pickled without its softmax. Load it again."
 _TOKENIZE = "give a list of texts and tokenize=True"
 Text = Iterable[Iterable[str]]  # lists of tokens, or raw texts with tokenize=True
 M = TypeVar("M", bound="Model")
@@ -40,23 +42,41 @@ def load(
     name_or_path: Source = DEFAULT,
     device: "str | torch.device" = "cpu",
     stateful: bool = False,
-    precision: str = "fp32",
+    precision: str | None = None,
     backend: str = "auto",
     *,
     cache_mb: float = 256,
 ) -> "Model":
-    """Load a folder, a zip, a URL, an (options, weights) pair or a published model's name.
+    """Load a folder, a zip, a packed file, a URL, an (options, weights) pair or a published name.
 
     The default is `mini`, the small English model in this package.
     `seeded:original`, `seeded:medium` and `seeded:small` are untrained models of those sizes.
-    The other arguments are `Elmo`'s, but here no state is carried unless you ask.
+    The other arguments are `Elmo`'s, but here no state is carried unless you ask, and `precision`
+    is by default a packed file's own, and otherwise "fp32".
     """
-    return _open(Model, name_or_path, device, stateful, Settings(precision, backend, cache_mb))
+    return _open(Model, name_or_path, device, stateful, precision, backend, cache_mb)
 
 
-def _open(kind: type[M], source: Source, device: Any, stateful: bool, settings: Settings) -> M:
-    device = device if device == "cpu" else usable_device(device)
-    weights, softmax = read_with_softmax_or_reason(source)
+def _open(
+    kind: type[M],
+    source: Source,
+    device: Any,
+    stateful: bool,
+    precision: str | None,
+    backend: str,
+    cache_mb: float = 256,
+) -> M:
+    settings = Settings("fp32" if precision is None else precision, backend, cache_mb)
+    if device != "cpu":  # which is checked before any long download
+        if packed := packed_here(source):
+            packed.require(device, precision, backend)
+        device = usable_device(device)
+    found = read_for_predicting(source)
+    if isinstance(found, PackedModel):
+        found.require(device, precision, backend)
+        settings = replace(settings, precision=found.origin.precision)
+        return kind(label(source), found, stateful, settings, found)
+    weights, softmax = found
     return kind(label(source), placed(weights, device), stateful, settings, softmax)
 
 
@@ -66,17 +86,22 @@ class Model:
     def __init__(
         self,
         name: str,
-        weights: Weights,
+        weights: Weights | PackedModel,
         stateful: bool,
         settings: Settings,
-        softmax: Softmax | str = "This model was pickled without its softmax. Load it again.",
+        softmax: Softmax | PackedModel | str = _NO_SOFTMAX,
     ) -> None:
-        self._name, self._settings, self._shape = name, settings, weights.output_shape()
-        device = device_of(weights.encoder.projection.bias)
-        self._engine = open_engine(weights, device, settings, stateful)
-        self._unpacked = None if can_unpack(self._engine) else weights
-        # Why there is no softmax, or the softmax, or from its first use the two together.
-        self._language: str | Softmax | LanguageModel = softmax
+        self._name, self._settings = name, settings
+        if isinstance(weights, PackedModel):
+            engine = open_engine(weights.weights(), "cpu", settings, stateful)
+        else:
+            device = device_of(weights.encoder.projection.bias)
+            engine = open_engine(weights, device, settings, stateful)
+        self._engine, self._shape = engine, (1 + engine.depth, engine.stack.zero[0].shape[2])
+        # For a pickle or a hash, unless the engine's layers can give the weights back.
+        self._kept = None if isinstance(weights, Weights) and can_unpack(engine) else weights
+        # Why there is no softmax, or where it is, or from its first use the two models together.
+        self._language: str | Softmax | PackedModel | LanguageModel = softmax
         self._packing = threads.Lock()
         self._turns = threads.Lock() if stateful else nullcontext()
 
@@ -85,12 +110,10 @@ class Model:
         """The size of a token's vector in each layer."""
         return self._shape[1]
 
-    @cached_property
+    @property
     def vocabulary(self) -> tuple[str, ...]:
         """The words that the softmax can predict. `embed` takes any other word as well."""
-        if isinstance(self._language, str):
-            raise ValueError(self._language)
-        return tuple(self._language.vocabulary.words)
+        return self._language_model().vocabulary.words
 
     @overload
     def embed(
@@ -284,11 +307,13 @@ class Model:
             raise ValueError(f"pool must be None or 'mean', not {pool!r}.")
         return Layout(str(layers), pool or "none", "float32", depth, width)
 
-    def _weights(self) -> Weights:
-        return self._unpacked or unpacked(self._engine)
+    def _weights(self) -> Weights | PackedModel:
+        return self._kept or unpacked(self._engine)
 
     def _language_model(self) -> LanguageModel:
         with self._packing:
+            if isinstance(self._language, PackedModel):
+                self._language = self._language.softmax()
             if isinstance(self._language, str):
                 raise ValueError(self._language)
             if isinstance(self._language, Softmax):
@@ -296,29 +321,36 @@ class Model:
             return self._language
 
     def __getstate__(self) -> dict[str, Any]:
-        engine, softmax = self._engine, self._language
-        if isinstance(softmax, LanguageModel):
-            softmax = softmax.softmax()
-        plain = softmax if isinstance(softmax, str) else (*softmax[:2], softmax.vocabulary.words)
+        """Of the softmax and a packed model it holds plain data, so as to name no further class."""
+        engine, weights, language = self._engine, self._weights(), self._language
+        stored: Weights | bytes
+        softmax: str | tuple[Any, ...] | None = None
+        if isinstance(weights, PackedModel):
+            stored = weights.to_bytes()
+        else:
+            stored = weights
+            found: Any = language.softmax() if isinstance(language, LanguageModel) else language
+            softmax = found if isinstance(found, str) else (*found[:2], found.vocabulary.words)
         return {
             "format": _PICKLE_FORMAT,
-            "arguments": (self._name, self._weights(), engine.states.stateful, self._settings),
+            "arguments": (self._name, stored, engine.states.stateful, self._settings),
             "states": (engine.start(), engine.states.carried),
-            "softmax": plain,  # so that the pickle names no further class
+            "softmax": softmax,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError("This model was pickled by a newer flash-elmo. Upgrade to load it.")
-        Model.__init__(self, *state["arguments"])
+        name, weights, stateful, settings = state["arguments"]
+        softmax = state.get("softmax", _NO_SOFTMAX)
+        if isinstance(weights, bytes):
+            weights = softmax = PackedModel.from_bytes(name, weights)
+        elif not isinstance(softmax, str):
+            softmax = Softmax(softmax[0], softmax[1], Vocabulary(softmax[2]))
+        Model.__init__(self, name, weights, stateful, settings, softmax)
         start, carried = map_tensors(lambda x: like(self._engine.stack.zero[0], x), state["states"])
         self._engine.start_from(start)
         self._engine.states.carried = carried
-        match state.get("softmax"):
-            case str(reason):
-                self._language = reason
-            case weight, bias, words:
-                self._language = Softmax(weight, bias, Vocabulary(words))
 
     def __repr__(self) -> str:
         return f"<flash_elmo model {self._name}, {self._settings.precision}>"
@@ -329,9 +361,17 @@ class CommandModel(Model):
 
     @staticmethod
     def load(
-        source: Source, device: str, settings: Settings, stateful: bool = False
+        source: Source,
+        device: str,
+        stateful: bool = False,
+        precision: str | None = None,
+        backend: str = "auto",
     ) -> "CommandModel":
-        return _open(CommandModel, source, device, stateful, settings)
+        return _open(CommandModel, source, device, stateful, precision, backend)
+
+    @property
+    def precision(self) -> str:
+        return self._settings.precision
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -339,7 +379,8 @@ class CommandModel(Model):
         return self._shape
 
     def digest(self) -> str:
-        return digest(self._weights())
+        weights = self._weights()
+        return weights.origin.model_sha256 if isinstance(weights, PackedModel) else digest(weights)
 
     def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
         return self._engine.embed_batch(batch)

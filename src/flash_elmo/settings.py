@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 BACKENDS = ("auto", "cpu", "triton", "reference")
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int16", "int8")
+CPU_PRECISIONS = ("fp32", "bf16", "int16", "int8")
 GPU_PRECISIONS = ("fp32", "tf32", "fp16", "bf16")
 # Raise a precision's version when its numbers change, so that no output mixes two kinds.
 ARITHMETIC_VERSIONS = {"fp32": 1, "tf32": 1, "fp16": 1, "bf16": 1, "int16": 1, "int8": 4}

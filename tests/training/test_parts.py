@@ -113,7 +113,7 @@ def test_each_word_is_drawn_with_its_chance():
 def test_new_words_share_what_was_unknown(tmp_path):
     old = Softmax(randn(4, 5), randn(4), Vocabulary([*SPECIAL, "a"]))
     new = softmax_for(read_corpus([list("abbbbccd")], tmp_path), 9, 5, old)
-    assert new.vocabulary.words == [*SPECIAL, "a", "b", "c"]
+    assert new.vocabulary.words == (*SPECIAL, "a", "b", "c")
     before, after = (x.log_probabilities(randn(1, 5))[0].exp() for x in (old, new))
     assert_close(after, before[[0, 1, 2, 3, 2, 2]] * torch.tensor([1, 1, 0.2, 1, 0.5, 0.3]))
 

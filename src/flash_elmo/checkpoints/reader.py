@@ -22,6 +22,7 @@ from ..weights import (
 from .downloads import local, naming_origin
 from .folders import Entry, open_hdf5
 from .options import parse_options, read_json
+from .packed import NEEDS_WEIGHTS, PackedModel, is_packed
 from .weight_file import WeightFile
 
 PathLike = str | os.PathLike[str]
@@ -169,4 +170,8 @@ def local_file(given: PathLike, argument: str) -> Iterator[Path]:
     with local(given) as path:
         if not path.is_file():
             raise FileNotFoundError(f"{argument} {given} is not a file.")
-        yield path
+        if not is_packed(path):
+            yield path
+            return
+        packed = PackedModel.open(path, os.fspath(given))
+    raise packed.refusal(NEEDS_WEIGHTS)  # which is no reason to discard a download

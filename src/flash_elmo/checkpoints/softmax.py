@@ -8,7 +8,8 @@ import numpy as np
 
 from ..arrays import Array, to_numpy
 from ..characters import END, MARKS, START
-from ..weights import Weights
+from ..ops import Prepacked
+from ..weights import LinearWeights, Weights
 from . import folders
 from .weight_file import WeightFile
 
@@ -20,7 +21,7 @@ UNKNOWN = 2
 
 class Vocabulary:
     def __init__(self, words: Iterable[str]) -> None:
-        self.words = list(words)
+        self.words = tuple(words)
         self._ids = {word: i for i, word in enumerate(self.words)}
 
     def __len__(self) -> int:
@@ -35,9 +36,21 @@ class Vocabulary:
 
 
 class Softmax(NamedTuple):
-    weight: Array  # (words, width)
+    weight: Array  # (words, width). In a packed model it is `Prepacked`, together with the bias
     bias: Array
     vocabulary: Vocabulary
+
+    def product(self) -> LinearWeights | Prepacked:
+        if isinstance(self.weight, Prepacked):
+            return self.weight
+        return LinearWeights(self.weight.T, self.bias)
+
+
+def no_softmax(name: str) -> str:
+    return (
+        f"{name} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
+        "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
+    )
 
 
 def attributes(weights: Weights, vocabulary: Vocabulary) -> dict[str, int]:

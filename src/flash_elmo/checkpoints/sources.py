@@ -14,8 +14,9 @@ from ..settings import DEFAULT_MODEL
 from ..weights import Weights
 from . import archive, folders, manylangs, published, seeded, tars
 from .downloads import is_url, local, naming_origin, path_of
+from .packed import NEEDS_WEIGHTS, PackedModel, is_packed
 from .reader import PathLike, checked_options, open_checkpoint, open_files
-from .softmax import SOFTMAX, VOCABULARY, Softmax, read_softmax
+from .softmax import SOFTMAX, VOCABULARY, Softmax, no_softmax, read_softmax
 
 Source = PathLike | tuple[PathLike, PathLike]
 
@@ -23,7 +24,7 @@ DEFAULT = DEFAULT_MODEL
 _MINI = Path(__file__).parents[1] / "mini"
 _SEEDED = "seeded:"
 _WAYS = (
-    "Give a folder, a zip, an AllenNLP archive, the URL of either, "
+    "Give a folder, a zip, an AllenNLP archive, a packed file, the URL of any of those files, "
     "two files or URLs as OPTIONS,WEIGHTS, or one of "
     + ", ".join(["mini", *published.MODELS, *(_SEEDED + name for name in seeded.PUBLISHED)])
 )
@@ -87,7 +88,8 @@ def files_of(model: Source) -> list[Path]:
 
 def read_model(model: Source) -> Weights:
     with _opened(model) as (weights, _):
-        return weights
+        pass
+    return _unless_packed(weights)
 
 
 def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
@@ -95,31 +97,45 @@ def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
     weights, softmax = _read_both(model)
     if isinstance(softmax, Exception):
         raise softmax
-    return weights, softmax
+    return _unless_packed(weights), softmax
 
 
-def read_with_softmax_or_reason(model: Source) -> tuple[Weights, Softmax | str]:
-    """A model whose softmax is missing or broken can still embed, so that is no error yet."""
+def read_for_predicting(model: Source) -> tuple[Weights, Softmax | str] | PackedModel:
+    """A model whose softmax is missing or broken can still embed, so it comes with the reason."""
     weights, softmax = _read_both(model)
+    if isinstance(weights, PackedModel):
+        return weights
     if softmax is None:
-        return weights, (
-            f"{label(model)} has no {SOFTMAX}, so it cannot predict words. Give a folder that "
-            "`flash-elmo train` wrote: with --from, that adds a softmax to any model."
-        )
+        return weights, no_softmax(label(model))
     return weights, str(softmax) if isinstance(softmax, Exception) else softmax
 
 
-def _read_both(model: Source) -> tuple[Weights, Softmax | Exception | None]:
+def packed_here(model: Source) -> PackedModel | None:
+    """The model, if it is a packed file on this machine."""
+    if isinstance(model, str | os.PathLike) and is_packed(path_of(model)):
+        return PackedModel.open(path_of(model), os.fspath(model))
+    return None
+
+
+def _unless_packed(found: Weights | PackedModel) -> Weights:
+    if isinstance(found, PackedModel):
+        raise found.refusal(NEEDS_WEIGHTS)
+    return found
+
+
+def _read_both(model: Source) -> tuple[Weights | PackedModel, Softmax | Exception | None]:
     """Only a folder or a zip that `flash-elmo train` or `convert` wrote has a softmax."""
     with _opened(model) as (weights, folder):
+        if folder is None or isinstance(weights, PackedModel):
+            return weights, None
         try:
-            return weights, None if folder is None else read_softmax(folder, weights)
+            return weights, read_softmax(folder, weights)
         except (OSError, ValueError) as error:  # raised here, it would discard a download
             return weights, error
 
 
 @contextmanager
-def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
+def _opened(model: Source) -> Iterator[tuple[Weights | PackedModel, folders.Entry | None]]:
     *others, model = _places(model)
     for place in others:
         try:
@@ -147,6 +163,9 @@ def _opened(model: Source) -> Iterator[tuple[Weights, folders.Entry | None]]:
     if not os.fspath(model):
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
+        if is_packed(path):
+            yield PackedModel.open(path, os.fspath(model)), None
+            return
         if tars.is_tar(path):
             yield _read_tar(path), None
             return

@@ -18,20 +18,24 @@ from ..settings import DEFAULT_MODEL, PRECISIONS
 from ..text.tokens import VERSION, Tokenizer, moses
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         default=DEFAULT_MODEL,
-        help="a folder, a zip or its URL, two files or URLs as OPTIONS,WEIGHTS, a published model "
-        f"({', '.join(MODELS)}), or an untrained seeded:original, :medium or :small "
+        help="a folder, a zip, a packed file or its URL, two files or URLs as OPTIONS,WEIGHTS, "
+        f"a published model ({', '.join(MODELS)}), "
+        "or an untrained seeded:original, :medium or :small "
         "(default: mini, the small English model in this package)",
     )
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_argument(parser)
     parser.add_argument("--device", default="cpu", help="a torch device (default: cpu)")
     parser.add_argument(
         "--precision",
         choices=PRECISIONS,
-        default="fp32",
-        help="the kernels' arithmetic (default: fp32)",
+        help="the kernels' arithmetic (default: a packed file's own, and otherwise fp32)",
     )
 
 

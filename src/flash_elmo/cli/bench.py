@@ -10,7 +10,6 @@ from .arguments import add_model_arguments, positive
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.set_defaults(precision=None)
     parser.add_argument("--text", type=Path, help="one tokenised sentence a line")
     parser.add_argument(
         "--max-tokens", type=positive, default=4000, help="how much text to use (default: 4000)"

@@ -11,6 +11,7 @@ COMMANDS = {
     "embed": "write the vectors of sentences or proteins to HDF5, NPZ or Parquet",
     "elmo": "do what `allennlp elmo` does",
     "convert": "turn a TensorFlow checkpoint or a TF Hub module into a model folder",
+    "pack": "write a model as one file that opens at once, and that workers share",
     "export": "write the biLM as one ONNX file",
     "train": "train a model on your text, or adapt one to it",
     "score": "print each sentence's log-probability, and the perplexity",

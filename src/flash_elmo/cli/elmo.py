@@ -9,7 +9,7 @@ from pathlib import Path
 from ..checkpoints.published import MODELS
 from ..formats import allennlp_hdf5
 from ..formats.destination import require_apart, whole_or_nothing
-from ..settings import BACKENDS, PRECISIONS, Settings
+from ..settings import BACKENDS, PRECISIONS
 from .arguments import positive
 
 
@@ -67,9 +67,8 @@ def run(args: argparse.Namespace) -> int:
     }
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
     device = f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu"
-    settings = Settings(args.precision, args.backend)
     with whole_or_nothing(args.output_file) as path:
-        model = CommandModel.load(files, device, settings, not args.stateless)
+        model = CommandModel.load(files, device, not args.stateless, args.precision, args.backend)
         batches = map(model.embed_batch, groups_of(contents.sentences, args.batch_size))
         contents.write(path, chain.from_iterable(batches), about, **progress)
     return 0

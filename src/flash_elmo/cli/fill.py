@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..formats.lines import bad_line, name_of
 from ..progress import Progress
-from ..settings import CANDIDATES, MAX_FILL_TOKENS, TOP, Settings
+from ..settings import CANDIDATES, MAX_FILL_TOKENS, TOP
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
         )
-    model = CommandModel.load(args.model, args.device, Settings(args.precision))
+    model = CommandModel.load(args.model, args.device, precision=args.precision)
     model.warm_up(warm_up_sentences(args))
     names, sentences, places = map(list, zip(*uses, strict=True))
     rankings = model.fill_each(sentences, places, args.top, args.candidates)

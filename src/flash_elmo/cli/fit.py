@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--force", action="store_true", help="replace the model in --out")
     add_labels_argument(parser)
     add_model_arguments(parser)
+    parser.set_defaults(precision="fp32")
     add("--word-vectors", type=Path, metavar="FILE", help="join GloVe, word2vec or fastText's")
     add_warm_up_argument(parser)
     add_input_arguments(parser, labels=True, split=False, pairs=True)

@@ -15,7 +15,7 @@ from ..formats.layout import Layout
 from ..formats.lines import Record, name_of
 from ..formats.stored import description_of, is_stored, read_stored
 from ..formats.writer import Description
-from ..settings import DEFAULT_MODEL, Settings
+from ..settings import DEFAULT_MODEL
 from ..text.chosen import ChosenWords
 from ..text.tokens import stored_version
 from .arguments import (
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     is_protein = (corpus.kind() if corpus else stored["input_format"]) == "fasta"
     word = None if args.word is None else ChosenWords([args.word])
     records, chosen = _queries(args, is_protein), args.layers or "average"
-    model = CommandModel.load(args.model or DEFAULT_MODEL, args.device, Settings(args.precision))
+    model = CommandModel.load(args.model or DEFAULT_MODEL, args.device, precision=args.precision)
     if stored and model.digest() != stored["model_sha256"]:
         raise ValueError(
             f"{args.corpus} was made by another model than {args.model or DEFAULT_MODEL} is now. "

@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any
 from ..formats.inputs import TOKENISED
 from ..formats.lines import Record, name_of
 from ..progress import Progress
-from ..settings import Settings
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -55,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     from ..model import CommandModel
 
     source = replace(input_of(args, args.input), offsets=args.per_token)
-    model = CommandModel.load(args.model, args.device, Settings(args.precision), args.stateful)
+    model = CommandModel.load(args.model, args.device, args.stateful, args.precision)
     model.warm_up(warm_up_sentences(args))
     kind, total, doubts = source.kind(), Score(), Doubts()
     show, (records, ahead) = _printer(args, kind), tee(source.records())

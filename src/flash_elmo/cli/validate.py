@@ -13,8 +13,10 @@ from ..settings import Settings
 from .arguments import add_model_arguments, positive
 
 if TYPE_CHECKING:
+    from ..checkpoints.packed import PackedModel
     from ..diagnostics.allennlp_checks import Comparison, OldOutput
     from ..diagnostics.validate import Check
+    from ..weights import Weights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,8 +41,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..checkpoints.packed import PackedModel
+    from ..checkpoints.sources import read_for_predicting
+
+    found = read_for_predicting(args.model)
+    if isinstance(found, PackedModel):
+        return _validate_packed(args, found)
+    args.precision = args.precision or "fp32"
+    return _validate_weights(args, found[0])
+
+
+def _validate_packed(args: argparse.Namespace, packed: PackedModel) -> int:
+    """It lacks the weights that the reference needs, so it is checked to be as it was written."""
+    from ..engine import open_engine
+
+    packed.require(args.device, args.precision, "auto")
+    if args.text or args.against:
+        raise packed.refusal("be compared on a text")
+    origin, is_intact = packed.origin, packed.is_intact()
+    if is_intact:  # this runs the kernels' first-use check
+        open_engine(packed.weights(), "cpu", Settings(origin.precision))
+    if args.json:
+        print(json.dumps({"model": packed.name, "ok": is_intact, **origin._asdict()}, indent=2))
+    elif is_intact:
+        print(
+            f"{packed.name!r} has the right checksum, and the {origin.precision} kernels pass "
+            "their own check. To compare its vectors with the reference, validate "
+            f"{origin.source!r} with --precision {origin.precision}."
+        )
+    else:
+        print(f"{packed.name!r} is damaged: its checksum is wrong. Copy or pack it again.")
+    return 0 if is_intact else 1
+
+
+def _validate_weights(args: argparse.Namespace, weights: Weights) -> int:
     from ..backends import available, usable_device
-    from ..checkpoints.sources import label, read_model
+    from ..checkpoints.sources import label
     from ..diagnostics import allennlp_checks
     from ..diagnostics.validate import Validator
     from ..engine import open_engine
@@ -51,7 +87,6 @@ def run(args: argparse.Namespace) -> int:
     backends = available(device, args.precision)
     if not backends:
         raise ValueError(f"There are no {args.precision} kernels to validate on {args.device}.")
-    weights = read_model(args.model)
     english = allennlp_checks.is_published_english(args.model)
     against = distance = None
     if old or english:

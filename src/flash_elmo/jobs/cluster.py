@@ -94,11 +94,11 @@ def _write(
             f"A worker cannot see {workspace.folder}. Put the output on a shared file system."
         )
     with _turn, threads.using(_threads(hosts)):
-        runner = _runner(choice, run)
-        if runner.facts().digest != writer.description["model_sha256"]:
+        runner, wanted = _runner(choice, run), writer.description
+        facts = runner.facts()
+        if (facts.digest, facts.precision) != (wanted["model_sha256"], wanted["precision"]):
             raise ValueError(f"{choice.source} is not the same model on every worker.")
-        version = writer.description.get(f"{choice.precision}_version", 1)
-        if runner.facts().arithmetic_version != version:
+        if facts.arithmetic_version != wanted.get(f"{facts.precision}_version", 1):
             raise ValueError("The workers have different releases of flash-elmo.")
         runner.write(workspace.part(number), writer)
     return number

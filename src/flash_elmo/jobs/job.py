@@ -115,7 +115,7 @@ class Job:
         version = facts.arithmetic_version
         optional = layout | {
             "warm_up": self.model.warm_up and json.dumps(self.model.warm_up, ensure_ascii=False),
-            f"{self.model.precision}_version": version > 1 and version,
+            f"{facts.precision}_version": version > 1 and version,
         }
         if source.language and source.tokenizer_version > 1:
             optional[_TOKENIZER] = source.tokenizer_version
@@ -130,7 +130,7 @@ class Job:
             "pool": self.pool,
             "dtype": self.dtype,
             "stateful": self.model.stateful,
-            "precision": self.model.precision,
+            "precision": facts.precision,
             "backend": self.model.backend,
             "device": self.model.device.partition(":")[0],
         } | {name: value for name, value in optional.items() if value}

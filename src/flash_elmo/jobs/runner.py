@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from ..formats.writer import Arrays, Part, Writer
 from ..model import CommandModel
-from ..settings import ARITHMETIC_VERSIONS, Settings
+from ..settings import ARITHMETIC_VERSIONS
 from .workspace import Workspace
 
 Report = Callable[[int], object]  # told of each further number of tokens embedded
@@ -17,7 +17,7 @@ class ModelChoice(NamedTuple):
     source: str
     device: str
     stateful: bool
-    precision: str
+    precision: str | None
     backend: str
     warm_up: tuple[tuple[str, ...], ...] = ()
 
@@ -26,6 +26,7 @@ class ModelFacts(NamedTuple):
     digest: str
     depth: int
     width: int
+    precision: str
     arithmetic_version: int
 
 
@@ -71,9 +72,10 @@ class LocalRunner:
     def _load(self) -> tuple[CommandModel, ModelFacts]:
         if self._loaded is None:
             choice = self._choice
-            settings = Settings(choice.precision, choice.backend)
-            model = CommandModel.load(choice.source, choice.device, settings, choice.stateful)
+            model = CommandModel.load(
+                choice.source, choice.device, choice.stateful, choice.precision, choice.backend
+            )
             model.warm_up(choice.warm_up)
-            version = ARITHMETIC_VERSIONS[choice.precision]
-            self._loaded = model, ModelFacts(model.digest(), *model.shape, version)
+            version = ARITHMETIC_VERSIONS[model.precision]
+            self._loaded = model, ModelFacts(model.digest(), *model.shape, model.precision, version)
         return self._loaded

@@ -30,7 +30,7 @@ class OutputLayer(Protocol):
 
 
 class KernelOutput:
-    def __init__(self, backend: Backend, weights: LinearWeights) -> None:
+    def __init__(self, backend: Backend, weights: LinearWeights | ops.Prepacked) -> None:
         self._backend, self.product = backend, ops.Linear(backend, weights)
 
     @property

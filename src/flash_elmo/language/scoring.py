@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, concatenate, take, to_numpy
+from ..arrays import Array, concatenate, take
 from ..backends import available
 from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
 from ..engine import Engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..progress import HIDDEN, Progress
-from ..weights import LinearWeights, map_tensors
+from ..weights import LinearWeights
 from .output import KernelOutput, OutputLayer, TorchOutput
 
 
@@ -63,11 +63,11 @@ class LanguageModel:
     @staticmethod
     def of(engine: Engine, softmax: Softmax) -> "LanguageModel":
         """This packs the softmax."""
-        weights, zero = LinearWeights(softmax.weight.T, softmax.bias), engine.stack.zero[0]
-        if not isinstance(zero, np.ndarray):
+        weights, zero = softmax.product(), engine.stack.zero[0]
+        if isinstance(weights, LinearWeights) and not isinstance(zero, np.ndarray):
             return LanguageModel(engine, softmax.vocabulary, TorchOutput(zero, weights))
         backend = available("cpu", "fp32", beside_torch=False)[0]
-        output = KernelOutput(backend, map_tensors(to_numpy, weights))
+        output = KernelOutput(backend, weights)
         return LanguageModel(engine, softmax.vocabulary, output)
 
     def softmax(self) -> Softmax:

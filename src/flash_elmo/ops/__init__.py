@@ -1,34 +1,33 @@
 """The operations, each with one signature on every backend, and its weights packed once."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..backends.base import Backend, Packed, Steps
-from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights, Weights
 
-Kind = TypeVar("Kind", bound="Operation")
+
+@dataclass(frozen=True)
+class Prepacked:
+    """Takes the place of a layer's weights, where those are packed already."""
+
+    packed: Packed
 
 
 class Operation:
-    _backend: Backend
-    packed: Packed
-
-    @classmethod
-    def of(cls: type[Kind], backend: Backend, packed: Packed) -> Kind:
-        """From weights that are packed already."""
-        operation = cls.__new__(cls)
-        Operation.__init__(operation, backend, packed)
-        return operation
-
-    def __init__(self, backend: Backend, packed: Packed) -> None:
-        self._backend, self.packed = backend, packed
+    def __init__(self, backend: Backend, pack: Callable[[Any], Packed], weights: Any) -> None:
+        self._backend = backend
+        is_packed = isinstance(weights, Prepacked)
+        self.packed = weights.packed if is_packed else pack(backend.place(weights))
 
 
 class CharConv(Operation):
-    def __init__(self, backend: Backend, conv: CharConvWeights) -> None:
-        super().__init__(backend, backend.pack_char_conv(backend.place(conv)))
+    def __init__(self, backend: Backend, conv: CharConvWeights | Prepacked) -> None:
+        super().__init__(backend, backend.pack_char_conv, conv)
 
     def __call__(self, ids: np.ndarray) -> Array:
         return self._backend.char_conv(ids, self.packed)
@@ -39,8 +38,8 @@ class CharConv(Operation):
 
 
 class Highway(Operation):
-    def __init__(self, backend: Backend, layer: HighwayWeights) -> None:
-        super().__init__(backend, backend.pack_highway(backend.place(layer)))
+    def __init__(self, backend: Backend, layer: HighwayWeights | Prepacked) -> None:
+        super().__init__(backend, backend.pack_highway, layer)
 
     def __call__(self, x: Array) -> Array:
         return self._backend.highway(x, self.packed)
@@ -52,8 +51,8 @@ class Highway(Operation):
 class Linear(Operation):
     """A product that is written into chosen rows of a table, `width` wide."""
 
-    def __init__(self, backend: Backend, layer: LinearWeights) -> None:
-        super().__init__(backend, backend.pack_linear(backend.place(layer)))
+    def __init__(self, backend: Backend, layer: LinearWeights | Prepacked) -> None:
+        super().__init__(backend, backend.pack_linear, layer)
 
     @property
     def width(self) -> int:
@@ -70,11 +69,21 @@ class Linear(Operation):
 class Lstm(Operation):
     """The directions of one layer. `Backend` describes the arguments."""
 
-    def __init__(self, backend: Backend, *cells: LstmWeights, of_words: bool = False) -> None:
-        super().__init__(backend, backend.pack_lstm(*backend.place(cells), of_words=of_words))
-        self.cells, self.width = len(cells[0].projection), len(cells[0].recurrent)
+    def __init__(
+        self, backend: Backend, *cells: LstmWeights | Prepacked, of_words: bool = False
+    ) -> None:
+        def pack(cells: tuple[LstmWeights, ...]) -> Packed:
+            return backend.pack_lstm(*cells, of_words=of_words)
+
+        if isinstance(first := cells[0], Prepacked):  # which holds every direction
+            super().__init__(backend, pack, first)
+            sizes = self.packed.describe()
+            self.cells, self.width = sizes["cells"], sizes["projected"] or sizes["cells"]
+        else:
+            super().__init__(backend, pack, cells)
+            self.cells, self.width = len(first.projection), len(first.recurrent)
         # `inputs[d]` makes the `gates[d]` that a call takes.
-        self.inputs = [Linear.of(backend, product) for product in self.packed.inputs]
+        self.inputs = [Linear(backend, Prepacked(product)) for product in self.packed.inputs]
 
     def __call__(
         self, gates: list[Array], steps: list[Steps], residual: Array | None, h: Array, c: Array
@@ -92,3 +101,19 @@ class Lstm(Operation):
             return cells
         identity = np.eye(self.cells, dtype=np.float32)  # which is not packed
         return tuple(cell._replace(projection=identity) for cell in cells)
+
+
+def prepack(backend: Backend, weights: Weights) -> Weights:
+    """The same model with each layer `Prepacked`, as an engine on this backend would pack it."""
+
+    def packed(operation: Operation) -> Any:
+        return Prepacked(operation.packed)
+
+    encoder, stack = weights
+    encoder = encoder._replace(
+        conv=packed(CharConv(backend, encoder.conv)),
+        highways=tuple(packed(Highway(backend, layer)) for layer in encoder.highways),
+        projection=packed(Linear(backend, encoder.projection)),
+    )
+    lstms = (Lstm(backend, *cells, of_words=not depth) for depth, cells in enumerate(stack.layers))
+    return Weights(encoder, stack._replace(layers=tuple((packed(lstm),) for lstm in lstms)))

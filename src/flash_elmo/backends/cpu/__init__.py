@@ -1,12 +1,18 @@
 """The backend for the C++ kernels in csrc/."""
 
 import os
+from typing import Any
+
+import numpy as np
 
 from ... import _native
+from ...settings import CPU_PRECISIONS
 from .forward import CpuForward
 
-PRECISIONS = ("fp32", "bf16", "int16", "int8")
+PRECISIONS = CPU_PRECISIONS
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
+LAYOUT_VERSION, ALIGNMENT = _native.LAYOUT_VERSION, _native.ALIGNMENT
+_LAYERS = _native.Conv, _native.Highway, _native.Linear, _native.LstmLayer
 
 
 def targets() -> list[str]:
@@ -25,3 +31,13 @@ def backend(target: str, precision: str, beside_torch: bool) -> CpuForward:
     from .backward import CpuBackend
 
     return CpuBackend(target, precision)
+
+
+def describe(layer: _native.PackedLayer) -> dict[str, Any]:
+    """What `adopt` needs besides the layer's buffer. JSON can hold it."""
+    return {"kind": type(layer).__name__, "sizes": layer.describe()}
+
+
+def adopt(buffer: np.ndarray, description: dict[str, Any]) -> _native.PackedLayer:
+    kinds = {kind.__name__: kind for kind in _LAYERS}
+    return kinds[description["kind"]].adopt(buffer, **description["sizes"])
