@@ -84,3 +84,9 @@ def timed(benchmark, shape):
         return benchmark.pedantic(function, rounds=rounds)
 
     return timed
+
+
+@pytest.fixture
+def record(timed, benchmark):
+    """Run a function that returns each row's label, style, target and values."""
+    return lambda rows: benchmark.extra_info.update(rows=timed(rows, table="situations"))

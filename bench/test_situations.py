@@ -40,12 +40,6 @@ for line in sys.stdin:
 """
 
 
-@pytest.fixture
-def record(timed, benchmark):
-    """Run a function that returns each row's label, style, target and values."""
-    return lambda rows: benchmark.extra_info.update(rows=timed(rows, table="situations"))
-
-
 @pytest.fixture(scope="session")
 def model(folder):
     return contenders.make(contenders.OURS, folder)
