@@ -15,6 +15,7 @@ from ..checkpoints.sources import read_model, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import check_size, groups_of
 from ..formats.allennlp_hdf5 import LAYERS
+from ..formats.layout import combined
 from ..tensors import as_tensors, tensor
 
 _STATES_AT_ONCE = 32  # 100 MB of logits, with the published vocabulary
@@ -140,7 +141,7 @@ class ElmoModel:
         if warmup and self._stateful and texts:
             engine.embed_batch(texts[: self.batch_size])
         for batch in groups_of(texts, self.batch_size):
-            yield from map(LAYERS[layers], engine.embed_batch(batch))
+            yield from (combined(vectors, layers) for vectors in engine.embed_batch(batch))
 
 
 def _likeliest(

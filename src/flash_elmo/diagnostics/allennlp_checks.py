@@ -16,6 +16,7 @@ from ..engine import Engine
 from ..engine.batches import groups_of
 from ..engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
 from ..formats import allennlp_hdf5
+from ..formats.layout import combined
 from .validate import Check
 
 # From the ELMo tutorial of AllenNLP 0.9.0: the top layer's cosine distance between the fourth
@@ -108,7 +109,7 @@ class OldOutput:
                 for k in range(len(old[0]))
             ]
         else:  # the file does not say which of the two it holds
-            forms = {name: [*map(allennlp_hdf5.LAYERS[name], ours)] for name in ("top", "average")}
+            forms = {name: [combined(x, name) for x in ours] for name in ("top", "average")}
             tried = {name: check(name, mine, old) for name, mine in forms.items()}
             name = min(tried, key=lambda name: tried[name].error.relative)
             checks, ours = [tried[name]], forms[name]

@@ -3,7 +3,7 @@
 import io
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,12 @@ import h5py
 import numpy as np
 from h5py import h5f, h5p
 
+from .layout import combined
 from .lines import bad_line, check_length, read_lines
 
 INDEX = "sentence_to_index"
 FORMAT_VERSION = 1
-LAYERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "all": lambda vectors: vectors,
-    "top": lambda vectors: vectors[-1],
-    "average": lambda vectors: vectors.mean(axis=0),
-}
+LAYERS = ("all", "top", "average")
 BOM = "\ufeff"
 
 
@@ -47,7 +44,7 @@ class Contents:
         ):
             out.attrs.update(format_version=FORMAT_VERSION, **about, layers=self._layers)
             for key, layers in zip(keys, vectors, strict=True):
-                out.create_dataset(key, data=LAYERS[self._layers](layers))
+                out.create_dataset(key, data=combined(layers, self._layers))
             if self._index is not None:
                 out.create_dataset(INDEX, data=[json.dumps(self._index)], dtype=h5py.string_dtype())
 

@@ -9,6 +9,20 @@ DTYPES = ("float32", "float16")
 _TOKENS_AT_ONCE = 4096  # so that a long record needs no second copy in float32
 
 
+def combined(vectors: np.ndarray, layers: str) -> np.ndarray:
+    """The first axis of `vectors` is the layers'. It stays only for "all"."""
+    match layers:
+        case "all":
+            return vectors
+        case "top":
+            return vectors[-1]
+        case "average":
+            return vectors.mean(axis=0)
+        case "sum":
+            return vectors.sum(axis=0)
+    return vectors[int(layers)]
+
+
 @dataclass(frozen=True)
 class Layout:
     layers: str  # one of LAYERS, or a layer's number
@@ -42,26 +56,14 @@ class Layout:
         tokens = vectors.shape[1]
         if self.pool == "mean":
             means = vectors.sum(axis=1, dtype=np.float64) / max(tokens, 1)
-            return self._stored(self._combined(means))
+            return self._stored(combined(means, self.layers))
         if self.layers == "all":
             return self._stored(vectors)
         out = np.empty(self.shape(tokens), self.stored_type)
         for start in range(0, tokens, _TOKENS_AT_ONCE):
             some = slice(start, start + _TOKENS_AT_ONCE)
-            out[some] = self._stored(self._combined(vectors[:, some]))
+            out[some] = self._stored(combined(vectors[:, some], self.layers))
         return out
-
-    def _combined(self, layers: np.ndarray) -> np.ndarray:
-        match self.layers:
-            case "all":
-                return layers
-            case "top":
-                return layers[-1]
-            case "average":
-                return layers.mean(axis=0)
-            case "sum":
-                return layers.sum(axis=0)
-        return layers[int(self.layers)]
 
     def _stored(self, values: np.ndarray) -> np.ndarray:
         try:
