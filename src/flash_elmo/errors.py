@@ -16,7 +16,14 @@ _NO_MEMORY = re.compile(
 
 class NoRoom(OSError):
     def __str__(self) -> str:
-        return f"There is no room for {self.filename}: {self.strerror}."
+        import tempfile
+
+        if self.filename != tempfile.tempdir:
+            return f"There is no room for {self.filename}: {self.strerror}."
+        return (
+            f"There is no room in the temporary folder {self.filename}: {self.strerror}. "
+            "Free some, or set TMPDIR to another folder."
+        )
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -14,7 +14,7 @@ from flash_elmo import ElmoEmbedder
 from flash_elmo.cli import main
 from flash_elmo.formats import destination
 from flash_elmo.transfer import fitting, task_folder
-from tests.command import names_in, on_linux, python, read, unshare, write_text
+from tests.command import names_in, on_linux, python, read, unshare, write_fasta, write_text
 from tests.helpers import DATA, TEXT
 from tests.training.runs import toy_language
 
@@ -162,6 +162,39 @@ def test_mount_points_are_filled_and_hopeless_places_refused_at_once(tmp_path):
     errors = [line.partition("error: ")[2] for line in printed.splitlines() if "error: " in line]
     assert [x.startswith("Cannot write locked") for x in errors] == [True] * 5 + [False] * 2, errors
     assert errors[5:] == ["There is no room for small: No space left on device."] * 2
+
+
+def full_temporary_folder(folder):
+    """Runs where it may mount."""
+    prepare(folder)
+    shutil.make_archive("m", "zip", "m")
+    Path("weights.th").write_bytes(bytes(50_000))
+    shutil.make_archive("m", "gztar", base_dir="weights.th")
+    write_fasta(folder / "in.fasta", ((f"{n:09000}", "M") for n in range(600)))
+    write_text(folder / "t.tsv", [["label\ttext"], *([f"{n % 2}\t", "a " * 99] for n in range(40))])
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8k", "none", "small"], check=True)
+    for command in (
+        "embed in.txt out.npz --model m.zip",
+        "embed in.txt out.npz --model m.tar.gz",
+        "embed in.fasta out.npz --model m",
+        f"{FIT} --out out --fine-tune",
+    ):
+        assert run(command) == 2
+
+
+@pytest.mark.slow
+@on_linux
+def test_a_full_temporary_folder_is_not_blamed_on_the_output(tmp_path):
+    (tmp_path / "small").mkdir()
+    printed = python(
+        "import sys, pathlib, tests.cli.test_outputs as test; sys.stderr = sys.stdout; "
+        "test.full_temporary_folder(pathlib.Path(sys.argv[1]))",
+        tmp_path,
+        prefix=unshare("--mount"),
+        env=os.environ | {"TMPDIR": str(tmp_path / "small")},
+    )
+    errors = [line for line in printed.splitlines() if "error: " in line]
+    assert len(errors) == 4 and all("TMPDIR to another folder" in x for x in errors), errors
 
 
 def test_the_current_folder_is_filled_where_it_is(here, monkeypatch):

@@ -12,7 +12,7 @@ from typing import IO
 
 import h5py
 
-from ..errors import is_out_of_memory
+from ..errors import is_out_of_memory, writing_to
 
 Entry = Path | zipfile.Path
 # Sets of patterns, best first. The first pattern is the name that messages use.
@@ -56,7 +56,8 @@ def seekable(file: Entry) -> Iterator[Path | IO[bytes]]:
     if isinstance(file, Path):
         yield file
         return
-    with file.open("rb") as packed, tempfile.TemporaryFile() as unpacked:
+    room = writing_to(Path(tempfile.gettempdir()))  # closing a full file fails too
+    with file.open("rb") as packed, room, tempfile.TemporaryFile() as unpacked:
         try:
             shutil.copyfileobj(packed, unpacked)
             unpacked.seek(0)

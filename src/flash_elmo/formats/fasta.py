@@ -1,10 +1,9 @@
 """FASTA, with one token for each residue and ids cut as seqvec cuts them."""
 
 import re
-import sqlite3
 import warnings
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from .lines import Lines, Record, bad_line, check_length, name_of
@@ -16,9 +15,7 @@ _OTHER_ID = "Choose another part of the header with --id and --split-char."
 
 def read_fasta(path: Path, lines: Lines, split_char: str, field: int | None) -> Iterator[Record]:
     is_chosen = field is not None
-    # The ids are kept in a temporary file, so that memory does not grow with their number.
-    with closing(sqlite3.connect("")) as seen:
-        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER)")
+    with _first_lines() as first_line:
         for number, header, residues in entries(path, lines):
             key = _id(header, split_char, field)
             if not key:
@@ -29,11 +26,8 @@ def read_fasta(path: Path, lines: Lines, split_char: str, field: int | None) -> 
                     number,
                     f"has an id of over {_MAX_ID_CHARACTERS:,} characters. {_OTHER_ID}",
                 )
-            if first := seen.execute("SELECT line FROM ids WHERE id = ?", [key]).fetchone():
-                raise bad_line(
-                    path, number, f"repeats the id {key!r} of line {first[0]}. {_OTHER_ID}"
-                )
-            seen.execute("INSERT INTO ids VALUES (?, ?)", [key, number])
+            if (first := first_line(key, number)) != number:
+                raise bad_line(path, number, f"repeats the id {key!r} of line {first}. {_OTHER_ID}")
             if not is_chosen and " " in key:
                 is_chosen = True
                 warnings.warn(
@@ -62,6 +56,26 @@ def entries(path: Path, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
             check_length(residues, path, number)
     if header:
         yield *header, residues
+
+
+@contextmanager
+def _first_lines() -> Iterator[Callable[[str, int], int]]:
+    """Says where an id was first seen. They are kept in a file, so that memory does not grow."""
+    import sqlite3
+
+    def first_line(key: str, number: int) -> int:
+        try:
+            seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", [key, number])
+            return seen.execute("SELECT line FROM ids WHERE id = ?", [key]).fetchone()[0]
+        except sqlite3.OperationalError as error:
+            raise OSError(
+                f"Cannot keep the FASTA ids in the temporary folder: {error}. "
+                "Free some room there, or set TMPDIR to another folder."
+            ) from None
+
+    with closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER)")
+        yield first_line
 
 
 def _id(header: str, split_char: str, field: int | None) -> str | None:

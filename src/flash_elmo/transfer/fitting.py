@@ -56,9 +56,9 @@ def fit(
 ) -> Fitted:
     changed = None
     if options.adapts or options.fine_tunes(len(tasks)):
-        with tempfile.TemporaryDirectory() as folder:
-            text = texts_of(example for task in tasks for example in task.train)
-            bilm = Tunable(weights, softmax, read_corpus(text, Path(folder)), device, warm_up)
+        text = texts_of(example for task in tasks for example in task.train)
+        corpus = read_corpus(text, Path(tempfile.gettempdir()))
+        bilm = Tunable(weights, softmax, corpus, device, warm_up)
         if options.adapts:
             _adapt(bilm, tasks, options, say)
         # These share their memory with the parameters, and so follow them.
