@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from flash_elmo.checkpoints import seeded
@@ -15,6 +16,7 @@ from flash_elmo.jobs import workspace
 from flash_elmo.settings import ARITHMETIC_VERSIONS
 from tests.command import (
     MODEL,
+    arguments,
     embed,
     embedded,
     every_format,
@@ -25,7 +27,7 @@ from tests.command import (
     unshare,
     write_text,
 )
-from tests.helpers import TINY, assert_identical, batches
+from tests.helpers import DATA, TINY, assert_close, assert_identical, batches
 
 pytestmark = on_linux
 (SENTENCES,) = batches([200])
@@ -97,6 +99,27 @@ def test_a_stopped_job_resumes_to_the_same_bytes(
     assert kept > 0 and len(redone) == len(SENTENCES) - kept
     assert content(output) == content(unbroken)
     assert names_in(tmp_path) == ["in.txt", output.name, unbroken.name]
+
+
+def test_a_job_that_the_first_release_began_is_finished(tmp_path):
+    """That release stopped after 64 of the 70 lines, and saved its state with torch."""
+    shutil.copytree(DATA / "unfinished", tmp_path, dirs_exist_ok=True)
+    flags = "--stateful", "--tokenize", "--layers", "1", "--pool", "mean", "--matrix", "--resume"
+    found = embedded(tmp_path / "in.txt", tmp_path / "out.npz", *flags)
+    wanted = read(tmp_path / "unbroken.npz")
+    assert np.array_equal(found["keys"], wanted["keys"])
+    assert_close(found["vectors"], wanted["vectors"])
+
+
+def test_carried_state_is_resumed_without_torch(tmp_path, source):
+    output = tmp_path / "out.hdf5"
+    kill_part_way(source, output, "--stateful")
+    assert any(file.stat().st_size for file in tmp_path.rglob("*.done"))
+    python(
+        "import sys, flash_elmo.cli as cli; assert cli.main() == 0 and 'torch' not in sys.modules",
+        *arguments(source, output, "--stateful", "--resume"),
+    )
+    assert_identical(read(output), embedded(source, tmp_path / "unbroken.hdf5", "--stateful"))
 
 
 @pytest.mark.slow
