@@ -5,10 +5,11 @@ import sys
 import h5py
 import numpy as np
 import pytest
+from tqdm import tqdm
 
 from flash_elmo import load
 from flash_elmo.cli import main
-from tests.command import MODEL, description, write_fasta, write_text
+from tests.command import MODEL, description, embed, write_fasta, write_text
 from tests.helpers import DATA, ROOT, TEXT
 
 QUERY = ["I", "saw", "the", "cat"]
@@ -27,6 +28,20 @@ def neighbors(odd_folder, tmp_path, capsys, monkeypatch):
         return said.err if status else [line.split("\t") for line in said.out.splitlines()]
 
     return neighbors
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+@pytest.mark.parametrize("corpus", ["in.txt", "out.hdf5"])
+def test_only_a_terminal_is_shown_progress(tmp_path, capsys, monkeypatch, corpus, is_terminal):
+    text = write_text(tmp_path / "in.txt", [["a", "cat"], [], ["a", "dog"]])
+    assert embed(text, tmp_path / "out.hdf5", "--tokenize") == 0
+    monkeypatch.setattr("tqdm.tqdm", lambda **x: tqdm(**x | {"delay": 0, "mininterval": 0}))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    flags = "--in", "cat", "--word", "cat", "--model", str(MODEL)
+    assert main(["neighbors", str(tmp_path / corpus), *flags]) == 0
+    said = capsys.readouterr()
+    assert "[cat]" in said.out
+    assert "3 records" in said.err if is_terminal else not said.err
 
 
 def cosine(a, b):

@@ -15,6 +15,7 @@ from ..formats.layout import Layout
 from ..formats.lines import Record, name_of
 from ..formats.stored import description_of, is_stored, read_stored
 from ..formats.writer import Description
+from ..progress import Progress
 from ..settings import DEFAULT_MODEL
 from ..text.chosen import ChosenWords
 from ..text.tokens import stored_version
@@ -77,12 +78,14 @@ def run(args: argparse.Namespace) -> int:
     wanted = Layout(chosen, "mean", "float32", *model.shape)
     _warm_up(model, args, stored)
     queries = _first_points(model, records, args.word, wanted)
-    if corpus:
-        points = embedded_points(model.embed_each, _named(corpus), word, wanted)
-    else:
-        layout = Layout(stored["layers"], stored["pool"], stored["dtype"], *model.shape)
-        points = stored_points(read_stored(args.corpus, stored), word, layout, chosen)
-    found = nearest(queries, points, args.top)
+    with Progress.on_terminal("records") as progress:
+        if corpus:
+            points = embedded_points(model.embed_each, _named(corpus), word, wanted, progress)
+        else:
+            layout = Layout(stored["layers"], stored["pool"], stored["dtype"], *model.shape)
+            rows = progress.over(read_stored(args.corpus, stored))
+            points = stored_points(rows, word, layout, chosen)
+        found = nearest(queries, points, args.top)
     if word and corpus and not corpus.language:
         word.warn_of_missed()
     if not found[0]:
@@ -148,8 +151,9 @@ def _first_points(
 
     firsts: dict[int, Point] = {}
     chosen = None if word is None else ChosenWords([word])
-    for point in embedded_points(model.embed_each, queries, chosen, layout):
-        firsts.setdefault(point.order, point)
+    with Progress.on_terminal("queries", len(queries)) as progress:
+        for point in embedded_points(model.embed_each, queries, chosen, layout, progress):
+            firsts.setdefault(point.order, point)
     missing = "tokens" if word is None else f"token {word!r}"
     if not firsts:
         raise ValueError(f"--queries has no {missing}.")

@@ -1,7 +1,7 @@
 """The uses of a word, or the records, whose vectors are nearest to each query's."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..formats.layout import Layout
 from ..formats.lines import Record
 from ..formats.stored import Stored
+from ..progress import HIDDEN, Progress
 from ..text.chosen import ChosenWords
 
 _COMPARED_AT_ONCE = 256
@@ -29,12 +30,24 @@ class Point(NamedTuple):
 
 
 def embedded_points(
-    embed_each: EmbedEach, records: Iterable[Record], word: ChosenWords | None, layout: Layout
+    embed_each: EmbedEach,
+    records: Iterable[Record],
+    word: ChosenWords | None,
+    layout: Layout,
+    progress: Progress = HIDDEN,
 ) -> Iterator[Point]:
     """Only the records that have a point are embedded. They come out in any order."""
-    places = ((n, x, word.places(x.tokens) if word else [None]) for n, x in enumerate(records))
-    for some in groups_of((x for x in places if x[1].tokens and x[2]), SENTENCES_AT_ONCE):
-        for i, vectors in embed_each([record.tokens for _, record, _ in some], layout):
+
+    def with_places() -> Iterator[tuple[int, Record, Sequence[int | None]]]:
+        for order, record in enumerate(records):
+            places = word.places(record.tokens) if word else (None,)
+            if record.tokens and places:
+                yield order, record, places
+            else:
+                progress.advance()
+
+    for some in groups_of(with_places(), SENTENCES_AT_ONCE):
+        for i, vectors in progress.over(embed_each([x.tokens for _, x, _ in some], layout)):
             order, record, found = some[i]
             for place in found:
                 vector = layout.apply(vectors if place is None else vectors[:, place, None])
