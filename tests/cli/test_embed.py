@@ -27,13 +27,12 @@ def source(tmp_path):
     return write_text(tmp_path / "in.txt", TEXT)
 
 
-def test_one_dataset_for_each_line_keyed_by_its_number(tmp_path, capsys):
+def test_one_dataset_for_each_line_keyed_by_its_number(tmp_path):
     lines = [["a", "b"], [], ["x", "/", "y"], ["up/."], ["."], ["a", "b"]]
     found = embedded(write_text(tmp_path / "in.txt", lines), tmp_path / "out.hdf5")
     assert_identical(found, by_number(load(MODEL).embed(lines)))
     assert (found["1"].shape, found["1"].dtype) == ((3, 0, 12), "float32")
     assert_identical(found["0"], found["5"])
-    assert "9/9" in capsys.readouterr().err
     assert names_in(tmp_path) == ["in.txt", "out.hdf5"]
 
 
@@ -159,6 +158,13 @@ def test_of_two_text_columns_the_last_is_read_with_a_warning(tmp_path, capsys):
     flags = "--text-column", "title", "--text-column", "body"
     assert embedded(table, tmp_path / "out.npz", *flags)["0"].shape[1] == 2
     assert "warning: --text-column takes one column, so 'body' is read" in capsys.readouterr().err
+
+
+def test_progress_is_shown_unless_the_input_is_tiny(tmp_path, capsys):
+    for lines, is_shown in (1, False), (300, True):
+        source = write_text(tmp_path / "in.txt", [["word"]] * lines)
+        assert len(embedded(source, tmp_path / "out.npz", "--force")) == lines
+        assert (f"{lines}/{lines}" in capsys.readouterr().err) == is_shown
 
 
 def test_a_truncated_checkpoint_is_named(tmp_path, source, capsys):

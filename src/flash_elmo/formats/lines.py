@@ -1,5 +1,6 @@
 """What every reader starts from, which is UTF-8 lines, and what it gives, which is records."""
 
+import io
 import re
 import sys
 from collections.abc import Iterator, Sequence, Sized
@@ -8,8 +9,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, AnyStr, Literal, NamedTuple, TypeVar
 
-from xopen import xopen
-
 T = TypeVar("T")
 Lines = Iterator[tuple[int, str]]
 
@@ -17,6 +16,7 @@ STANDARD_INPUT = Path("-")
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TOKENS = 250_000  # in one record: 3 GB of vectors at the published width
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
+_MAY_BE_COMPRESSED = b"\x1f", b"B", b"\xfd", b"("  # how gzip, bzip2, xz and Zstandard start
 _BINARY = {
     "PK\3\4": "a zip archive, such as an NPZ or Excel file. Unpack it, or save its table as CSV.",
     "[^\0]+\0.*ustar": "a tar archive. Unpack it, and give the files in it.",
@@ -98,9 +98,15 @@ def unpacked(path: Path, mode: Literal["rt", "rb"], **decoding: Any) -> Iterator
         open(path if is_file else sys.stdin.fileno(), "rb", closefd=is_file) as named,
         # xopen would trust a name, but browsers unpack a download and leave its .gz on.
         open(named.fileno(), "rb", closefd=False) as raw,
-        xopen(raw, mode, threads=0, **decoding) as file,
     ):
-        yield file
+        if raw.peek(1)[:1] in _MAY_BE_COMPRESSED:
+            from xopen import xopen  # which is slow to import
+
+            file: IO[Any] = xopen(raw, mode, threads=0, **decoding)
+        else:
+            file = io.TextIOWrapper(raw, **decoding) if mode == "rt" else raw
+        with file:
+            yield file
 
 
 def next_line(file: IO[AnyStr], path: Path) -> AnyStr:

@@ -7,24 +7,25 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-
-from tqdm import tqdm
 
 from ..checkpoints.sources import files_of, label
 from ..engine.batches import CARRIED_ROWS
 from ..formats.destination import publish, require_apart
 from ..formats.inputs import Input
 from ..formats.layout import Layout
-from ..formats.lines import name_of
+from ..formats.lines import Record, name_of, peek
 from ..formats.outputs import writer_for
 from ..formats.writer import Description, Entry, Writer
+from ..progress import Progress
 from ..settings import PRECISIONS
 from ..text.chosen import ChosenWords
 from ..text.tokens import stored_version
 from .runner import ModelChoice, ModelFacts, Runner
 from .workspace import Plan, Workspace, open_workspace
 
+_FEW = 200  # records or tokens, which take less time than the import of a progress bar
 _TOKENIZER = "tokenizer_version"
 # An arithmetic's version is stored only after its first.
 _VERSIONS = {f"{name}_version": f"flash-elmo's {name} arithmetic" for name in PRECISIONS}
@@ -91,7 +92,7 @@ class Job:
         self, source: Input, kind: type[Writer], add_to_digest: Callable[[bytes], None]
     ) -> Iterator[Entry]:
         chosen = ChosenWords(self.words)
-        for record in tqdm(source.records(), "Reading", unit=" records", delay=2, leave=False):
+        for record in _read(source):
             places = chosen.places(record.tokens) if self.words else None
             if places == []:
                 continue
@@ -149,6 +150,15 @@ class Job:
             return {}
 
 
+def _read(source: Input) -> Iterator[Record]:
+    records = source.records()
+    yield from islice(records, _FEW)
+    more, records = peek(records, 1)
+    shown = {"desc": "Reading", "initial": _FEW, "delay": 2, "leave": False}
+    with Progress(bool(more), "records", None, **shown) as progress:
+        yield from progress.over(records)
+
+
 def _is_same_output(found: Description, wanted: Description) -> bool:
     """A whole output mixes no versions, and the input's digest covers its tokens."""
     versions = {key: wanted.get(key) for key in ("format_version", _TOKENIZER, *_VERSIONS)}
@@ -167,8 +177,8 @@ def _changes(before: Description, now: Description) -> list[str]:
 def _complete(workspace: Workspace, writer: Writer, runner: Runner, tokens: list[int]) -> None:
     todo = {number: count for number, count in enumerate(tokens) if not workspace.is_done(number)}
     done = sum(tokens) - sum(todo.values())
-    with tqdm(total=sum(tokens), initial=done, unit=" tokens") as progress:
-        runner.run(workspace, writer, todo, progress.update)
+    with Progress(sum(tokens) > _FEW, "tokens", sum(tokens), initial=done) as progress:
+        runner.run(workspace, writer, todo, progress.advance)
     writer.finish(len(tokens))
 
 

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-import sentencex  # type: ignore[import-untyped]
-
 from .spelling import pattern
 from .tokens import VERSION, Token, located, moses
 
@@ -62,6 +60,8 @@ def _bounds(paragraph: str, language: str, version: int) -> Iterator[int]:
 
 
 def _starts(text: str, language: str) -> list[int]:
+    import sentencex  # type: ignore[import-untyped]
+
     return [x["start_index"] for x in sentencex.get_sentence_boundaries(language, text)[1:]]
 
 
