@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.tolerance import compare, compare_gradients
 from flash_elmo.formats.text import SAMPLE, read_sentences
@@ -71,3 +72,16 @@ def assert_close(ours, wanted):
 
 def assert_identical(ours, wanted):
     torch.testing.assert_close(ours, wanted, rtol=0, atol=0)
+
+
+def counted_steps(monkeypatch):
+    """A list that gets, for each call of a CPU's LSTM layer, the tokens of each direction."""
+    found = []
+    for name in "lstm", "lstm_from_inputs":
+
+        def counting(backend, x, steps, *rest, run=getattr(CpuForward, name)):  # noqa: B008
+            found.append([len(own.index) for own in steps])
+            return run(backend, x, steps, *rest)
+
+        monkeypatch.setattr(CpuForward, name, counting)
+    return found

@@ -8,11 +8,10 @@ import pytest
 import torch
 
 from flash_elmo import Elmo, ScalarMix, batch_to_ids
-from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
 from flash_elmo.modules.padding import from_ids
-from tests.helpers import TEXT, assert_close, assert_identical
+from tests.helpers import TEXT, assert_close, assert_identical, counted_steps
 
 IDS = batch_to_ids(TEXT[:4])
 
@@ -173,13 +172,9 @@ def test_hooks_see_the_padded_layers(stateless):
 def test_padding_and_repeats_cost_nothing(odd, monkeypatch):
     model = Elmo(*odd, 1, cache_mb=0)
     vectors(model)
-    words, steps = [], []
-    char_conv, lstm = CpuBackend.char_conv, CpuBackend.lstm
+    words, steps, char_conv = [], counted_steps(monkeypatch), CpuForward.char_conv
     monkeypatch.setattr(
         CpuForward, "char_conv", lambda *a: words.append(len(a[1])) or char_conv(*a)
-    )
-    monkeypatch.setattr(
-        CpuForward, "lstm", lambda *a: steps.append([len(x.index) for x in a[2]]) or lstm(*a)
     )
     vectors(model, batch_to_ids([["a", "b"] * 20, ["b"], []]))
     assert words == [4]  # with the two marks

@@ -3,9 +3,9 @@ import copy
 import numpy as np
 import pytest
 
-from flash_elmo import batch_to_ids, load, ops
+from flash_elmo import batch_to_ids, load
 from flash_elmo.elmo import _ElmoBiLm
-from tests.helpers import TEXT, assert_close, assert_identical
+from tests.helpers import TEXT, assert_close, assert_identical, counted_steps
 
 
 def test_one_array_for_each_sentence_in_order(odd, odd_folder):
@@ -55,13 +55,14 @@ def test_layers_and_pool(odd_folder, options):
 
 
 def test_layers_above_the_wanted_one_do_not_run(odd_folder, monkeypatch):
-    model, ran, run = load(odd_folder), set(), ops.Lstm.__call__
-    monkeypatch.setattr(ops.Lstm, "__call__", lambda self, *x: ran.add(self) or run(self, *x))
+    model, ran = load(odd_folder), counted_steps(monkeypatch)
+    for layer in 1, 2:
+        model.embed([["warm"]], layer)
     for layer in range(3):
         ran.clear()
-        found = model.embed(TEXT[:3], layer)
+        found = model.embed(TEXT[:1], layer)
         assert len(ran) == layer
-        assert_identical(found, [x[layer] for x in model.embed(TEXT[:3])])
+        assert_identical(found, [x[layer] for x in model.embed(TEXT[:1])])
 
 
 def test_a_seeded_model_says_that_it_is_untrained():

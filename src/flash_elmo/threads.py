@@ -68,7 +68,7 @@ class Lock:
         renew_after_fork(self)
 
     def renew(self) -> None:
-        self._inner = threading.Lock()
+        self._inner = threading.Lock()  # noqa: TID251
 
     # `with` then calls the C methods directly, so that no interrupt can leave the lock held.
     __enter__ = property(lambda self: self._inner.__enter__)

@@ -1,30 +1,31 @@
 import json
 
 import pytest
+from torch import as_tensor as view
 
 from flash_elmo import load
 from flash_elmo.backends import cpu
-from flash_elmo.backends.cpu.backward import CpuBackend
+from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.cli import main
 from flash_elmo.engine import self_check
 
 FAULTS = {
-    "char_conv": lambda out, arguments: out[-1, -1].add_(1e-3),
-    "highway": lambda out, arguments: out[-1, -1].add_(1e-3),
-    "linear": lambda out, arguments: arguments[3][0, 0].add_(1e-3),
-    "lstm": lambda out, arguments: out[-1, -1, -1].fill_(float("nan")),
+    "char_conv": lambda out, arguments: view(out)[-1, -1].add_(1e-3),
+    "highway": lambda out, arguments: view(out)[-1, -1].add_(1e-3),
+    "linear": lambda out, arguments: view(arguments[3])[0, 0].add_(1e-3),
+    "lstm": lambda out, arguments: view(out)[-1, -1, -1].fill_(float("nan")),
 }
 
 
 def corrupt(monkeypatch, kernel, fault):
-    sound = getattr(CpuBackend, kernel)
+    sound = getattr(CpuForward, kernel)
 
     def corrupted(*arguments):
         out = sound(*arguments)
         fault(out, arguments)
         return out
 
-    monkeypatch.setattr(CpuBackend, kernel, corrupted)
+    monkeypatch.setattr(CpuForward, kernel, corrupted)
 
 
 def report(capsys, folder):
@@ -48,14 +49,14 @@ def test_a_corrupted_kernel_is_caught_and_named(odd_folder, capsys, monkeypatch,
 
 
 def test_a_corrupted_state_is_caught(odd_folder, capsys, monkeypatch):
-    corrupt(monkeypatch, "lstm", lambda out, arguments: arguments[5].mul_(0.9))
+    corrupt(monkeypatch, "lstm", lambda out, arguments: view(arguments[5]).mul_(0.9))
     assert main(["validate", "--model", str(odd_folder)]) == 1
     lines = capsys.readouterr().out.splitlines()
     assert any("carried" in line and line.endswith("MISMATCH") for line in lines)
 
 
 def test_first_use_refuses_a_corrupted_kernel(odd_folder, monkeypatch):
-    corrupt(monkeypatch, "highway", lambda out, arguments: out.mul_(1.01))
+    corrupt(monkeypatch, "highway", lambda out, arguments: view(out).mul_(1.01))
     monkeypatch.setattr(self_check, "_passed", set())
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         load(odd_folder)

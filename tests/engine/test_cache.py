@@ -59,4 +59,6 @@ def test_known_words_skip_the_encoder_and_the_first_input_product(odd_folder, mo
     rows, linear = [], CpuBackend.linear
     monkeypatch.setattr(CpuForward, "linear", lambda *a: rows.append(len(a[1])) or linear(*a))
     model.embed(TEXT[:1])
-    assert rows == [len(TEXT[0])] * 2  # the second layer's, in each direction
+    assert rows == []
+    model.embed([[*TEXT[0], "unseen"]])
+    assert rows == [1] * 3  # its projection, and its input product in each direction

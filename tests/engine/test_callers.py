@@ -4,9 +4,10 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from flash_elmo import load
+from flash_elmo import load, threads
 from flash_elmo.engine.running import RunningBatch
 from tests.helpers import TEXT, assert_identical
 
@@ -32,7 +33,7 @@ def hold_first_window(model, monkeypatch, callers, then=lambda batch: None):
     sizes, advance = [], RunningBatch.advance
 
     def held(batch):
-        sizes.append(len(batch.calls))
+        sizes.append(len(batch.requests))
         if len(sizes) == 1:
             until(lambda: len(model._engine.callers._callers) == callers)
         then(batch)
@@ -53,7 +54,7 @@ def test_short_calls_join_a_long_one_and_leave_before_it(model, monkeypatch):
     assert sizes[:2] == [1, 9] and sizes[-1] == 1
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError, TimeoutError])
 def test_the_leader_s_interrupt_or_error_touches_no_other(model, monkeypatch, error):
     leaders = []
 
@@ -75,7 +76,7 @@ def test_a_caller_that_is_interrupted_while_it_waits_is_dropped(model, monkeypat
     callers, joined, left = model._engine.callers, threading.Event(), threading.Event()
 
     def pause(batch):
-        if len(batch.calls) == 2:
+        if len(batch.requests) == 2:
             joined.set()
             assert left.wait(30)
 
@@ -95,3 +96,66 @@ def test_a_caller_that_is_interrupted_while_it_waits_is_dropped(model, monkeypat
         left.set()
         assert_identical(first.result(), wanted)
     assert sizes[:3] == [1, 2, 1]
+
+
+def test_a_short_call_does_not_wait_for_more_callers_than_a_step_has_rows(model, monkeypatch):
+    monkeypatch.setattr(model._engine.stack.backend, "max_rows", 4)
+    calls = [[[f"w{i}", *LONG[0][:200]]] for i in range(12)]
+    callers, short, waiting_when_done = model._engine.callers, [["Short", "."]], []
+
+    def watch(batch):
+        if len(sizes) == 3:
+            until(lambda: len(callers._callers) == 13)
+        lengths = [len(request.words[0]) for request in batch.requests]
+        if 2 in lengths:
+            waiting_when_done.append(len(lengths))
+
+    wanted, sizes = model.embed(short), hold_first_window(model, monkeypatch, 12, watch)
+    with ThreadPoolExecutor(12) as pool:
+        long = pool.map(model.embed, calls)
+        until(lambda: len(sizes) == 3)
+        assert_identical(model.embed(short), wanted)
+        list(long)
+    assert waiting_when_done == [13]  # one window, while all the long calls were still there
+
+
+def test_a_finished_caller_leaves_the_threads_to_the_leader(model, monkeypatch, set_threads):
+    set_threads(4)
+    model.embed([["checked"]])
+    backend, copied, counts = model._engine.stack.backend, threading.Event(), []
+    copy_parts = backend.copy_parts
+
+    def counted(*arguments):
+        counts.append(threads.count())
+        copied.set()
+        return copy_parts(*arguments)
+
+    def wait_for_the_copy(batch):
+        if len(batch.requests) == 1 and 2 in sizes:
+            assert copied.wait(30)
+
+    monkeypatch.setattr(backend, "copy_parts", counted)
+    sizes = hold_first_window(model, monkeypatch, 2, wait_for_the_copy)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(model.embed, LONG)
+        until(lambda: sizes)
+        model.embed(TEXT[:2])
+        first.result()
+    model.embed(TEXT[:2])
+    assert counts == [1, 4]
+
+
+def test_score_and_a_call_for_one_layer_join_the_batch(monkeypatch):
+    model = load()
+    calls = [
+        lambda: model.embed([LONG[0][:400]]),
+        lambda: model.embed(TEXT[:1], layers=1),
+        lambda: np.array(model.score(TEXT[1:2])),
+    ]
+    wanted, sizes = [call() for call in calls], hold_first_window(model, monkeypatch, 3)
+    with ThreadPoolExecutor(3) as pool:
+        found = [pool.submit(calls[0])]
+        until(lambda: sizes)
+        found += map(pool.submit, calls[1:])
+    assert_identical([future.result() for future in found], wanted)
+    assert 3 in sizes

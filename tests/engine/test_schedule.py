@@ -8,23 +8,17 @@ from hypothesis import strategies as st
 from flash_elmo import load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
-from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.checkpoints import seeded
 from flash_elmo.engine.assembly import assemble
 from tests.command import embedded, every_format, write_text
-from tests.helpers import TEXT, TINY, assert_identical
+from tests.helpers import TEXT, TINY, assert_identical, counted_steps
 
 WEIGHTS = seeded.checkpoint(TINY).weights()
 
 
 @pytest.fixture
 def steps(monkeypatch):
-    """Each call of the LSTM kernel, as the tokens of each direction."""
-    found, lstm = [], CpuBackend.lstm
-    monkeypatch.setattr(
-        CpuForward, "lstm", lambda *a: found.append([len(x.index) for x in a[2]]) or lstm(*a)
-    )
-    return found
+    return counted_steps(monkeypatch)
 
 
 @settings(max_examples=100)

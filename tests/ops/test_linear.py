@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 
 from flash_elmo import ops, reference
 from flash_elmo.weights import LinearWeights
@@ -18,7 +19,7 @@ def test_linear_writes_only_the_chosen_rows(backend, rows, inputs, outputs):
     out = backend.empty(2 * rows, outputs)
     ops.Linear(backend, on(backend, layer))(x.to(backend.device), out, places)
     assert_within(out[places], reference.linear(x.double(), exact(layer)), backend.precision)
-    assert out[1::2].isnan().all()
+    assert torch.as_tensor(out[1::2]).isnan().all()
 
 
 def test_whole_numbers_are_exact_at_every_precision(backend):
@@ -26,4 +27,4 @@ def test_whole_numbers_are_exact_at_every_precision(backend):
     x, weight = (randn(*shape, scale=200).round().clamp(-127, 127) for shape in [(9, 70), (70, 20)])
     layer = LinearWeights(weight, randn(20).round())
     ours = ops.Linear(backend, on(backend, layer))(x.to(backend.device), backend.empty(9, 20))
-    assert ours.cpu().double().equal(reference.linear(x.double(), exact(layer)))
+    assert torch.as_tensor(ours).cpu().double().equal(reference.linear(x.double(), exact(layer)))

@@ -64,6 +64,7 @@ def test_nan_in_one_sentence_shows_there_and_nowhere_else(backend):
     stack = KernelStack(backend, on(backend, stack_weights(20, 9)))
     sentences = Sentences(np.array([0, 0, 1]), np.array([2, 1]))
     layers, _ = stack.run(on(backend, vectors), sentences, stack.zero)
+    layers = torch.as_tensor(layers)
     assert layers[1:, 2].isnan().all() and layers[:, :2].isfinite().all()
 
 
@@ -83,10 +84,11 @@ def test_an_identity_projection_is_not_packed(cpu_backend):
 @pytest.mark.parametrize("sizes", [[3, 2, 2], [70] * 5 + [9, 1]], ids=["short", "several windows"])
 def test_from_inputs_is_the_product_and_then_the_steps(backend, sizes):
     layer = ops.Lstm(backend, *on(backend, stack_weights(20, 9)).layers[0])
-    x, rng = on(backend, randn(2, sum(sizes), 9)), np.random.default_rng(0)
+    x, rng = backend.place(on(backend, randn(2, sum(sizes), 9))), np.random.default_rng(0)
     slots = np.stack([np.zeros(sizes[0], np.int64), rng.permutation(sizes[0])])
     steps = [Steps(rng.permutation(sum(sizes)), np.array(sizes), slots) for _ in range(2)]
     states = [on(backend, (randn(2, sizes[0], 9), randn(2, sizes[0], 20))) for _ in range(2)]
+    states = list(map(backend.place, states))
     gates = [f(x[d], backend.empty(sum(sizes), f.width)) for d, f in enumerate(layer.inputs)]
     assert_identical(
         [layer.from_inputs(x, steps, x, *states[0]), *states[0]],

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property, wraps
+from functools import wraps
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -38,13 +38,13 @@ class _Saved:
 
     def __init__(self, folder: Path, weights: Path) -> None:
         self._folder, self._weights, self._built = folder, weights, 0
-
-    @cached_property
-    def _bilms(self) -> list[archive.Arrays]:
-        return list(archive.bilms_in(read_tensors(self._weights), "the archive").values())
+        self._bilms: list[archive.Arrays] | None = None
 
     def next_checkpoint(self, options_file: str) -> Checkpoint | None:
         """Only its sizes and options count: AllenNLP then loads each weight by its name."""
+        if self._bilms is None:
+            found = archive.bilms_in(read_tensors(self._weights), "the archive")
+            self._bilms = list(found.values())
         if not self._bilms:
             return None
         arrays = self._bilms[min(self._built, len(self._bilms) - 1)]

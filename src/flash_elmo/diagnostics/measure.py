@@ -46,16 +46,16 @@ def _rate(work: Callable[[], float]) -> float:
 def _weights_per_word_and_token(weights: Weights) -> tuple[int, int, int]:
     """How many weights serve a word, a token's input to the upper layers, and a token's steps."""
     encoder, layers = weights.encoder, weights.stack.layers
-    word = encoder.projection.weight.numel() + sum(2 * x.carry.numel() for x in encoder.highways)
-    inputs = [sum(cell.input.numel() for cell in cells) for cells in layers]
-    steps = sum(cell.recurrent.numel() + cell.projection.numel() for cell in chain(*layers))
+    word = encoder.projection.weight.size + sum(2 * x.carry.size for x in encoder.highways)
+    inputs = [sum(cell.input.size for cell in cells) for cells in layers]
+    steps = sum(cell.recurrent.size + cell.projection.size for cell in chain(*layers))
     return word + inputs[0], sum(inputs[1:]), steps
 
 
 def needed_flops(weights: Weights, sentences: TokenLists) -> int:
     """Each distinct word and each shared step once, and none for padding or sentence marks."""
     word, inputs, steps = _weights_per_word_and_token(weights)
-    window = sum(weight.numel() for weight, _ in weights.encoder.conv.filters)
+    window = sum(weight.size for weight, _ in weights.encoder.conv.filters)
     tokens, longest = list(chain(*sentences)), weights.encoder.max_characters
     words = sum(word + window * min(len(w.encode()) + 2, longest) for w in set(tokens))
     both = _distinct_steps(sentences) + _distinct_steps([sentence[::-1] for sentence in sentences])

@@ -43,7 +43,7 @@ class Callers:
     def renew(self) -> None:
         # For the list and the leader. The rest is the leader's. No alarm is set under this lock,
         # since with gevent that can switch to another caller on the same thread.
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # noqa: TID251
         self._callers: list[_Caller] = []
         self._leader: _Caller | None = None
         self._batch: RunningBatch | None = None

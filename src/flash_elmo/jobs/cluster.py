@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ from .runner import LocalRunner, ModelChoice, ModelFacts, Report
 from .workspace import Workspace
 
 # A worker takes one part at a time, however many threads it has: the kernels have their own.
-_turn = threading.Lock()
+_turn = threads.Lock()
 
 
 class ClusterRunner:
