@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import h5py
+import numpy as np
 import pytest
 import torch
 
@@ -37,7 +38,7 @@ def changed_parts(before, folder="out"):
     """Whether the encoder and each LSTM layer differ from `before`'s."""
     old, new = ([x.encoder, *x.stack.layers] for x in map(read_model, (before, folder)))
     return [
-        not all(map(torch.allclose, tensors_of(a), tensors_of(b)))
+        not all(map(np.allclose, tensors_of(a), tensors_of(b)))
         for a, b in zip(old, new, strict=True)
     ]
 

@@ -10,6 +10,7 @@ import torch
 from flash_elmo import tokenize, transfer
 from flash_elmo.transfer import fitting
 from flash_elmo.transfer.head import Head
+from flash_elmo.transfer.labelled import Example
 from tests.helpers import DATA, assert_close
 
 QUICK = {"epochs": 3, "batch_size": 8, "hidden": 8, "dropout": 0.1, "learning_rate": 0.03}
@@ -76,7 +77,8 @@ def test_the_warm_up_is_stored_and_is_what_training_saw(files, toy, monkeypatch,
     """This watches the head's input, since how far its answers move is a matter of training."""
     seen, forward, batch = [], Head.forward, [["The", "cow", "mooed", "."]]
     monkeypatch.setattr(Head, "forward", lambda *x: seen.append(x[2]) or forward(*x))
-    monkeypatch.setattr(fitting, "evaluate", lambda *x: fitting.predict(*x[:2], batch) and 1)
+    examples = [Example(batch[0], [], [])]
+    monkeypatch.setattr(fitting, "evaluate", lambda *x: fitting.predict(*x[:2], examples) and 1)
     flags = {"model": toy, "epochs": 1, "fine_tune": fine_tune}
     transfer.fit("classes.tsv", **flags)
     cold = seen[-1]
