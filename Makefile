@@ -83,7 +83,9 @@ bench-lstm: setup
 bench-mini: setup
 	$(BIN)/python -m bench.mini '$(NEWS)' docs
 
-# DATA is the folder that docs/transfer.md describes. A run that was stopped goes on.
+# DATA is the folder that bench/transfer/README.md describes. A run that was stopped goes on.
 bench-transfer: setup
 	$(BIN)/pip install --quiet --no-warn-conflicts gensim transformers
-	$(BIN)/python -m bench.transfer '$(DATA)' --page docs/transfer.md
+	$(BIN)/python -m bench.transfer.senses '$(DATA)' --page bench/transfer/README.md
+	$(BIN)/python -m bench.transfer.blimp '$(DATA)' --page bench/transfer/README.md
+	$(BIN)/python -m bench.transfer '$(DATA)' --page bench/transfer/README.md

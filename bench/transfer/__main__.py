@@ -45,11 +45,7 @@ def error_cut(study: Study, task: str, name: str) -> str:
 
 
 def markdown(study: Study) -> str:
-    speeds = {name: f"{study.speed(name):,.0f}" for name in (MINI, DISTILBERT)}
-    rows = [
-        [name, *(spread(study.scores(task, name)) for task in TASKS), speeds.get(name, "")]
-        for name in ROWS
-    ]
+    rows = [[name, *(spread(study.scores(task, name)) for task in TASKS)] for name in ROWS]
     effects = [
         [
             f"the best baseline's error removed by {name}",
@@ -63,17 +59,17 @@ def markdown(study: Study) -> str:
     probes = [f"{100 * x:.1f}" for x in study.probes()]
     parts = [
         f"Measured on {measure.hardware()}. The runs took {study.core_minutes():.0f} core-minutes.",
-        table(["test score", *TASKS, "tokens a second"], rows),
+        table(["test score", *TASKS], rows),
         table(["effect", *TASKS], effects),
         table(["recipe", TREC], recipes),
         table(["linear probe", *(f"layer {i}" for i in range(len(probes)))], [["tags", *probes]]),
-        "![Scores by the share of the labels](transfer.png)",
+        "![Scores by the share of the labels](shares.png)",
     ]
     return "\n\n".join(parts) + "\n"
 
 
 def chart(study: Study, path: Path) -> None:
-    figure, plots = pyplot.subplots(1, len(TASKS), figsize=(11, 3), layout="constrained")
+    figure, plots = pyplot.subplots(1, len(TASKS), figsize=(13, 3), layout="constrained")
     for (plot, task), name in product(zip(plots, TASKS, strict=True), PLOTTED):
         scores = [[100 * x for x in study.scores(task, name, share)] for share in SHARES]
         means, spreads = ([kind(x) for x in scores] for kind in (fmean, stdev))
@@ -85,7 +81,7 @@ def chart(study: Study, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.transfer", description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that docs/transfer.md describes")
+    parser.add_argument("data", type=Path, help="the folder that the study's README describes")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--page", type=Path, help="the page to write the tables into")
     choice.add_argument("--limit", type=int, help="rehearse on this many examples of each file")
@@ -96,7 +92,7 @@ def main() -> None:
     if not study.word2vec.exists():
         train_word2vec(args.data / "news", study.word2vec, args.limit)
     run_all(study)
-    chart(study, args.page.with_suffix(".png") if args.page else study.folder / "transfer.png")
+    chart(study, (args.page.parent if args.page else study.folder) / "shares.png")
     rewrite(args.page, "results", markdown(study))
 
 

@@ -7,20 +7,19 @@ import random
 import time
 from collections.abc import Callable
 from pathlib import Path
-from statistics import median
 from typing import Any, NamedTuple
 
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
 from flash_elmo.engine import open_engine
 from flash_elmo.formats.atomic import replacing
 from flash_elmo.formats.inputs import Input
+from flash_elmo.settings import Settings
 from flash_elmo.transfer.bilms import Frozen
 from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
-from flash_elmo.transfer.labelled import Example, read_labelled
+from flash_elmo.transfer.labelled import Example, read_labelled, texts_of
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.transfer.tasks import Task, read_task
 from flash_elmo.transfer.word_vectors import read_word_vectors
@@ -30,13 +29,15 @@ from .vectors import BOTH, MINI
 
 CPU = torch.device("cpu")
 SEEDS = (0, 1, 2)
-POS, TREC = "EWT tags", "TREC-6"
+POS, TREC, SICK = "EWT tags", "TREC-6", "SICK"
 TASKS = {  # training, development and test
     POS: ("ewt/dev.conllu", None, "ewt/test.conllu"),
     "WNUT17": ("wnut17/train.conll", "wnut17/dev.conll", "wnut17/test.conll"),
     TREC: ("trec6/train.tsv", None, "trec6/test.tsv"),
     "SST-5": ("sst5/train.tsv", "sst5/dev.tsv", "sst5/test.tsv"),
+    SICK: ("sick/train.tsv", "sick/dev.tsv", "sick/test.tsv"),
 }
+_READING = {SICK: {"language": "en", "text_column": "premise", "pair_column": "hypothesis"}}
 WITH_TAGS = f"with {POS}"
 RECIPES = {
     "`--mix-l2 0.001`": {"mix_l2": 0.001},
@@ -47,7 +48,7 @@ RECIPES = {
     "`--span-objective`": {"span_objective": True},
     WITH_TAGS: {},
 }
-_EPOCHS = {POS: 8, "WNUT17": 8, TREC: 6, "SST-5": 4}
+_EPOCHS = {POS: 8, "WNUT17": 8, TREC: 6, "SST-5": 4, SICK: 6}
 _CANDIDATES = FitOptions(hidden=64), FitOptions(hidden=64, dropout=0.5, learning_rate=0.01)
 _CUT_EPOCHS = 12  # with a share of the labels
 
@@ -87,19 +88,6 @@ class Study(NamedTuple):
 
         return self._kept("probes", measure)
 
-    def speed(self, given: str) -> float:
-        """Tokens a second on the tags' test sentences: the median of three with a cold cache."""
-        text = [example.tokens for example in self._examples(POS)[1]]
-
-        def seconds() -> float:
-            embed = vectors.embedder(given, self.word2vec)
-            embed([["warm"]])
-            start = time.perf_counter()
-            embed(text)
-            return time.perf_counter() - start
-
-        return sum(map(len, text)) / median(seconds() for _ in range(3))
-
     def core_minutes(self) -> float:
         """Of all the runs that are kept."""
         return sum(json.loads(x.read_text())["seconds"] for x in self.folder.glob("*.json")) / 60
@@ -115,7 +103,7 @@ class Study(NamedTuple):
                 weights, softmax = read_with_softmax(DEFAULT)
                 fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
                 embed = open_engine(fitted.changed or weights, CPU, Settings()).embed
-                bilm = Frozen(embed, (example.tokens for example in test), CPU)
+                bilm = Frozen(embed, texts_of(test), CPU)
             else:
                 joined = read_word_vectors(self.word2vec) if given == BOTH else None
                 bilm = self._frozen(name, MINI if joined else given)
@@ -134,7 +122,8 @@ class Study(NamedTuple):
         return json.loads(file.read_text())["result"]
 
     def _examples(self, name: str) -> tuple[Task, list[Example]]:
-        train, dev, test = (file and Input(self.data / file) for file in TASKS[name])
+        reading = _READING.get(name, {})
+        train, dev, test = (file and Input(self.data / file, **reading) for file in TASKS[name])
         task, some = read_task(train, dev), slice(self.limit)
         return Task(task.kind, task.train[some], task.dev[some]), read_labelled(test)[1][some]
 
@@ -143,4 +132,4 @@ class Study(NamedTuple):
         task, test = self._examples(name)
         examples = task.train + task.dev + test
         embed = vectors.embedder(given, self.word2vec)
-        return Frozen(embed, (example.tokens for example in examples), CPU)
+        return Frozen(embed, texts_of(examples), CPU)

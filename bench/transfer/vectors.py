@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from flash_elmo import load
-from flash_elmo.backends import Settings
 from flash_elmo.checkpoints.options import parse_options
 from flash_elmo.checkpoints.sources import DEFAULT, read_model
 from flash_elmo.checkpoints.writer import options_of
 from flash_elmo.engine import open_engine
 from flash_elmo.formats.text import read_sentences
+from flash_elmo.settings import Settings
 from flash_elmo.training.initial import fresh_weights
 from flash_elmo.transfer.bilms import Embed
 from flash_elmo.transfer.word_vectors import read_word_vectors
