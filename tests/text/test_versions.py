@@ -62,6 +62,17 @@ def test_a_job_that_has_no_version_resumes_with_the_first_rules(tmp_path, monkey
     assert embedded(*given, "--force")["0.0"].shape[1] == len(NEW)
 
 
+def test_so_does_its_warm_up(tmp_path, monkeypatch):
+    (text := tmp_path / "in.txt").write_text(TEXT, encoding="utf-8")
+    given = text, tmp_path / "out.hdf5", "--tokenize", "--warm-up", text
+    with monkeypatch.context() as patch:
+        patch.setattr("flash_elmo.cli.arguments.VERSION", 1)
+        patch.setattr(job, "publish", lambda *_: 1 / 0)
+        assert embed(*given) == 2
+    assert embed(*given, "--resume") == 0
+    assert json.loads(description(given[1])["warm_up"]) == [OLD]
+
+
 def test_a_task_folder_keeps_its_rules(tmp_path, capsys):
     (text := tmp_path / "in.csv").write_text(
         "text,label\n" + f"{TEXT},pet\nowl,wild\n" * 9, "utf-8"

@@ -59,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..jobs.job import Job
+    from ..jobs.job import Job, tokenizer_to_resume
     from ..jobs.runner import ModelChoice
 
     if args.word and (args.stateful or args.pool != "none"):
@@ -71,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
     if args.matrix and args.pool == "none" and not args.word:
         raise ValueError("--matrix has one vector in a row, so it needs --pool mean or --word.")
     require_apart([args.output], filter(None, [args.warm_up]))
+    if args.resume:
+        args.tokenizer_version = tokenizer_to_resume(args.output, args.matrix, args.force)
     warm_up = tuple(map(tuple, warm_up_sentences(args)))
     model = ModelChoice(
         args.model, args.device, args.stateful, args.precision, args.backend, warm_up

@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -21,9 +21,9 @@ from ..formats.writer import Description, Entry, Writer
 from ..progress import Progress
 from ..settings import PRECISIONS
 from ..text.chosen import ChosenWords
-from ..text.tokens import stored_version
+from ..text.tokens import VERSION, stored_version
 from .runner import ModelChoice, ModelFacts, Runner
-from .workspace import Plan, Workspace, open_workspace
+from .workspace import Plan, Workspace, open_workspace, unfinished_plan
 
 _FEW = 200  # records or tokens, which take less time than the import of a progress bar
 _TOKENIZER = "tokenizer_version"
@@ -54,14 +54,10 @@ class Job:
         require_apart([self.output], [self.input.path, *files_of(self.model.source)])
         kind.check_output(self.output, force or resume)
         with open_workspace(self.output, resume, force) as workspace:
-            plan, finished = workspace.plan(), self._finished(kind) if resume else {}
-            source = self.input
-            if plan or (finished and not force):  # what was begun keeps its tokens
-                earlier = plan.description if plan else finished
-                source = replace(source, tokenizer_version=stored_version(earlier, self.output))
+            plan, finished = workspace.plan(), _finished(kind, self.output) if resume else {}
             # All of the input is read first, so that a bad line is found before any work is done.
             digest = hashlib.sha256()
-            records = self._records(source, kind, digest.update)
+            records = self._records(kind, digest.update)
             if plan:
                 deque(records, maxlen=0)
                 tokens = plan.tokens
@@ -73,7 +69,7 @@ class Job:
                 warnings.warn(f"{name_of(self.input.path)} has no {missing}.", stacklevel=2)
             facts = runner.facts()
             layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
-            description = self._description(source, digest.hexdigest(), facts)
+            description = self._description(digest.hexdigest(), facts)
             if plan:
                 self._check_unchanged(plan.description, description)
             if finished and _is_same_output(finished, description):
@@ -89,10 +85,10 @@ class Job:
                 publish(writer.path, self.output, kind.FIRST_FILE)
 
     def _records(
-        self, source: Input, kind: type[Writer], add_to_digest: Callable[[bytes], None]
+        self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
     ) -> Iterator[Entry]:
         chosen = ChosenWords(self.words)
-        for record in _read(source):
+        for record in _read(self.input):
             places = chosen.places(record.tokens) if self.words else None
             if places == []:
                 continue
@@ -102,10 +98,11 @@ class Job:
                 offsets = [(record.start + start, record.start + end) for start, end in offsets]
                 add_to_digest(json.dumps(offsets).encode())
             yield Entry(record.key, record.tokens, offsets, places)
-        if not source.language:
+        if not self.input.language:
             chosen.warn_of_missed()
 
-    def _description(self, source: Input, input_digest: str, facts: ModelFacts) -> Description:
+    def _description(self, input_digest: str, facts: ModelFacts) -> Description:
+        source = self.input
         layout = {
             "offsets": source.offsets,
             "split_sentences": source.split_sentences,
@@ -143,11 +140,22 @@ class Job:
                 "Put that back, or start again with --force in place of --resume."
             )
 
-    def _finished(self, kind: type[Writer]) -> Description:
-        try:
-            return kind.read_description(self.output)
-        except (OSError, ValueError):
-            return {}
+
+def tokenizer_to_resume(output: Path, matrix: bool, force: bool) -> int:
+    """What was begun keeps the rules that cut its input and its warm-up."""
+    kind = writer_for(output, matrix)
+    kind.check_output(output, force=True)
+    if plan := unfinished_plan(output):
+        return stored_version(plan.description, output)
+    finished = {} if force else _finished(kind, output)
+    return stored_version(finished, output) if finished else VERSION
+
+
+def _finished(kind: type[Writer], output: Path) -> Description:
+    try:
+        return kind.read_description(output)
+    except (OSError, ValueError):
+        return {}
 
 
 def _read(source: Input) -> Iterator[Record]:

@@ -92,6 +92,11 @@ class Workspace:
         return self.folder / f"{number}.done"
 
 
+def unfinished_plan(output: Path) -> Plan | None:
+    with claimed(output) as root:
+        return next(filter(None, (Workspace(folder).plan() for folder in root.glob("job-*"))), None)
+
+
 @contextmanager
 def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspace]:
     """The earlier job's workspace or a new one. It outlasts a failure only if it holds any work."""
