@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
@@ -31,13 +31,12 @@ SENTENCES = st.lists(
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 2), st.integers(1, 3))
+@example(cells=6, width=6, highways=0, layers=1)  # projections between equal sizes
 def test_writing_undoes_reading(cells, width, highways, layers):
     shape = seeded.Shape(cells, width, highways, 3, ((1, 2), (3, 4)), layers)
     weights = seeded.checkpoint(shape).weights()
     assert options_of(weights) == seeded.options(shape)
-    assert_close(
-        {name: x.numpy() for name, x in datasets_of(weights).items()}, seeded.datasets(shape)
-    )
+    assert_close(datasets_of(weights), seeded.datasets(shape))
 
 
 @given(SENTENCES, st.integers(1, 4), st.integers(1, 5))
@@ -114,7 +113,7 @@ def test_new_words_share_what_was_unknown(tmp_path):
     old = Softmax(randn(4, 5), randn(4), Vocabulary([*SPECIAL, "a"]))
     new = softmax_for(read_corpus([list("abbbbccd")], tmp_path), 9, 5, old)
     assert new.vocabulary.words == (*SPECIAL, "a", "b", "c")
-    before, after = (x.log_probabilities(randn(1, 5))[0].exp() for x in (old, new))
+    before, after = ((x.weight @ randn(5) + x.bias).softmax(0) for x in (old, new))
     assert_close(after, before[[0, 1, 2, 3, 2, 2]] * torch.tensor([1, 1, 0.2, 1, 0.5, 0.3]))
 
 

@@ -84,7 +84,7 @@ class Checkpoint:
             )
             for k in range(options.highways)
         )
-        if self._is_left_out("CNN_proj", channels):
+        if self._is_left_out(channels, "CNN_proj/W_proj", "CNN_proj/b_proj"):
             projection = LinearWeights(_identity(channels), np.zeros(channels, np.float32))
         else:
             projection = LinearWeights(
@@ -113,15 +113,15 @@ class Checkpoint:
             gates = part.reshape(4, cells)
             gates[1:3] = gates[2:0:-1]
         bias[cells : 2 * cells] += 1
-        if self._is_left_out(f"{name}/W_P_0", cells):
+        if self._is_left_out(cells, f"{name}/W_P_0"):
             projection, clip = _identity(cells), math.inf  # TensorFlow clips only a projection
         else:
             projection, clip = self._read(f"{name}/W_P_0", cells, width), options.proj_clip
         return LstmWeights(both[:width], both[width:], bias, projection, options.cell_clip, clip)
 
-    def _is_left_out(self, projection: str, inputs: int) -> bool:
+    def _is_left_out(self, inputs: int, *parts: str) -> bool:
         """bilm-tf makes no projection between equal sizes."""
-        return inputs == self.options.width and projection not in self._datasets
+        return inputs == self.options.width and not any(x in self._datasets for x in parts)
 
 
 WeightSource = PathLike | Checkpoint
