@@ -8,11 +8,13 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.checkpoints.sources import read_model, read_with_softmax
+from flash_elmo.tensors import as_tensors
 from flash_elmo.training.network import Network
 from flash_elmo.training.trainer import Trainer
 from flash_elmo.weights import tensors_of
@@ -120,7 +122,7 @@ def test_shards_in_a_folder_or_by_a_pattern_train_as_one_file(tmp_path):
     wanted = trained(tmp_path / "out", corpus, *flags)
     for given in shards / "*", shards, shards:  # the last would meet its own output
         out = (shards if given == shards else tmp_path) / "out"
-        assert all(map(torch.equal, trained(out, given, *flags), wanted))
+        assert all(map(np.array_equal, trained(out, given, *flags), wanted))
     assert train(tmp_path / "out", shards / "*.gz", *flags) == 2
 
 
@@ -136,7 +138,7 @@ def test_a_model_without_a_softmax_is_left_alone_until_the_new_one_has_begun(
     before, unchanged, advance = tensors_of(read_model(odd_folder)), [], Trainer.advance
 
     def watched(self, *rates):
-        unchanged.append(all(map(torch.equal, self.network.body, before)))
+        unchanged.append(all(map(torch.equal, self.network.body, as_tensors(tuple(before)))))
         return advance(self, *rates)
 
     monkeypatch.setattr(Trainer, "advance", watched)

@@ -174,8 +174,8 @@ class Run:
     def _checksum(self, weights: Weights) -> int:
         """Fresh weights are known by their shape, since torch's random numbers may change."""
         total = zlib.crc32(repr(options_of(weights)).encode())
-        for tensor in tensors_of(weights) if self.adapting else ():
-            total = zlib.crc32(tensor.numpy().tobytes(), total)
+        for array in tensors_of(weights) if self.adapting else ():
+            total = zlib.crc32(array.tobytes(), total)
         return total
 
     def _require_same(self, before: dict[str, Any], now: dict[str, Any]) -> None:
