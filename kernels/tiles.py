@@ -2,7 +2,7 @@
 `flash-elmo tune` has found a faster one. Tuning unasked would cost seconds for each shape.
 
 The bounds are 255 registers a thread, and the 99 KiB of shared memory a block on sm_86, sm_89 and
-sm_120.
+sm_120. On sm_75, which runs only fp32, it is 64 KiB.
 """
 
 from typing import Any, NamedTuple
@@ -123,7 +123,9 @@ _SPILLS_ON_SM_120 = {
 
 
 def candidates(precision: str, capability: tuple[int, int]) -> Candidates:
-    if precision == "fp32":
+    if capability < (8, 0):  # its tensor cores have no tf32
+        found = _FP32
+    elif precision == "fp32":
         cores = {name: [x._replace(tf32x3=True) for x in own] for name, own in _TF32X3.items()}
         # By their data sheets, the A100, H100 and B200 multiply tf32 at least seven times as fast
         # as float32. On most others it is at most twice, which three products use up.

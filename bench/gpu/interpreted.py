@@ -73,10 +73,9 @@ def in_place_of_cuda() -> Iterator[None]:
         import_module(f"flash_elmo.{module}")
     with (
         mock.patch.object(backends, "usable_device", torch.device),
-        mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda _: None),
+        mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda *_: None),
         mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu()),
         mock.patch.object(tiles, "candidates", coarse_candidates),
-        mock.patch("flash_elmo.modules.kernel_module.choose", choose_for_cuda),
         mock.patch("flash_elmo.engine.choose", choose_for_cuda),
     ):
         yield

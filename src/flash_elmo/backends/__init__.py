@@ -25,6 +25,7 @@ OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}
 _warned: set[str] = set()
+_uncompiled: dict[tuple[str, bool], str] = {}  # the cause, by a backend's name and `needs_grad`
 
 
 def available(device: Any, precision: str, beside_torch: bool = True) -> list[Backend]:
@@ -37,8 +38,8 @@ def available(device: Any, precision: str, beside_torch: bool = True) -> list[Ba
 
         targets = cpu.targets() if precision in cpu.PRECISIONS else []
         return [cpu.backend(target, precision, beside_torch) for target in targets]
-    if _type_of(device) == "cuda" and precision in GPU_PRECISIONS and not gpu_obstacle(device):
-        return [_triton_backend(device, precision)]
+    if _type_of(device) == "cuda" and precision in GPU_PRECISIONS:
+        return [] if gpu_obstacle(device, precision) else [_triton_backend(device, precision)]
     return []
 
 
@@ -51,14 +52,17 @@ def _triton_backend(device: "torch.device", precision: str) -> Backend:
 
 
 @functools.cache
-def gpu_obstacle(device: "torch.device") -> str | None:
+def gpu_obstacle(device: "torch.device", precision: str) -> str | None:
     import torch
     from torch.torch_version import TorchVersion
 
     if torch.version.hip:
         return "AMD GPUs"
-    if torch.cuda.get_device_capability(device) < (8, 0):
-        return "GPUs before compute capability 8.0"
+    capability = torch.cuda.get_device_capability(device)
+    if capability < (7, 5):
+        return "GPUs before compute capability 7.5"
+    if capability < (8, 0) and precision != "fp32":  # it lacks tf32 and bf16, and fp16 spills
+        return f"{precision} on GPUs before compute capability 8.0"
     if importlib.util.find_spec("triton") is None:
         return "GPUs unless Triton is installed"
     # Triton's cache may hold enough to start without a compiler, and then fail at a later kernel.
@@ -78,6 +82,11 @@ def gpu_obstacle(device: "torch.device") -> str | None:
     return None
 
 
+def rule_out(backend: Backend, needs_grad: bool, error: Exception) -> None:
+    """From now on, `choose` passes over these kernels, which Triton could not compile."""
+    _uncompiled[backend.name, needs_grad] = f"GPUs for which Triton cannot compile ({error})"
+
+
 def choose(
     settings: Settings,
     device: Any,
@@ -87,13 +96,13 @@ def choose(
 ) -> Backend | None:
     """The kernels to use, or None for the reference. What was asked for by name runs or raises.
 
-    On a GPU, a 16-bit `dtype` selects its own kernels in place of the float32 ones.
+    On a GPU, a 16-bit `dtype` selects its own kernels in place of float32's, if there are any.
     """
     if settings.backend == "reference":
         return None
     precision, kind = settings.precision, _type_of(device)
-    if kind == "cuda" and precision == "fp32":
-        precision = _SIXTEEN_BITS.get(str(dtype), precision)
+    if kind == "cuda" and precision == "fp32" and (own := _SIXTEEN_BITS.get(str(dtype))):
+        precision = precision if gpu_obstacle(device, own) else own
     if needs_grad and kind == "cpu" and precision != "fp32":
         obstacle = "gradients of the biLM"
     elif needs_grad and _in_forward_mode():
@@ -102,23 +111,29 @@ def choose(
         obstacle = "float64"
     elif _DEVICE_TYPES.get(settings.backend, kind) != kind:
         obstacle = f"{kind} devices"
-    elif found := available(device, precision, beside_torch):
+    elif not (found := available(device, precision, beside_torch)):
+        could_run = kind == "cuda" and precision in GPU_PRECISIONS
+        obstacle = (could_run and gpu_obstacle(device, precision)) or f"{kind} devices"
+    elif not (obstacle := _uncompiled.get((found[0].name, needs_grad), "")):
         return found[0]
-    else:
-        obstacle = (kind == "cuda" and gpu_obstacle(device)) or f"{kind} devices"
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
             f"backend={settings.backend!r} with precision={settings.precision!r} has no kernels "
             f'for {obstacle}. Use backend="auto" or "reference", with precision="fp32".'
         )
-    if obstacle not in _warned:
-        _warned.add(obstacle)
-        warnings.warn(
-            f"flash-elmo has no kernels for {obstacle}, so the slower plain torch reference runs. "
-            'Pass backend="reference" to choose it without this warning.',
-            stacklevel=2,
-        )
+    _warn_once(obstacle)
     return None
+
+
+def _warn_once(obstacle: str) -> None:
+    """The warning names no argument, since most commands have no flag for the backend."""
+    kind = obstacle.partition(" (")[0]  # a compiler's own words differ from kernel to kernel
+    if kind not in _warned:
+        _warned.add(kind)
+        warnings.warn(
+            f"flash-elmo has no kernels for {obstacle}, so the slower plain torch reference runs.",
+            stacklevel=3,
+        )
 
 
 def _type_of(device: Any) -> str:

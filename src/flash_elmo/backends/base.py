@@ -15,6 +15,10 @@ Packed = Any
 T = TypeVar("T")
 
 
+class CannotCompile(RuntimeError):
+    """A kernel that is compiled at its first use could not be built or started on this device."""
+
+
 class PackedLinear(NamedTuple):
     weights: Any
     width: int  # of the table that it writes to

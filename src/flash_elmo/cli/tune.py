@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.device.startswith("cuda"):
         raise ValueError("Only the GPU kernels are tuned, so --device must be cuda.")
     device = usable_device(args.device)
-    if obstacle := gpu_obstacle(device):
+    if obstacle := gpu_obstacle(device, args.precision):
         raise ValueError(f"There is nothing to tune, as there are no kernels for {obstacle}.")
     from ..backends.triton import cuda, tuned  # these need Triton
     from ..diagnostics.tuning import tune

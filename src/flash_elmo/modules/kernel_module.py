@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 
 from ..arrays import Array
-from ..backends import TOO_LARGE_FOR_FP16, Settings, choose
+from ..backends import TOO_LARGE_FOR_FP16, Settings
 from ..backends.base import Backend
-from ..engine import self_check
+from ..engine import checked_backend
 from ..tensors import need_derivatives, parameter
 from ..weights import map_tensors, tensors_of
 from . import edits, weight_cache
@@ -49,8 +49,7 @@ class KernelModule(nn.Module):
         if dtype != torch.float64 and torch.is_autocast_enabled("cuda"):
             dtype = torch.get_autocast_dtype("cuda")
         needs_grad = input_needs_grad or need_derivatives(stored + computed)
-        backend = choose(self._settings, device, dtype, needs_grad)
-        self_check.verify(backend, needs_grad)
+        backend = checked_backend(self._settings, device, dtype, needs_grad)
         context = backend and backend.name, self._settings, context
         if needs_grad:
             weight_cache.forget(self)  # some optimisers step through `.data`

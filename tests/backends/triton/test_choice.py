@@ -4,6 +4,7 @@ import importlib.util
 import subprocess
 import sys
 import warnings
+from contextlib import nullcontext
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,8 +14,9 @@ import torch
 from flash_elmo import Elmo, backends, batch_to_ids, load
 from flash_elmo.backends import Settings, choose, cpu
 from flash_elmo.checkpoints import seeded
+from flash_elmo.engine import checked_backend
 from flash_elmo.engine.tolerance import RELATIVE_LIMITS
-from tests.helpers import TINY, assert_within
+from tests.helpers import TINY, assert_close, assert_within
 
 CUDA = torch.device("cuda", 1)
 BATCH = [["A", "cat"], ["sat"]]
@@ -31,6 +33,7 @@ def capability(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: chip)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: tuple(reported))
     monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(backends, "_uncompiled", {})
     backends.gpu_obstacle.cache_clear()
     yield reported
     backends.gpu_obstacle.cache_clear()
@@ -57,6 +60,54 @@ def test_precision_on_a_gpu(capability, asked, dtype, chosen):
     assert backend is choose(Settings(asked, "triton"), CUDA, dtype, False)
 
 
+def test_a_t4_has_only_fp32_kernels(capability):
+    capability[:] = 7, 5
+    for dtype in torch.float32, torch.float16, torch.bfloat16:
+        assert choose(Settings(), CUDA, dtype).name == "triton/cuda:1/fp32"
+    for precision in "tf32", "fp16", "bf16":
+        with pytest.raises(RuntimeError, match=f"{precision} on GPUs before compute capability 8"):
+            choose(Settings(precision), CUDA)
+
+
+@pytest.fixture
+def failing(interpreted, monkeypatch):
+    """A function that makes each launch raise an error, inside the real `Gpu.launch`."""
+    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(backends, "_uncompiled", {})
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    kernel = mock.MagicMock()
+
+    def launch(gpu, _, *arguments, **constants):
+        interpreted.Gpu.launch(gpu, kernel, *arguments, **constants)
+
+    monkeypatch.setattr(interpreted.InterpretedGpu, "launch", launch)
+    with interpreted.in_place_of_cuda():
+        yield lambda errors: kernel.__getitem__.return_value.configure_mock(side_effect=errors)
+
+
+def test_a_gpu_that_triton_cannot_compile_for_warns_once_or_raises(failing, tmp_path):
+    from triton.runtime.errors import PTXASError
+
+    files, ids = seeded.write(tmp_path, TINY), batch_to_ids(BATCH)
+    # There are only two errors, so a third attempt to compile would fail in another way.
+    failing([PTXASError(f"{name}.ptx:\nValue 'sm_99' is not defined") for name in "ab"])
+    wanted = Elmo(*files, 1, backend="reference").eval()(ids)
+    with pytest.warns(UserWarning, match="cannot compile .*PTXASError.*: Value 'sm_99'") as said:
+        found = [Elmo(*files, 1, grad).eval()(ids) for grad in (False, True)]
+        assert load(tmp_path)._engine.stack.backend is None
+    assert len(said) == 1
+    assert_close(found, [wanted] * 2)
+    with pytest.raises(RuntimeError, match=r"cannot compile .*sm_99"):
+        load(tmp_path, backend="triton")
+
+
+def test_a_full_gpu_is_not_taken_for_one_without_kernels(failing):
+    failing(RuntimeError("Triton Error [CUDA]: out of memory"))
+    with pytest.raises(RuntimeError, match="out of memory"):
+        checked_backend(Settings(), CUDA)
+    assert not backends._uncompiled
+
+
 @pytest.mark.parametrize(
     "cause",
     [
@@ -70,7 +121,7 @@ def test_precision_on_a_gpu(capability, asked, dtype, chosen):
 )
 def test_a_gpu_without_kernels_warns_once_or_raises(capability, monkeypatch, cause):
     if cause == "compute capability":
-        capability[:] = 7, 5
+        capability[:] = 7, 0
     elif cause == "AMD":
         monkeypatch.setattr(torch.version, "hip", "6.2")
     elif "compiler" in cause:

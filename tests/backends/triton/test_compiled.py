@@ -15,7 +15,7 @@ from flash_elmo.backends import GPU_PRECISIONS, OLDEST_TRITON
 from tests.helpers import ROOT
 
 # What one block may have, from the CUDA programming guide's table of compute capabilities.
-SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
+SHARED_KIB = {75: 64, 80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}
 TENSOR_CORE_INPUTS = {"tf32x3": ["tf32"], "tf32": ["tf32"], "fp16": ["f16"], "bf16": ["bf16"]}
 
 
@@ -35,6 +35,8 @@ SLOW = [
     # One chip for each generation of matrix instruction.
     *(Case(chip, GPU_PRECISIONS, ("--training", "--candidates")) for chip in (86, 90, 100, 120)),
     *(Case(chip, GPU_PRECISIONS) for chip in (80, 89)),
+    Case(75, ("fp32",), ("--training", "--candidates")),
+    *(Case(75, ("fp32",), triton=version) for version in (f"{OLDEST_TRITON}.0", "3.6.0")),
     *(Case(chip, triton=f"{OLDEST_TRITON}.0") for chip in (86, 90)),
     *(Case(chip, triton="3.6.0") for chip in (90, 120)),
 ]
@@ -91,6 +93,8 @@ def test_each_multiplies_in_the_precision_that_was_asked_for(binaries, case):
 
 
 def test_the_compiler_sees_that_the_matrices_are_aligned(binaries, case):
+    if case.chip == 75:
+        pytest.skip("it has no instruction that copies ahead")
     if (case.triton, case.chip) == ("3.2.0", 90):  # which cannot pipeline Hopper's own tf32 product
         binaries = [
             row

@@ -1,5 +1,6 @@
 """Every call into CUDA. Without a GPU, the tests replace this class and run all the rest."""
 
+import textwrap
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import torch
 from torch import Tensor
 
 from ... import threads
+from ...errors import is_out_of_memory
+from ..base import CannotCompile
 
 _capturing = threads.Lock()  # torch allows one capture at a time in a process
 
@@ -27,7 +30,13 @@ class Gpu:
 
     def launch(self, kernel: Any, grid: tuple[int, ...], *arguments: Any, **constants: Any) -> None:
         with torch.cuda.device(self.device):  # Triton takes the current device and its stream
-            kernel[grid](*arguments, **constants)
+            try:
+                kernel[grid](*arguments, **constants)
+            except Exception as error:  # Triton, ptxas, gcc and the driver each raise their own
+                if is_out_of_memory(error) or isinstance(error, TimeoutError):  # a caller's alarm
+                    raise
+                cause = textwrap.shorten(f"{type(error).__name__}: {error}", 300)
+                raise CannotCompile(cause) from error
 
     def upload(self, tensor: Tensor) -> Tensor:
         # CUDA has read unpinned memory by the time that this returns.
