@@ -62,16 +62,29 @@ def lstm(
 ) -> tuple[Tensor, State]:
     """Read each sentence in one direction. x: (tokens, width), the sentences end to end."""
     h, c = state
-    ends = lengths.cumsum(0)
-    outputs, places = [x[:0]], [ends[:0]]
-    for t in range(max(lengths.tolist(), default=0)):
-        (rows,) = torch.where(t < lengths)
-        at = (ends - 1 - t if backward else ends - lengths + t)[rows]
-        h_t, c_t = lstm_step(x[at], h[rows], c[rows], cell)
-        h, c = h.index_copy(0, rows, h_t.to(h.dtype)), c.index_copy(0, rows, c_t.to(c.dtype))
+    sizes, rows, places, back = _steps(lengths, backward, x.device)
+    outputs = [x[:0]]
+    for x_t, running in zip(x[places].split(sizes), rows.split(sizes), strict=True):
+        h_t, c_t = lstm_step(x_t, h[running], c[running], cell)
+        h = h.index_put((running,), h_t.to(h.dtype))
+        c = c.index_put((running,), c_t.to(c.dtype))
         outputs.append(h_t)
-        places.append(at)
-    return torch.cat(outputs)[torch.cat(places).argsort()], (h, c)
+    return torch.cat(outputs)[back], (h, c)
+
+
+def _steps(
+    lengths: Tensor, backward: bool, device: torch.device
+) -> tuple[list[int], Tensor, Tensor, Tensor]:
+    """How many sentences take each step, which they are, their tokens' places, and the way back.
+
+    This is worked out on the host, so that no step waits for a GPU.
+    """
+    lengths = lengths.cpu()
+    ends, longest = lengths.cumsum(0), max(lengths.tolist(), default=0)
+    t, rows = torch.where(torch.arange(longest, device="cpu")[:, None] < lengths)
+    places = ends[rows] - 1 - t if backward else (ends - lengths)[rows] + t
+    rows, places, back = torch.stack([rows, places, places.argsort()]).to(device)
+    return t.bincount().tolist(), rows, places, back
 
 
 def bilm(x: Tensor, lengths: Tensor, state: State, stack: StackWeights) -> tuple[Tensor, State]:

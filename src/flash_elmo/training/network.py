@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ..checkpoints.softmax import Softmax
 from ..engine import open_trainable
+from ..engine.plain import ReferenceStack
 from ..engine.trainable import TrainableStack
 from ..tensors import as_parameters
 from ..weights import Weights, tensors_of
@@ -36,7 +37,7 @@ class Network(nn.Module):
         """The summed loss."""
         _, steps, rows = batch.inputs.shape
         stack, states = self.engine.stack, self.engine.states
-        assert isinstance(stack, TrainableStack)
+        assert isinstance(stack, TrainableStack | ReferenceStack)
         vectors = self.engine.encoder(self.engine.spell(batch.words))
         layers, (h, c) = stack.steps(
             vectors,

@@ -43,7 +43,7 @@ class Optimizer:
     def step(self, body_rate: float, head_rate: float) -> None:
         """Clip the gradients, apply them at these fractions of the learning rate, and drop them."""
         recipe = self._recipe
-        norm = torch.nn.utils.clip_grad_norm_(self._network.parameters(), recipe.clip, foreach=True)
+        norm = torch.nn.utils.clip_grad_norm_(self._network.parameters(), recipe.clip)
         if not norm.isfinite():
             raise RuntimeError("Training diverged. Start again with a lower --learning-rate.")
         rate = body_rate * recipe.learning_rate

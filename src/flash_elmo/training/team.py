@@ -33,7 +33,8 @@ class Team(NamedTuple):
         return torch.cat(parts, dim)
 
     def summed(self, *own: float) -> list[float]:
-        values = torch.tensor([own], dtype=torch.float64, device=self.device)
+        device = self.device if self.size > 1 else "cpu"  # Apple's GPUs have no float64
+        values = torch.tensor([own], dtype=torch.float64, device=device)
         return self.gathered(values, 0).sum(0).tolist()
 
 
