@@ -6,7 +6,7 @@ BIN := .venv/bin
 PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadgroup
 CPP := $(shell find csrc tests -name '*.h' -o -name '*.cpp')
 
-.PHONY: setup run test test-varied test-all lint format wheels bench bench-quick bench-lstm bench-mini bench-transfer gpu-check gpu-rehearsal
+.PHONY: setup run test test-varied test-all lint format wheels slim bench bench-quick bench-lstm bench-mini bench-transfer gpu-check gpu-rehearsal
 
 setup: .venv/installed
 
@@ -41,6 +41,9 @@ test-all: setup
 
 wheels:
 	$(PYTHON) scripts/wheels.py $(OPTIONS)
+
+slim:
+	$(PYTHON) scripts/slim.py $(OPTIONS)
 
 # This one installs nothing: it runs on $(PYTHON)'s own torch and Triton, with no network.
 gpu-check:

@@ -5,6 +5,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from .missing_torch import explain_if_missing as _explain_if_missing
+
 if TYPE_CHECKING:
     from . import nn as nn
     from .characters import batch_to_ids
@@ -35,6 +37,8 @@ _HOMES = {
     "load": "model",
     "tokenize": "text",
 }
+
+_explain_if_missing()
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..errors import is_out_of_memory
+from ..missing_torch import MissingTorch
 from . import commands
 from .signals import Signals
 from .terminal import say
@@ -56,7 +57,7 @@ def _report(error: BaseException) -> int:
         say(f"error: Out of memory{detail}. Free some, or use a smaller model, batch or input.")
     elif isinstance(error, BrokenPipeError):
         say(f"error: A connection or pipe was closed at its other end ({error}).")
-    elif isinstance(error, OSError | ValueError | RuntimeError):
+    elif isinstance(error, OSError | ValueError | RuntimeError | MissingTorch):
         say(f"error: {error}")
     else:
         say(f"error: {type(error).__name__}: {error}. Add {_TRACEBACK} to see where.")
