@@ -155,7 +155,9 @@ void bind_linear(py::module_& module) {
       .def("describe", describe)
       .def("unpack", unpack, "launcher"_a)
       .def_property_readonly("width", &Linear::width)
-      .def("run", run, "launcher"_a, "x"_a, "out"_a, "rows"_a = py::none(), WithoutGil());
+      .def("run", run, "launcher"_a, "x"_a, "out"_a, "rows"_a = py::none(), WithoutGil())
+      .def("log_softmax", &Linear::log_softmax, "launcher"_a, "x"_a, "targets"_a, "out"_a,
+           WithoutGil());
 }
 
 using GivenSteps = std::vector<std::tuple<Indices, Indices, Maybe<Array<const Index, 2>>>>;

@@ -52,6 +52,15 @@ struct LinearCall {
   Array<float, 2> out;
 };
 
+// out[i] = log_softmax(x[i] * weights)[targets[i]], over the first `width` columns, in float32.
+struct LogSoftmaxCall {
+  Array<const float, 2> x;
+  Matrix weights;
+  Index width;
+  const Index* targets;
+  float* out;
+};
+
 // One direction of one layer. Tokens are in step order: step t has sizes[t] rows, longest first.
 // Each list of rows may be null, as for row_at.
 struct LstmCall {
@@ -104,6 +113,7 @@ struct Target {
   void (*char_conv)(const CharConvCall&, int threads);
   void (*highway)(const HighwayCall&, int threads);
   void (*linear)(const LinearCall&, int threads);
+  void (*log_softmax)(const LogSoftmaxCall&, int threads);
   void (*lstm)(const BothLstms&, int threads);
   // The backward kernels are float32 at every precision.
   void (*char_conv_backward)(const CharConvBackwardCall&, int threads);

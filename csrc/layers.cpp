@@ -151,4 +151,17 @@ void Linear::run(const Launcher& launcher, Array<const float, 2> x, Array<float,
   });
 }
 
+void Linear::log_softmax(const Launcher& launcher, Array<const float, 2> x,
+                         Array<const Index, 1> targets, Array<float, 1> out) const {
+  const Index count = targets.shape[0];
+  require(sizes_.precision == Precision::kFp32 && !padding_,
+          "log_softmax: the layer must be a plain one in float32");
+  require(shaped(x, count, sizes_.depth) && out.shape[0] == count,
+          "log_softmax: an array has the wrong shape");
+  require(all_below(targets.data, count, sizes_.width), "log_softmax: a target is out of range");
+  launcher.launch([&](const Target& target, int threads) {
+    target.log_softmax({x, matrices_[0], sizes_.width, targets.data, out.data}, threads);
+  });
+}
+
 }  // namespace flash_elmo

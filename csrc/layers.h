@@ -62,6 +62,9 @@ class Linear : public PackedLayer {
   // Write the product to out[rows], or to the first rows of `out`.
   void run(const Launcher&, Array<const float, 2> x, Array<float, 2> out,
            Array<const Index, 1> rows) const;
+  // Write each row's log-softmax of the product, at the column that `targets` gives for the row.
+  void log_softmax(const Launcher&, Array<const float, 2> x, Array<const Index, 1> targets,
+                   Array<float, 1> out) const;
 
  private:
   friend class LstmLayer;

@@ -14,6 +14,7 @@
 #include "../highway.h"
 #include "../highway_backward.h"
 #include "../linear.h"
+#include "../log_softmax.h"
 #include "../lstm.h"
 #include "../lstm_backward.h"
 #include "../machine_limits.h"
@@ -22,9 +23,9 @@ namespace flash_elmo {
 namespace {
 
 constexpr Target make_target(const char* name) {
-  return {name,          char_conv,          highway,          linear,
-          lstm,          char_conv_backward, highway_backward, lstm_backward,
-          multiply_adds, read_bytes};
+  return {name,      char_conv,          highway,          linear,        log_softmax,
+          lstm,      char_conv_backward, highway_backward, lstm_backward, multiply_adds,
+          read_bytes};
 }
 
 }  // namespace

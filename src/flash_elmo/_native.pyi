@@ -76,6 +76,9 @@ class Linear(PackedLayer):
     def run(
         self, launcher: Launcher, x: ndarray, out: ndarray, rows: ndarray | None = None
     ) -> None: ...
+    def log_softmax(
+        self, launcher: Launcher, x: ndarray, targets: ndarray, out: ndarray
+    ) -> None: ...
 
 class LstmLayer(PackedLayer):
     def __init__(

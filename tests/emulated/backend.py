@@ -172,6 +172,9 @@ class Linear(Layer):
     def run(self, launcher, x, out, rows):
         self.call(launcher, "run", x, out, rows, written=[out])
 
+    def log_softmax(self, launcher, x, targets, out):
+        self.call(launcher, "log_softmax", x, targets, out, written=[out])
+
 
 class LstmLayer(Layer):
     def fields(self, precision, input_precision, cells):

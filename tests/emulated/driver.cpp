@@ -150,8 +150,10 @@ void run_named(const std::string& name, const Launcher& launcher, Call& x) {
   } else if (name == "Linear") {
     const Precision precision = x;
     const Linear layer(launcher, precision, weights());
-    method_of(layer, x);
-    run<In, Indices>(layer, launcher, x);
+    if (method_of(layer, x) == "run") return run<In, Indices>(layer, launcher, x);
+    const In inputs = x;
+    const Indices targets = x;
+    layer.log_softmax(launcher, inputs, targets, x);
   } else if (name == "LstmLayer") {
     run_lstm(launcher, x);
   } else if (name == "char_conv_backward") {

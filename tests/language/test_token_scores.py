@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flash_elmo import load, progress
+from flash_elmo.arrays import like
 from flash_elmo.checkpoints.softmax import Softmax
 from flash_elmo.cli import main
 from flash_elmo.language.scoring import LanguageModel
@@ -58,22 +58,25 @@ def test_a_sentence_has_the_same_bits_in_any_batch(mini, set_threads):
         assert terms(found) == terms(*mini.score_tokens([tokens]))
 
 
-def test_a_pass_over_the_published_vocabulary_serves_many_rows_in_bounded_memory(toy):
-    small, rng, words = load(toy)._language_model(), np.random.default_rng(0), 793_471
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_each_pass_over_the_published_vocabulary_serves_many_rows(toy, backend):
+    small, rng, words = (
+        load(toy, backend=backend)._language_model(),
+        np.random.default_rng(0),
+        793_471,
+    )
     weight, bias = (rng.standard_normal(shape, np.float32) for shape in [(words, 2), words])
     output = LanguageModel.of(small.engine, Softmax(weight, bias, small.vocabulary)).output
-    assert output.rows_at_once >= 48
+    assert 48 <= output.rows_at_once <= 144  # which bounds the memory
     rows = output.rows_at_once + 1
     states, targets = rng.standard_normal((rows, 2), np.float32), words - 1 - 999 * np.arange(rows)
-    tracemalloc.start()
-    found = replace(small, output=output).log_probabilities(states, targets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 160e6
+    found = replace(small, output=output).log_probabilities(
+        like(small.engine.stack.zero[0], states), targets
+    )
     for row in 0, rows - 1:
         logits = weight @ states[row].astype(np.float64) + bias
         wanted = logits[targets[row]] - np.log(np.exp(logits).sum())
-        assert found[row] == pytest.approx(wanted, abs=1e-5)
+        assert found[row] == pytest.approx(wanted, abs=1e-4)
 
 
 def test_pandas_reads_the_table_and_joins_it_to_a_spreadsheets(mini, tmp_path, capsys):

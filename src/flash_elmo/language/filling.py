@@ -24,7 +24,7 @@ def fill(model: LanguageModel, tokens: list[str], place: int, top: int, candidat
     model, vocabulary = _stateless(model), model.vocabulary
     forward, backward = top_states(model.engine, [tokens])  # the opening mark shifts each place
     sides = concatenate([forward[place, None], backward[place + 2, None]], axis=0)
-    expected = model.output.of_all_words(sides).sum(axis=0)
+    expected = model.output.logits(sides).sum(axis=0, dtype=np.float64)
     present, ids = tokens[place].casefold(), []
     for i in (-expected).argsort(kind="stable").tolist():
         if i >= len(SPECIAL) and vocabulary.words[i].casefold() != present:

@@ -5,53 +5,45 @@ from typing import Protocol
 import numpy as np
 
 from .. import ops
-from ..arrays import Array, like, sent
-from ..backends.base import Backend
+from ..arrays import Array, like, sent, to_numpy
+from ..backends.cpu.forward import CpuForward
 from ..weights import LinearWeights
 
-_LOGITS_AT_ONCE = 1 << 22  # 16 MB, which stays in the cache
-_FEWEST_ROWS = 48  # with fewer, a large softmax waits for its weights to come from memory
+# Torch stores the logits of a pass, which are 16 MB unless that would be too few rows to hide the
+# reading of the weights.
+_TORCH_LOGITS, _TORCH_ROWS = 1 << 22, 48
 
 
 class OutputLayer(Protocol):
-    """It is in float32 at every precision. `states` is (rows, width), and results are float64."""
+    """It is in float32 at every precision. `states` is (rows, width)."""
 
     @property
     def rows_at_once(self) -> int:
         """As many as one call, which is one pass over the weights, should serve."""
 
-    def of_all_words(self, states: Array) -> np.ndarray:
-        """(rows, words)."""
+    def logits(self, states: Array) -> np.ndarray:
+        """(rows, words): the log-probabilities, but for a constant in each row."""
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        """One word's for each row."""
+        """One word's log-probability for each row."""
 
     def weights(self) -> LinearWeights: ...
 
 
 class KernelOutput:
-    def __init__(self, backend: Backend, weights: LinearWeights | ops.Prepacked) -> None:
+    rows_at_once = 144  # as many as the kernel multiplies together. It stores no logits
+
+    def __init__(self, backend: CpuForward, weights: LinearWeights | ops.Prepacked) -> None:
         self._backend, self.product = backend, ops.Linear(backend, weights)
 
-    @property
-    def rows_at_once(self) -> int:
-        return max(_FEWEST_ROWS, _LOGITS_AT_ONCE // self.product.width)
-
-    def of_all_words(self, states: Array) -> np.ndarray:
-        logits = self._logits(states)
-        return logits - _log_sum_exp(logits.copy())[:, None]
+    def logits(self, states: Array) -> np.ndarray:
+        return self.product(states, self._backend.empty(len(states), self.product.width))
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        logits = self._logits(states)
-        chosen = logits[np.arange(len(logits)), targets]
-        return chosen - _log_sum_exp(logits)
+        return self._backend.log_softmax(states, self.product.packed, targets)
 
     def weights(self) -> LinearWeights:
         return self.product.unpack()
-
-    def _logits(self, states: np.ndarray) -> np.ndarray:
-        out = self._backend.empty(len(states), self.product.width)
-        return self.product(np.ascontiguousarray(states), out)
 
 
 class TorchOutput:
@@ -62,24 +54,14 @@ class TorchOutput:
 
     @property
     def rows_at_once(self) -> int:
-        return max(_FEWEST_ROWS, _LOGITS_AT_ONCE // len(self._bias))
+        return max(_TORCH_ROWS, _TORCH_LOGITS // len(self._bias))
 
-    def of_all_words(self, states: Array) -> np.ndarray:
-        return self._log_softmax(states).numpy(force=True).astype(np.float64)
+    def logits(self, states: Array) -> np.ndarray:
+        return to_numpy(self._bias.addmm(states, self._weight))
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        found = self._log_softmax(states).gather(1, sent(targets, states.device)[:, None])
-        return found[:, 0].numpy(force=True).astype(np.float64)
+        every = self._bias.addmm(states, self._weight).log_softmax(dim=1)
+        return to_numpy(every.gather(1, sent(targets, states.device)[:, None])[:, 0])
 
     def weights(self) -> LinearWeights:
         return LinearWeights(self._weight, self._bias)
-
-    def _log_softmax(self, states: Array) -> Array:
-        return self._bias.addmm(states, self._weight).log_softmax(dim=1)
-
-
-def _log_sum_exp(logits: np.ndarray) -> np.ndarray:
-    """Of each row. It overwrites the logits."""
-    peaks = logits.max(axis=1)
-    logits -= peaks[:, None]
-    return peaks + np.log(np.exp(logits, out=logits).sum(axis=1), dtype=np.float64)

@@ -57,6 +57,7 @@ def calls():
         "Conv.run": {"ids": ids, **by_word},
         "Highway.run": {"x": floats(2, 5), "out": floats(2, 5), "kept": floats(2, 10)},
         "Linear.run": {"x": floats(2, 5), "out": floats(3, 9), "rows": np.array([0, 2])},
+        "Linear.log_softmax": {"x": floats(2, 5), "targets": np.array([8, 0]), "out": floats(2)},
         "LstmLayer.run": {"gates": [floats(3, 64)] * 2, **lstm, "kept": floats(2, 1, 3, 80)},
         "LstmLayer.run_from_inputs": {"x": floats(2, 3, 5), **lstm},
         "LstmLayer.run_sequences": dict(
@@ -107,6 +108,7 @@ def bad_arguments():
         ("Highway.run", "out", floats(5, 2).T),
         ("Highway.run", "out", np.frombuffer(bytes(40), np.float32).reshape(2, 5)),
         ("Linear.run", "rows", np.array([0, 3])),
+        *(("Linear.log_softmax", "targets", np.array([0, bad])) for bad in (9, -1)),
         *(("LstmLayer.run", "gates", [floats(*bad)] * 2) for bad in ((3, 63), (2, 64))),
         *(("LstmLayer.run", "steps", steps(sizes=bad)) for bad in ([1, 2], [3], [2, 2], [2, 0])),
         *(("LstmLayer.run", "steps", steps(slots=bad)) for bad in ([[0, 0], [1, 2]], [[0], [1]])),

@@ -90,6 +90,12 @@ class CpuForward(Backend):
     def linear(self, x: Array, packed: _native.Linear, out: Array, rows: np.ndarray | None) -> None:
         packed.run(self.launcher(), as_input(x), out, rows)
 
+    def log_softmax(self, x: Array, packed: _native.Linear, targets: np.ndarray) -> np.ndarray:
+        """Of the product, at one column for each row. Only the CPU has this kernel."""
+        out = np.empty(len(x), np.float32)
+        packed.log_softmax(self.launcher(), as_input(x), targets, out)
+        return out
+
     def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> _native.LstmLayer:
         cells = self.place(cells)
         if all(_is_identity(cell.projection) for cell in cells):
