@@ -119,7 +119,7 @@ def choose(
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
             f"backend={settings.backend!r} with precision={settings.precision!r} has no kernels "
-            f'for {obstacle}. Use backend="auto" or "reference", with precision="fp32".'
+            f"for {obstacle}. {_advice(settings, kind)}"
         )
     _warn_once(obstacle)
     return None
@@ -144,6 +144,18 @@ def _in_forward_mode() -> bool:
     from ..tensors import in_forward_mode
 
     return in_forward_mode()
+
+
+def _advice(settings: Settings, kind: str) -> str:
+    """It names only the settings that must change."""
+    from . import cpu
+
+    if kind == "cpu" and settings.backend != "triton" and settings.precision not in cpu.PRECISIONS:
+        choices = " or ".join(f'"{name}"' for name in cpu.PRECISIONS)
+        return f"It is for GPUs. On a CPU, use precision={choices}."
+    safe = {"backend": "auto", "precision": "fp32"}
+    changes = [f'{name}="{x}"' for name, x in safe.items() if getattr(settings, name) != x]
+    return f"Use {' with '.join(changes)}."
 
 
 def placed(weights: T, device: Any) -> T:
