@@ -1,4 +1,22 @@
-"""ELMo on fused kernels. The names below are the public interface."""
+"""ELMo on fused kernels: vectors for words in context, and the words' probabilities.
+
+Quick start:
+
+    import flash_elmo
+
+    model = flash_elmo.load()  # a small English model; or give a folder, a URL or "original"
+    texts = ["The minister said he would resign.", "She poured a glass of wine."]
+
+    model.embed(texts, tokenize=True)  # an array of (layers, tokens, model.width) for each text
+    model.embed(texts, layers="top", pool="mean", tokenize=True)  # a row for each text
+    model.score(texts, tokenize=True)  # each text's log-probability, forward and backward
+    model.score_tokens(texts, tokenize=True)  # each token's
+    model.fill([["Prices", "___", "high", "."]], [1], candidates=["is", "are"])
+
+`Model` describes these methods. `Elmo`, `ElmoEmbedder`, `ScalarMix` and `batch_to_ids` replace
+AllenNLP's. `flash_elmo.transfer` fits classifiers and taggers, and `flash_elmo.nn` has an LSTM for
+any torch model.
+"""
 
 import sys
 from importlib import import_module
@@ -8,18 +26,23 @@ from typing import TYPE_CHECKING, Any
 from .missing_torch import explain_if_missing as _explain_if_missing
 
 if TYPE_CHECKING:
+    from . import compat as compat
     from . import nn as nn
+    from . import transfer as transfer
     from .characters import batch_to_ids
     from .elmo import Elmo
     from .embedder import ElmoEmbedder
-    from .model import load
+    from .model import Model, load
     from .nn.switching import accelerate, restore
     from .scalar_mix import ScalarMix
     from .text import tokenize
 
+    __version__: str
+
 __all__ = [
     "Elmo",
     "ElmoEmbedder",
+    "Model",
     "ScalarMix",
     "accelerate",
     "batch_to_ids",
@@ -30,6 +53,7 @@ __all__ = [
 _HOMES = {
     "Elmo": "elmo",
     "ElmoEmbedder": "embedder",
+    "Model": "model",
     "ScalarMix": "scalar_mix",
     "accelerate": "nn.switching",
     "restore": "nn.switching",
@@ -43,7 +67,9 @@ _explain_if_missing()
 
 def __getattr__(name: str) -> Any:
     """Importing torch takes seconds, and the command must be able to catch Ctrl-C before that."""
-    if name == "nn" or name in _HOMES.values():
+    if name == "__version__":
+        return import_module("importlib.metadata").version("flash-elmo")
+    if name in ("compat", "nn", "transfer", *_HOMES.values()):
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -52,7 +78,13 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    """The public names, but only those that this install can give, since `help` gets each."""
+    from importlib.util import find_spec
+
+    if not find_spec("torch"):
+        return ["Model", "__version__", "load", "tokenize"]
+    extras = ["transfer"] if find_spec("seqscore") and find_spec("sklearn") else []
+    return [*__all__, "__version__", "compat", "nn", *extras]
 
 
 # Stored pickles name these classes, in three files that are now in `modules`.

@@ -1,5 +1,6 @@
 """`load()`: from token lists to NumPy arrays."""
 
+import os
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -68,6 +69,7 @@ def _open(
 ) -> M:
     settings = Settings("fp32" if precision is None else precision, backend, cache_mb)
     if device != "cpu":  # which is checked before any long download
+        _refuse_file_as_device(source, device)
         if packed := packed_here(source):
             packed.require(device, precision, backend)
         device = usable_device(device)
@@ -404,6 +406,15 @@ class CommandModel(Model):
     @carried.setter
     def carried(self, state: State | None) -> None:
         self._engine.states.carried = state
+
+
+def _refuse_file_as_device(source: Source, device: object) -> None:
+    """`Elmo` takes a model's two files as two arguments, but `load` takes a device second."""
+    if isinstance(device, os.PathLike) or (isinstance(device, str) and {*device} & {*"./\\"}):
+        raise ValueError(
+            f"{device} is a file, where the device belongs. Give a model's options and weights "
+            f"as one pair: load(({str(source)!r}, {str(device)!r}))."
+        )
 
 
 def _candidate_words(given: Iterable[str]) -> list[str]:
