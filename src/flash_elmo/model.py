@@ -66,6 +66,7 @@ def _open(
     precision: str | None,
     backend: str,
     cache_mb: float = 256,
+    with_softmax: bool = True,
 ) -> M:
     settings = Settings("fp32" if precision is None else precision, backend, cache_mb)
     if device != "cpu":  # which is checked before any long download
@@ -73,7 +74,7 @@ def _open(
         if packed := packed_here(source):
             packed.require(device, precision, backend)
         device = usable_device(device)
-    found = read_for_predicting(source)
+    found = read_for_predicting(source, with_softmax)
     if isinstance(found, PackedModel):
         found.require(device, precision, backend)
         settings = replace(settings, precision=found.origin.precision)
@@ -368,8 +369,11 @@ class CommandModel(Model):
         stateful: bool = False,
         precision: str | None = None,
         backend: str = "auto",
+        with_softmax: bool = False,  # which can be larger than all the rest
     ) -> "CommandModel":
-        return _open(CommandModel, source, device, stateful, precision, backend)
+        return _open(
+            CommandModel, source, device, stateful, precision, backend, with_softmax=with_softmax
+        )
 
     @property
     def precision(self) -> str:

@@ -87,22 +87,22 @@ def files_of(model: Source) -> list[Path]:
 
 
 def read_model(model: Source) -> Weights:
-    with _opened(model) as (weights, _):
-        pass
-    return _unless_packed(weights)
+    return _unless_packed(_read(model, with_softmax=False)[0])
 
 
 def read_with_softmax(model: Source) -> tuple[Weights, Softmax | None]:
     """For work that goes on from the softmax: a model may have none, but not a broken one."""
-    weights, softmax = _read_both(model)
+    weights, softmax = _read(model, with_softmax=True)
     if isinstance(softmax, Exception):
         raise softmax
     return _unless_packed(weights), softmax
 
 
-def read_for_predicting(model: Source) -> tuple[Weights, Softmax | str] | PackedModel:
+def read_for_predicting(
+    model: Source, with_softmax: bool = True
+) -> tuple[Weights, Softmax | str] | PackedModel:
     """A model whose softmax is missing or broken can still embed, so it comes with the reason."""
-    weights, softmax = _read_both(model)
+    weights, softmax = _read(model, with_softmax)
     if isinstance(weights, PackedModel):
         return weights
     if softmax is None:
@@ -123,10 +123,12 @@ def _unless_packed(found: Weights | PackedModel) -> Weights:
     return found
 
 
-def _read_both(model: Source) -> tuple[Weights | PackedModel, Softmax | Exception | None]:
+def _read(
+    model: Source, with_softmax: bool
+) -> tuple[Weights | PackedModel, Softmax | Exception | None]:
     """Only a folder or a zip that `flash-elmo train` or `convert` wrote has a softmax."""
     with _opened(model) as (weights, folder):
-        if folder is None or isinstance(weights, PackedModel):
+        if not with_softmax or folder is None or isinstance(weights, PackedModel):
             return weights, None
         try:
             return weights, read_softmax(folder, weights)

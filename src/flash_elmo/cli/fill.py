@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
         )
-    model = CommandModel.load(args.model, args.device, precision=args.precision)
+    model = CommandModel.load(args.model, args.device, precision=args.precision, with_softmax=True)
     model.warm_up(warm_up_sentences(args))
     names, sentences, places = map(list, zip(*uses, strict=True))
     rankings = model.fill_each(sentences, places, args.top, args.candidates)

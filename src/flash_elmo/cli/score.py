@@ -54,7 +54,9 @@ def run(args: argparse.Namespace) -> int:
     from ..model import CommandModel
 
     source = replace(input_of(args, args.input), offsets=args.per_token)
-    model = CommandModel.load(args.model, args.device, args.stateful, args.precision)
+    model = CommandModel.load(
+        args.model, args.device, args.stateful, args.precision, with_softmax=True
+    )
     model.warm_up(warm_up_sentences(args))
     kind, total, doubts = source.kind(), Score(), Doubts()
     show, (records, ahead) = _printer(args, kind), tee(source.records())

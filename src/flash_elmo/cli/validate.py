@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from ..checkpoints.packed import PackedModel
     from ..checkpoints.sources import read_for_predicting
 
-    found = read_for_predicting(args.model)
+    found = read_for_predicting(args.model, with_softmax=False)
     if isinstance(found, PackedModel):
         return _validate_packed(args, found)
     args.precision = args.precision or "fp32"

@@ -53,7 +53,7 @@ def _highway(backend: TrainingBackend, layer: HighwayWeights, backward: bool) ->
 
 def _lstm(
     backend: TrainingBackend,
-    cells: tuple[LstmWeights, LstmWeights],
+    cells: tuple[LstmWeights, ...],
     rows: int,
     steps: int,
     backward: bool,
