@@ -1,0 +1,1 @@
+"""A load test of examples/serve.py."""
