@@ -285,11 +285,9 @@ class Model:
         self, lists: TokenLists, places: list[int], top: int | None, candidates: Any
     ) -> Iterator[filling.Ranking]:
         top = None if top is None else check_size(top, "top")
-        if isinstance(candidates, Integral) or not isinstance(candidates, Iterable):
-            sizes, model = (
-                (top or TOP, check_size(candidates, "candidates")),
-                self._language_model(),
-            )
+        if not np.iterable(candidates):
+            sizes = top or TOP, check_size(candidates, "candidates")
+            model = self._language_model()
             return (filling.fill(model, x, at, *sizes) for x, at in zip(lists, places, strict=True))
         words, model = _candidate_words(candidates), self._language_model()
         if unknown := list(compress(words, model.vocabulary.ids(words) == UNKNOWN)):

@@ -29,7 +29,7 @@ def warnings_of(method, *arguments, **options):
     return "\n".join(str(warning.message) for warning in caught)
 
 
-@pytest.mark.filterwarnings("ignore:Over 5% of the tokens")
+@pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
 @pytest.mark.parametrize("language", ["en", "FR"])
 def test_a_string_is_read_as_the_command_reads_a_line(mini, tmp_path, language):
     texts = pd.Series(["“It isn\u2019t,” he said. Two sentences!", "", "l'été"], index=[7, 8, 9])
@@ -77,7 +77,7 @@ def test_whole_sentences_as_tokens_warn(mini):
         (CUT, None),
         (CUT[:-1], None),
         (["Mr.", "Smith", "of", "the", "U.S.", "left"], None),
-        (["Gnrl.", *CUT, *CUT], None),
+        (["Gnrl.", *CUT * 5], None),
         (["Gnrl.", *CUT], "outside the model's vocabulary"),
     ],
 )

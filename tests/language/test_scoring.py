@@ -21,7 +21,7 @@ from tests.helpers import TEXT
 from tests.language.plain import plain_scores
 from tests.training.runs import NOISES
 
-has_unknown = pytest.mark.filterwarnings("ignore:Over 5% of the tokens")
+has_unknown = pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
 
 SENTENCES = [["The", "dog", "barked", "."], ["owl"], ["The", "yak", "mooed", "\x1b[2J", "."]]
 
@@ -47,7 +47,7 @@ def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, cap
     assert summary.startswith(
         "Perplexity: {:.2f} forward, {:.2f} backward ".format(*both)
         + "(13 tokens and sentence ends, 2 of them <UNK>)\n"
-        + "flash-elmo: warning: Over 5% of the tokens are outside the model's vocabulary."
+        + "flash-elmo: warning: Over 2% of the tokens are outside the model's vocabulary."
     )
 
 

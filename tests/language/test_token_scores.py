@@ -19,7 +19,7 @@ from flash_elmo.language.scoring import LanguageModel
 from tests.command import write_text
 from tests.language.plain import plain_terms
 
-pytestmark = pytest.mark.filterwarnings("ignore:Over 5% of the tokens")
+pytestmark = pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
 
 WORDS = ["The", "dog", "cow", "mooed", "yak", "."]
 batches = st.lists(st.lists(st.sampled_from(WORDS), max_size=6), min_size=1, max_size=4)

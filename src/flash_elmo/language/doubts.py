@@ -8,7 +8,7 @@ from .scoring import TokenScores
 
 _JOINED_PUNCTUATION = re.compile(r"[^\W\d_]{2}[)\"'”\u2019]*[.,;:!?]+[)\"'”\u2019]*\Z")
 _PUNCTUATION = ".,;:!?"
-_MANY_UNKNOWN = 0.05
+_MANY_UNKNOWN = 0.02  # `mini` lacks 4% of a novel's tokens, which is plenty to bias an analysis
 _MANY_JOINED = 0.01  # raw prose has about ten times as many
 
 

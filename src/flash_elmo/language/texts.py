@@ -22,7 +22,8 @@ def tokenized(texts: Iterable[Any], language: str, offsets: bool) -> TokenLists:
         )
     if not isinstance(language, str):
         raise TypeError(f'language must be a two-letter code such as "en", not {language!r}.')
-    language, found = language.lower(), []
+    language = language.lower()
+    found: TokenLists = []
     for i, text in enumerate(texts):
         if not isinstance(text, str):
             is_cut = isinstance(text, Iterable) and not isinstance(text, bytes)
