@@ -82,6 +82,7 @@ def test_hard_wrapped_lines_are_joined_and_each_token_is_found(newline):
         ("en", "[It rained. We sat.] Fine.", "[ It rained .|We sat . ]|Fine ."),
         ("en", "Ely (pop. 20) won (at last!) here.", "Ely ( pop . 20 ) won ( at last ! ) here ."),
         ("en", "At 10 a.m. (CDT) Alcoa (AA.N) fell.", "At 10 a.m. ( CDT ) Alcoa ( AA.N ) fell ."),
+        ("en", "At 10 a.m. ( CDT ) it fell.", "At 10 a.m. ( CDT ) it fell ."),
         ("en", "「好。你好。」走。", "「 好 。|你 好 。 」|走 。"),
         ("xx", "One here. Two there.", "One here .|Two there ."),
         ("en", " \u2060\n\n", ""),

@@ -18,7 +18,7 @@ _OPENING = re.compile(rf"(?:(?<!\S)(?:«\s|{_QUOTE})+|[“\u2018]+)\Z")
 _LEFT, _RIGHT = r"\p{Ps}<\u2039", r"\p{Pe}>\u203a"
 _FALSE_BRACKET = r"(?<=[:;=]['-]?)[(\[{](?!\w)|\((?=-?[:;])|<(?=[\s\d=])"
 _OPENING_BRACKET = rf"(?:(?<!\S)(?:«\s|{_QUOTE}|[{_LEFT}]\s?)+|[“\u2018\p{{Ps}}]+)\Z"
-_CLEAR_START = rf"(?<=\s|[。\uff01\uff1f][{_RIGHT}{_LEFT}]*)[\p{{Lu}}\p{{Lo}}]"
+_CLEAR_START = rf"(?<![{_LEFT}] )(?<=\s|[。\uff01\uff1f][{_RIGHT}{_LEFT}]*)[\p{{Lu}}\p{{Lo}}]"
 
 
 def tokenize(text: str, language: str = "en", unwrap: bool = False) -> list[list[Token]]:
