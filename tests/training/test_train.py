@@ -15,6 +15,7 @@ import torch
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.checkpoints.sources import read_model, read_with_softmax
 from flash_elmo.tensors import as_tensors
+from flash_elmo.training.corpus import read_corpus
 from flash_elmo.training.network import Network
 from flash_elmo.training.trainer import Trainer
 from flash_elmo.weights import tensors_of
@@ -67,6 +68,11 @@ def test_the_files_hold_the_model_that_was_measured(tmp_path, capsys):
     held = write_text(tmp_path / "held.txt", TEXT[20:])
     trained(tmp_path / "out", *prepare(tmp_path, TEXT[:20] * 2), "--heldout", held)
     assert reported(capsys) == pytest.approx(perplexities(tmp_path / "out", TEXT[20:]), abs=0.06)
+
+
+def test_tokens_with_white_space_stay_out_of_the_vocabulary(tmp_path):
+    corpus = read_corpus([["Ha Noi", "\u3000", "a\nb", "Hue", "now"]] * 2, tmp_path)
+    assert corpus.commonest(2) == ["Hue", "now"]
 
 
 def test_the_vocabulary_is_the_commonest_words_of_the_training_text_alone(tmp_path):

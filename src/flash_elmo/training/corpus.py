@@ -5,7 +5,7 @@ import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +35,14 @@ class Corpus(NamedTuple):
         return self.tokens[np.stack([forward, -1 - forward]) % size].astype(np.int64)
 
     def commonest(self, most: int) -> list[str]:
-        """Words seen only once are left out, so that <UNK> has something to learn from."""
+        """Words seen only once are left out, so that <UNK> has something to learn from.
+
+        So are those with white space, which separates the words of a vocabulary's file.
+        """
         order = np.argsort(-self.counts, kind="stable")
         order = order[(order >= len(SPECIAL)) & (self.counts[order] > 1)]
-        return [self.words[i] for i in order[:most]]
+        words = (self.words[i] for i in order)
+        return list(islice((word for word in words if word.split() == [word]), most))
 
 
 def read_corpus(sentences: Iterable[list[str]], folder: Path) -> Corpus:
