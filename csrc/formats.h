@@ -88,13 +88,10 @@ struct Int16 : Int16Dot {
         most = max(most, square);
       }
     }
-    float sums[kColumns], peaks[kLanes], peak = 0;
-    for (int v = 0; v < kColumns / kLanes; ++v) store(sums + v * kLanes, squares[v]);
-    for (int gap = kColumns / 2; gap; gap /= 2)
-      for (int i = 0; i < gap; ++i) sums[i] += sums[i + gap];
-    store(peaks, most);
-    for (float lane : peaks) peak = lane > peak ? lane : peak;
-    const float by_norm = sqrtf(sums[0]) / kInt16Norm, by_peak = sqrtf(peak) / kInt16Peak;
+    for (int gap = kColumns / kLanes / 2; gap; gap /= 2)
+      for (int v = 0; v < gap; ++v) squares[v] = add(squares[v], squares[v + gap]);
+    const float by_norm = sqrtf(across(squares[0], add)) / kInt16Norm;
+    const float by_peak = sqrtf(across(most, max)) / kInt16Peak;
     return by_peak > by_norm ? by_peak : by_norm;
   }
 
@@ -118,17 +115,15 @@ struct Int8 : Int8Dot {
     Vec run[kRun], peaks = splat(1e-20f), poison = splat(0);
     for (Index i = 0; i < size; i += kRotated) {
       rotate(from + i, size - i, factors + i, run);
-      poison =
-          add(poison, sub(run[0], run[0]));  // NaN if any is not finite: rounding would hide it
+      // NaN if any is not finite, which rounding would hide.
+      poison = add(poison, sub(run[0], run[0]));
       FLASH_ELMO_UNROLL
       for (int v = 0; v < kRun; ++v) {
         peaks = max(peaks, max(run[v], sub(splat(0), run[v])));
         if (i < kHeld) store(held + i + v * kLanes, run[v]);
       }
     }
-    float lanes[kLanes], peak = 0;
-    store(lanes, add(peaks, poison));
-    for (float lane : lanes) peak = lane > peak || lane != lane ? lane : peak;
+    const float peak = across(peaks, max) + across(poison, add);
     const Vec factor = splat(127 / peak);
     for (Index i = 0; i < size; i += kRotated) {
       if (i >= kHeld) rotate(from + i, size - i, factors + i, run);

@@ -57,15 +57,20 @@ inline Block block_of(const Matrix& matrix, Index block) {
   return {matrix.data + block * matrix.lines * kBlockColumns, matrix.lines};
 }
 
-// Weights to fetch while a tile computes. `pace` is in bytes for each line multiplied.
+// What to fetch while a tile computes.
 struct Ahead {
-  const char* at;
-  Index pace;
+  const char* weights;
+  Index pace;                     // in bytes of those, for each line multiplied
+  const float* needs[kTileRows];  // of each row
 };
 
 // An AVX2 tile has few multiplies for each line, so the loop's own instructions count, above all
 // when another thread shares the core. With more than two lines a turn, GCC runs out of registers.
 constexpr int kLinesAtOnce = kLanes == 8 ? 2 : 1;
+
+// A tile of several panels fetches a little before each run of this many lines. A burst of
+// prefetches would stall it, and some for every line would double its requests to the next cache.
+constexpr int kRunLines = 8;
 
 constexpr Index offset_of(int vector, Index panel) {
   return vector / kVectors * panel + vector % kVectors * kLanes;
@@ -83,57 +88,73 @@ FLASH_ELMO_INLINE void add_line(typename F::Sum (&sums)[R][V], const typename F:
       auto sum = F::dot(sums[r][v], F::input(input + r * stride, part),
                         F::weights(line + offset_of(v, panel), part));
       // Left alone, the compiler interleaves the chains and runs out of registers.
-      if constexpr (F::kParts > 1 || (is_integer(F::kPrecision) && kLanes == 8))
-        FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
+      if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE(FLASH_ELMO_REGISTER, sum);
       sums[r][v] = sum;
     }
     if constexpr (F::kParts > 1) FLASH_ELMO_OPAQUE("r", line);
   }
 }
 
-template <class F, int R, int P, int Lines>
-void multiply_tile(const Rows<F>& x, Block w, Ahead ahead, float* out, Index out_stride) {
+template <class F, int R, int P, bool Lone>
+void multiply_tile(const Rows<F>& x, Block w, const Ahead& ahead, float* out, Index out_stride) {
   constexpr int V = P * kVectors, kHeader = header_lines(F::kPrecision);
   constexpr int kStep = weights_per_word(F::kPrecision);
   const Index panel = w.lines * kColumns, stride = x.stride;
-  const auto offset = [&](int v) { return offset_of(v, panel); };
   typename F::Sum sums[R][V] = {};
   const typename F::Input* input = x.data;
-  const Word* line = w.words + kHeader * kColumns;
-  if ((w.lines - kHeader) % Lines) {
+  const Word *line = w.words + kHeader * kColumns, *end = w.words + panel;
+  const char* coming = ahead.weights;
+  const auto add_next = [&]() FLASH_ELMO_LAMBDA {
     add_line<F>(sums, input, stride, line, panel);
     input += kStep, line += kColumns;
-  }
-  for (; line != w.words + panel; input += Lines * kStep, line += Lines * kColumns) {
+  };
+  const auto fetch_weights = [&](Index bytes) FLASH_ELMO_LAMBDA {
     FLASH_ELMO_UNROLL
-    for (int p = 0; p < P; ++p) prefetch(ahead.at + p * panel * sizeof(Word));
-    ahead.at += Lines * ahead.pace;
+    for (int p = 0; p < P; ++p) prefetch(coming + p * panel * sizeof(Word));
+    coming += bytes;
+  };
+  const auto fetch_needs = [&](int row) FLASH_ELMO_LAMBDA {
     FLASH_ELMO_UNROLL
-    for (int i = 0; i < Lines; ++i)
-      add_line<F>(sums, input + i * kStep, stride, line + i * kColumns, panel);
+    for (int p = 0; p < P; ++p) prefetch(ahead.needs[row] + p * kColumns);
+  };
+  if constexpr (Lone || P == 1) {
+    constexpr int kLines = Lone || F::kParts > 1 ? 1 : kLinesAtOnce;
+    for (int row = 0; row < R; ++row) fetch_needs(row);
+    if ((w.lines - kHeader) % kLines) add_next();
+    for (const Index pace = kLines * ahead.pace; line != end;) {
+      if constexpr (!Lone || R > 1) fetch_weights(pace);  // one row's loads run ahead by themselves
+      add_next();
+      if constexpr (kLines > 1) add_next();
+    }
+  } else {
+    const char* due = coming;
+    for (int run = 0; line != end; ++run) {
+      for (due += kRunLines * ahead.pace; coming < due;) fetch_weights(kColumns * sizeof(Word));
+      if (run < R) fetch_needs(run);
+      for (const Word* stop = line + lesser(end - line, kRunLines * kColumns); line != stop;)
+        add_next();
+    }
   }
   FLASH_ELMO_UNROLL
   for (int i = 0; i < R * V; ++i) {
     const int r = i / V, v = i % V;
     store(out + r * out_stride + v * kLanes,
-          F::finish(sums[r][v], w.words + offset(v), x.scales[r]));
+          F::finish(sums[r][v], w.words + offset_of(v, panel), x.scales[r]));
   }
 }
 
 // A tile of `rows` rows. A lone tile takes more panels at once, which reads memory faster.
 template <class F, bool Lone, int R = kTileRows>
-FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, Ahead ahead, float* out,
-                                     Index out_stride) {
+FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, const Ahead& ahead,
+                                     float* out, Index out_stride) {
   if (rows == R)
-    multiply_tile<F, R, panels_for(Lone ? R : kTileRows),
-                  (Lone || F::kParts > 1 ? 1 : kLinesAtOnce)>(x, w, ahead, out, out_stride);
+    multiply_tile<F, R, panels_for(Lone ? R : kTileRows), Lone>(x, w, ahead, out, out_stride);
   else if constexpr (R > 1)
     multiply_rows<F, Lone, R - 1>(rows, x, w, ahead, out, out_stride);
 }
 
 // out[rows][64] = x * w + bias. `next` is the block that the caller will multiply after this one.
-// needs(row) gives 64 floats that the caller will touch afterwards. They are fetched a few at a
-// time, because a burst of prefetches stalls.
+// needs(row) gives 64 floats that the caller will touch afterwards.
 template <class F, class Needs>
 void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out, Index out_stride,
                     Needs needs) {
@@ -149,10 +170,9 @@ void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* ou
                                                 : next.words;
     for (Index tile = 0, row = 0; tile < tiles; ++tile) {
       const Index count = rows / tiles + (tile < rows % tiles);
-      const Ahead ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace};
+      Ahead ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace, {}};
       float* to = out + row * out_stride + p * kColumns;
-      for (Index r = row; r < row + count; ++r)
-        for (int i = p; i < p + panels; ++i) prefetch(needs(r) + i * kColumns);
+      for (Index r = 0; r < count; ++r) ahead.needs[r] = needs(row + r) + p * kColumns;
       if (tiles == 1)
         multiply_rows<F, true>(count, x, part, ahead, to, out_stride);
       else

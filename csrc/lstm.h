@@ -15,6 +15,8 @@ enum Gate { kI, kF, kG, kO };
 
 // In a window. Their input products are then still in the cache when they are read.
 constexpr Index kWindowTokens = 288;
+// Holding a row's input products costs about as much as reading this many lines of their weights.
+constexpr Index kLinesForARow = 6;
 
 // Each group's share of a product's result, for each row.
 class Shares {
@@ -51,12 +53,13 @@ class LstmRun {
         projecting_(args.projection.blocks ? threads : 0),
         output_stride_((projecting_ ? args.group_cells : width_blocks_ * kBlockColumns) + kColumns),
         h_(rows_, width_),
+        x_(args.holds_inputs ? rows_ : 0, args.table.shape[1]),
         converted_(projecting_ * rows_, args.group_cells),
         c_(blocks_ * rows_ * kColumns),
-        sums_(threads * rows_ * kBlockColumns),
+        sums_(threads * 2 * rows_ * kBlockColumns),
         outputs_(projecting_ * rows_ * output_stride_),
         shares_(projecting_ ? groups_ : 1, rows_, width_blocks_),
-        window_(args.holds_inputs ? window_from(0, kWindowTokens) : 0),
+        window_(args.holds_inputs ? largest_window() : 0),
         products_(window_ * gates_width(args.input)) {}
 
   Index groups() const { return groups_; }
@@ -79,11 +82,17 @@ class LstmRun {
     });
   }
 
-  // Make the next window's input products, if step t needs them. It starts at `token`.
+  // Convert the inputs of step t, which starts at `token`, or make the next window's products.
   void prepare(Index t, Index token, int threads) {
     if (!a_.holds_inputs || !rows_at(t) || token < window_end_) return;
-    const Index count = window_from(t, window_), skipped = a_.index ? 0 : token;
     const Index depth = a_.table.shape[1];
+    in_step_ = has_own_product(t);
+    if (in_step_)
+      return parallel_ranges(rows_at(t), depth, threads, [&](Index begin, Index end, int) {
+        for (Index row = begin; row < end; ++row)
+          x_.set(row, a_.table.data + row_at(a_.index, token + row) * depth, factors_of(a_.input));
+      });
+    const Index count = window_from(t, window_), skipped = a_.index ? 0 : token;
     linear({{a_.table.data + skipped * depth, {a_.table.shape[0] - skipped, depth}},
             a_.input,
             count,
@@ -98,19 +107,25 @@ class LstmRun {
     const Index group_blocks = a_.group_cells / kColumns, begin = group * group_blocks;
     const Index end = lesser(begin + group_blocks, blocks_);
     const Matrix projection = matrix_after(a_.projection, group);
-    float* sums = sums_.at(worker * rows_ * kBlockColumns);
+    float* sums = sums_.at(worker * 2 * rows_ * kBlockColumns);
+    float* from_x = sums + rows_ * kBlockColumns;
     float* outputs = projecting_ ? outputs_.at(worker * rows_ * output_stride_)
                                  : shares_.at(0, first) + begin * kColumns;
-    const Block after = block_of(a_.recurrent, next_group * group_blocks);
+    const Matrix& leading = in_step_ ? a_.input : a_.recurrent;
+    const Block after = block_of(leading, next_group * group_blocks);
     for (Index block = begin; block < end; ++block) {
       const auto gates = [&](Index row) {
-        return products_of(token + first + row) + block * kBlockColumns;
+        return in_step_ ? from_x + row * kBlockColumns
+                        : products_of(token + first + row) + block * kBlockColumns;
       };
-      const Block next = block + 1 < end ? block_of(a_.recurrent, block + 1)
+      const Block next = block + 1 < end ? block_of(leading, block + 1)
                          : projecting_   ? block_of(projection, 0)
                                          : after;
-      multiply_block<F>(h_.from(first), rows, block_of(a_.recurrent, block), next, sums,
-                        kBlockColumns, gates);
+      const Block recurrent = block_of(a_.recurrent, block);
+      if (in_step_)
+        multiply_block<F>(x_.from(first), rows, block_of(a_.input, block), recurrent, from_x,
+                          kBlockColumns);
+      multiply_block<F>(h_.from(first), rows, recurrent, next, sums, kBlockColumns, gates);
       const auto update = [&](auto tanh) {
         using Tanh = decltype(tanh);
         for (Index row = 0; row < rows; ++row)
@@ -147,6 +162,19 @@ class LstmRun {
   }
 
  private:
+  // With enough rows, a step reads its input weights more cheaply than a window's products could be
+  // written and read again. A last step has none to share them with. The sums are the same.
+  bool has_own_product(Index t) const {
+    const bool pays = rows_at(t) * kLinesForARow >= a_.input.lines || !rows_at(t + 1);
+    return pays && a_.input.precision == F::kPrecision;
+  }
+
+  Index largest_window() const {
+    Index t = 0;
+    while (rows_at(t) && has_own_product(t)) ++t;
+    return window_from(t, kWindowTokens);
+  }
+
   // How many tokens the steps from t on have, stopping at `most` but taking at least one step.
   Index window_from(Index t, Index most) const {
     Index count = rows_at(t);
@@ -218,11 +246,12 @@ class LstmRun {
   const Index rows_, width_, blocks_, width_blocks_, groups_;
   const Index projecting_;  // how many threads need room for a projection's inputs
   const Index output_stride_;
-  RowBuffer<F> h_, converted_;
+  RowBuffer<F> h_, x_, converted_;
   Scratch<float> c_, sums_, outputs_;
   Shares shares_;
   const Index window_;  // the most tokens whose input products are held at once
   Index window_begin_ = 0, window_end_ = 0;
+  bool in_step_ = false;  // whether this step makes its own input product
   Scratch<float> products_;
 };
 

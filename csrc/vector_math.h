@@ -5,14 +5,6 @@
 
 #include "layout.h"
 
-#ifdef _MSC_VER
-#define FLASH_ELMO_INLINE __forceinline
-#define FLASH_ELMO_UNROLL
-#else
-#define FLASH_ELMO_INLINE inline __attribute__((always_inline))
-#define FLASH_ELMO_UNROLL _Pragma("GCC unroll 32")
-#endif
-
 // Makes GCC and Clang hold a value in a register here, and forget how it was computed.
 #if defined(__GNUC__) && defined(FLASH_ELMO_REGISTER)
 #define FLASH_ELMO_OPAQUE(kind, x) asm volatile("" : "+" kind(x))
@@ -36,6 +28,18 @@ FLASH_ELMO_INLINE void store_up_to(float* to, Vec x, Index count) {
   float lanes[kLanes];
   store(lanes, x);
   for (Index i = 0; i < count; ++i) to[i] = lanes[i];
+}
+
+// Combine the lanes in halves, so that the order is that of any wider vector's last steps.
+template <int Gap = kLanes / 2, class Combine>
+FLASH_ELMO_INLINE float across(Vec x, Combine combine) {
+  if constexpr (Gap > 0) {
+    return across<Gap / 2>(combine(x, swap_lanes<Gap>(x)), combine);
+  } else {
+    float lanes[kLanes];
+    store(lanes, x);
+    return lanes[0];
+  }
 }
 
 FLASH_ELMO_INLINE Vec clip(Vec x, float limit) { return min(splat(limit), max(splat(-limit), x)); }

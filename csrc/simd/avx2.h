@@ -6,9 +6,13 @@
 #include <cstring>
 
 #include "../array.h"
+#include "compiler.h"
 
 #ifndef SIMDE_VERSION            // whose emulated vectors fit no register
 #define FLASH_ELMO_REGISTER "x"  // the assembly constraint for a vector
+#if defined(__GNUC__) && !defined(__clang__)
+#define FLASH_ELMO_ASSEMBLY  // around an integer intrinsic, GCC copies or spills each sum
+#endif
 #endif
 
 namespace flash_elmo {
@@ -72,16 +76,21 @@ struct Int8Dot {
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const Input* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
-#ifndef FLASH_ELMO_VNNI
-    return _mm256_add_epi32(sum,
-                            _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
-#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
-    // GCC copies each sum in and out of another register around the intrinsic.
+#if defined(FLASH_ELMO_ASSEMBLY) && defined(FLASH_ELMO_VNNI)
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-    return sum;
+#elif defined(FLASH_ELMO_ASSEMBLY)
+    static constexpr __v16hi kOnes = __v16hi{} + 1;  // in memory, since no register is left
+    Ints products;
+    asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+        : "+x"(sum), "=&x"(products)
+        : "x"(x), "x"(w), "m"(kOnes));
+#elif defined(FLASH_ELMO_VNNI)
+    sum = _mm256_dpbusd_avx_epi32(sum, x, w);
 #else
-    return _mm256_dpbusd_avx_epi32(sum, x, w);
+    sum =
+        _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(x, w), _mm256_set1_epi16(1)));
 #endif
+    return sum;
   }
   static Ints corrected(Ints sum, const Word* weight_sums) {
     return _mm256_sub_epi32(sum, shift_left<7>(load(weight_sums)));
@@ -98,18 +107,23 @@ struct Int16Dot {
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const std::int16_t* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
-#ifndef FLASH_ELMO_VNNI
-    return _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
-#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+#if defined(FLASH_ELMO_ASSEMBLY) && defined(FLASH_ELMO_VNNI)
     asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum) : "x"(x), "x"(w));
-    return sum;
+#elif defined(FLASH_ELMO_ASSEMBLY)
+    Ints products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(x), "x"(w));
+#elif defined(FLASH_ELMO_VNNI)
+    sum = _mm256_dpwssd_avx_epi32(sum, x, w);
 #else
-    return _mm256_dpwssd_avx_epi32(sum, x, w);
+    sum = _mm256_add_epi32(sum, _mm256_madd_epi16(x, w));
 #endif
+    return sum;
   }
 };
 
-inline void prefetch(const void* at) { _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1); }
+FLASH_ELMO_INLINE void prefetch(const void* at) {
+  _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1);
+}
 
 }  // namespace
 }  // namespace flash_elmo

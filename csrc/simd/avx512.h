@@ -6,9 +6,13 @@
 #include <cstring>
 
 #include "../array.h"
+#include "compiler.h"
 
 #ifndef SIMDE_VERSION            // whose emulated vectors fit no register
 #define FLASH_ELMO_REGISTER "v"  // the assembly constraint for a vector
+#if defined(__GNUC__) && !defined(__clang__)
+#define FLASH_ELMO_ASSEMBLY  // around an integer intrinsic, GCC copies or spills each sum
+#endif
 #endif
 
 namespace flash_elmo {
@@ -66,18 +70,20 @@ struct Int8Dot {
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const Input* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
-#ifndef FLASH_ELMO_VNNI
-    return _mm512_add_epi32(sum,
-                            _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1)));
-#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
-    // GCC copies each sum in and out of another register around the intrinsic.
-    asm("vpdpbusd %[signed_bytes], %[unsigned_bytes], %[sum]"
-        : [sum] "+v"(sum)
-        : [unsigned_bytes] "v"(x), [signed_bytes] "v"(w));
-    return sum;
+#if defined(FLASH_ELMO_ASSEMBLY) && defined(FLASH_ELMO_VNNI)
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
+#elif defined(FLASH_ELMO_ASSEMBLY)
+    Ints products;
+    asm("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
+        : "+v"(sum), "=&v"(products)
+        : "v"(x), "v"(w), "v"(_mm512_set1_epi16(1)));
+#elif defined(FLASH_ELMO_VNNI)
+    sum = _mm512_dpbusd_epi32(sum, x, w);
 #else
-    return _mm512_dpbusd_epi32(sum, x, w);
+    sum =
+        _mm512_add_epi32(sum, _mm512_madd_epi16(_mm512_maddubs_epi16(x, w), _mm512_set1_epi16(1)));
 #endif
+    return sum;
   }
   static Ints corrected(Ints sum, const Word* weight_sums) {
     return _mm512_sub_epi32(sum, shift_left<7>(load(weight_sums)));
@@ -92,14 +98,17 @@ struct Int16Dot {
   static Ints weights(const Word* from, int) { return load(from); }
   static Ints input(const std::int16_t* from, int) { return splat_word(from); }
   static Ints dot(Ints sum, Ints x, Ints w) {
-#ifndef FLASH_ELMO_VNNI
-    return _mm512_add_epi32(sum, _mm512_madd_epi16(x, w));
-#elif defined(__GNUC__) && !defined(__clang__) && defined(FLASH_ELMO_REGISTER)
+#if defined(FLASH_ELMO_ASSEMBLY) && defined(FLASH_ELMO_VNNI)
     asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(x), "v"(w));
-    return sum;
+#elif defined(FLASH_ELMO_ASSEMBLY)
+    Ints products;
+    asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0" : "+v"(sum), "=&v"(products) : "v"(x), "v"(w));
+#elif defined(FLASH_ELMO_VNNI)
+    sum = _mm512_dpwssd_epi32(sum, x, w);
 #else
-    return _mm512_dpwssd_epi32(sum, x, w);
+    sum = _mm512_add_epi32(sum, _mm512_madd_epi16(x, w));
 #endif
+    return sum;
   }
 };
 
@@ -119,7 +128,9 @@ struct Bf16Dot {
 };
 #endif
 
-inline void prefetch(const void* at) { _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1); }
+FLASH_ELMO_INLINE void prefetch(const void* at) {
+  _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1);
+}
 
 }  // namespace
 }  // namespace flash_elmo

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "../array.h"
+#include "compiler.h"
 
 #define FLASH_ELMO_REGISTER "w"  // the assembly constraint for a vector
 
@@ -80,7 +81,7 @@ struct Int16Dot {
   static Ints dot(Ints sum, int16x4_t x, int16x4_t w) { return vmlal_s16(sum, x, w); }
 };
 
-inline void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
+FLASH_ELMO_INLINE void prefetch(const void* at) { __builtin_prefetch(at, 0, 2); }
 
 }  // namespace
 }  // namespace flash_elmo

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "../array.h"
+#include "compiler.h"
 
 namespace flash_elmo {
 namespace {
@@ -109,7 +110,8 @@ struct Int16Dot {
   }
 };
 
-inline void prefetch(const void*) {}
+// GCC drops a call that only prefetches, unless it is inlined early.
+FLASH_ELMO_INLINE void prefetch(const void*) {}
 
 }  // namespace
 }  // namespace flash_elmo
