@@ -81,13 +81,15 @@ def test_an_identity_projection_is_not_packed(cpu_backend):
     assert cpu_backend.pack_lstm(*layers[0]).describe()["projected"] == 0
 
 
-@pytest.mark.parametrize("sizes", [[3, 2, 2], [70] * 5 + [9, 1]], ids=["short", "several windows"])
+@pytest.mark.parametrize(
+    "sizes", [[3, 2, 2], [70, 30] + [3] * 100 + [1]], ids=["short", "in the step, then windows"]
+)
 def test_from_inputs_is_the_product_and_then_the_steps(backend, sizes):
-    layer = ops.Lstm(backend, *on(backend, stack_weights(20, 9)).layers[0])
-    x, rng = backend.place(on(backend, randn(2, sum(sizes), 9))), np.random.default_rng(0)
+    layer = ops.Lstm(backend, *on(backend, stack_weights(20, 70)).layers[0])
+    x, rng = backend.place(on(backend, randn(2, sum(sizes), 70))), np.random.default_rng(0)
     slots = np.stack([np.zeros(sizes[0], np.int64), rng.permutation(sizes[0])])
     steps = [Steps(rng.permutation(sum(sizes)), np.array(sizes), slots) for _ in range(2)]
-    states = [on(backend, (randn(2, sizes[0], 9), randn(2, sizes[0], 20))) for _ in range(2)]
+    states = [on(backend, (randn(2, sizes[0], 70), randn(2, sizes[0], 20))) for _ in range(2)]
     states = list(map(backend.place, states))
     gates = [f(x[d], backend.empty(sum(sizes), f.width)) for d, f in enumerate(layer.inputs)]
     assert_identical(

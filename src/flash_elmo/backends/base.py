@@ -56,7 +56,6 @@ class Backend(ABC):
     max_words: int  # encoded at once
     max_rows: int  # sentences stepped together
     max_tokens: int  # whose input products are held at once
-    max_work = math.inf  # multiply-adds in a window, which a new caller must wait for
     is_exact = False  # whether the weights can be had back from the packed layers
     shares_steps = True  # whether short windows are cheap, so that rows may join between them
     caches_words: bool  # whether looking a word up is cheaper than computing it
@@ -65,6 +64,10 @@ class Backend(ABC):
     def threads(self) -> int:
         """Among how many CPU threads a kernel would divide its work now."""
         return 0
+
+    def max_work(self) -> float:
+        """The multiply-adds in a window, which a new caller must wait for."""
+        return math.inf
 
     @abstractmethod
     def place(self, weights: T) -> T:

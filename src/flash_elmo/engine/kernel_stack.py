@@ -29,14 +29,18 @@ class KernelStack(Stack):
         h[...] = c[...] = 0
         super().__init__((h, c), backend)
         # Each direction of each layer has two products for the four gates, and the projection.
-        token_work = len(self.layers) * 2 * (2 * 4 + 1) * cells * width
-        self.max_tokens = int(min(backend.max_tokens, backend.max_work / token_work))  # in a window
+        self._token_work = len(self.layers) * 2 * (2 * 4 + 1) * cells * width
         self._lock = threads.Lock()  # for one window
         gate_width = self.layers[0].inputs[0].width
         # Reused from call to call, because touching fresh pages costs as much as a small product.
         self._gates = backend.empty(2, 0, gate_width)
         # The first layer's input products. The key is the word's vector, so no row can go stale.
         self.caches = [RowCache(backend, cache_bytes / 2, gate_width, 4 * width) for _ in range(2)]
+
+    @property
+    def max_tokens(self) -> int:
+        """In a window."""
+        return int(min(self.backend.max_tokens, self.backend.max_work() / self._token_work))
 
     def unpack(self) -> StackWeights:
         return StackWeights(tuple(layer.unpack() for layer in self.layers), self.skip_connections)

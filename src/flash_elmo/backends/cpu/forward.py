@@ -1,5 +1,6 @@
 """The native layers, behind a backend's methods."""
 
+import functools
 import math
 from typing import Any
 
@@ -11,6 +12,8 @@ from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeigh
 from ..base import Backend, Steps, T
 
 _ALIGNED_BYTES = 1 << 14  # from here on, starting on a cache line saves more than it takes
+_WINDOW_WORK = 10.5e9  # multiply-adds that take a core about a quarter of a second in float32
+_launcher = functools.cache(_native.Launcher)
 
 
 class CpuForward(Backend):
@@ -19,7 +22,6 @@ class CpuForward(Backend):
     max_words = 1152
     max_rows = 96
     max_tokens = 1144
-    max_work = 21e9  # about a quarter of a second on two cores
     caches_words = True
     relative_tanh = (
         False  # in `lstm`. ELMo's vectors have the bits of a tanh with an absolute error
@@ -37,11 +39,12 @@ class CpuForward(Backend):
     def threads(self) -> int:
         return threads.count()
 
+    def max_work(self) -> float:
+        return _WINDOW_WORK * max(self.threads(), 2) * (2 if self.precision == "int8" else 1)
+
     def launcher(self) -> _native.Launcher:
         count = threads.count()
-        return self.native.Launcher(
-            self.target, count, self.beside_torch and threads.can_borrow(count)
-        )
+        return _launcher(self.target, count, self.beside_torch and threads.can_borrow(count))
 
     def place(self, weights: T) -> T:
         return map_tensors(to_numpy, weights)
