@@ -19,7 +19,7 @@ def pytest_addoption(parser):
 
 def pytest_generate_tests(metafunc):
     if "shape" in metafunc.fixturenames:
-        shapes = ["small"] if metafunc.config.getoption("quick") else ["original", "small", "mini"]
+        shapes = ["small"] if metafunc.config.getoption("quick") else ["original", "mini"]
         metafunc.parametrize("shape", shapes, scope="session")
 
 

@@ -14,13 +14,14 @@ ALLENNLP = "AllenNLP"
 TORCH = "torch"
 ONNX, ONNX_INT8 = "ONNX Runtime", "ONNX Runtime int8"
 DROP_IN = "flash-elmo `Elmo`, no cache"
-OURS, OURS_BF16, OURS_INT8 = "flash-elmo", "flash-elmo bf16", "flash-elmo int8"
+OURS = "flash-elmo"
+OURS_INT16, OURS_BF16, OURS_INT8 = (f"{OURS} {name}" for name in ("int16", "bf16", "int8"))
 FP32_PEERS = (TORCH, ONNX)
-NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, OURS, OURS_BF16, ONNX_INT8, OURS_INT8)
+NAMES = (ALLENNLP, *FP32_PEERS, DROP_IN, OURS, OURS_INT16, OURS_BF16, ONNX_INT8, OURS_INT8)
 
 
 def precision_of(name: str) -> str:
-    return name[-4:] if name.endswith(("bf16", "int8")) else "fp32"
+    return name.split()[-1] if name.endswith(("int16", "bf16", "int8")) else "fp32"
 
 
 def backend_of(name: str) -> Any:

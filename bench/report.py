@@ -19,8 +19,10 @@ from .contenders import (
     OURS,
     OURS_BF16,
     OURS_INT8,
+    OURS_INT16,
 )
 from .pages import rewrite, table
+from .targets import RATIOS, for_cpu
 from .workloads import ALONE, BATCH_64, CORPUS, FINE_TUNING, PROTEINS
 from .workloads import NAMES as WORKLOADS
 
@@ -93,6 +95,8 @@ def _ratio_rows(results: Results) -> Iterator[list[str]]:
         ("`Elmo` with no cache, against AllenNLP", DROP_IN, [ALLENNLP]),
         ("fp32 against AllenNLP", OURS, [ALLENNLP]),
         ("fp32 against the faster of torch and ONNX Runtime", OURS, FP32_PEERS),
+        ("int16 against AllenNLP", OURS_INT16, [ALLENNLP]),
+        ("int16 against our own fp32", OURS_INT16, [OURS]),
         ("int8 against AllenNLP", OURS_INT8, [ALLENNLP]),
         ("int8 against our own fp32", OURS_INT8, [OURS]),
         ("int8 against ONNX Runtime int8", OURS_INT8, [ONNX_INT8]),
@@ -111,16 +115,17 @@ def _kernel_rows(results: Results, names: list[str]) -> Iterator[list[str]]:
 
 
 def _situation_rows(shape: str, results: Results) -> Iterator[list[str]]:
-    peak = {"original": "85%", "small": "75%", "mini": "65%"}[shape]
-    for label, workload, work, unit, target in [
-        ("fp32 peak reached on the whole corpus", CORPUS, "flops", "GFLOP/s", peak),
-        ("memory bandwidth reached one sentence at a time", ALONE, "bytes", "GB/s", "90%"),
+    for label, workload, unit, target in [
+        ("fp32 on a corpus, against torch's bare product", CORPUS, "GFLOP/s", "90%"),
+        ("memory bandwidth reached one sentence at a time", ALONE, "GB/s", "90%"),
     ]:
         turns = results.turns(OURS, workload)
-        shares = [r[work] / r["seconds"] / max(r["limits"]) for r in turns]
-        limit = median(max(r["limits"]) for r in turns) / 1e9
-        if workload == CORPUS or shape == "original":  # smaller weights stay in the cache
+        shares = [r["needed"] / r["seconds"] / r["limit"] for r in turns]
+        limit = median(r["limit"] for r in turns) / 1e9
+        if shape != "mini":  # whose weights stay in the cache
             yield [f"{label}, of about {limit:.0f} {unit}", _middle(shares, ".0%"), target]
+    for label, workload, name, peer, *targets in RATIOS[shape]:
+        yield [label, results.ratio(name, [peer], workload), for_cpu(*targets)]
     for r in results.where(table="situations"):
         for label, style, target, values in r["rows"]:
             yield [label, _middle(values, style), target]

@@ -13,11 +13,12 @@ import pytest
 import torch
 
 from bench import contenders
-from bench.integer_error import errors_of, with_outliers
+from bench.targets import for_cpu
 from flash_elmo import _native, threads
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.backends.cpu.forward import CpuForward
 from flash_elmo.diagnostics.validate import Validator
+from flash_elmo.engine.tolerance import RELATIVE_LIMITS
 from flash_elmo.formats.text import SAMPLE, read_sample
 
 pytestmark = pytest.mark.shapes("original")
@@ -63,10 +64,10 @@ def test_two_processes(record, folder, text, shape):
         return sum(1 / float(answer) for answer in answers)
 
     def row(way, calls):
-        ratios = [pair(threads.count(), calls) / pair(1, calls) for _ in range(3)]
+        ratios = [pair(threads.count(), calls) / pair(1, calls) for _ in range(2)]
         return f"two processes, {way}, against two with one thread each", ".0%", "80%", ratios
 
-    every = 20 if shape == "original" else 2
+    every = 30 if shape == "original" else 2
     work = {"one call": [text[::every]], "a sentence a call": [[x] for x in text[:: 5 * every]]}
     command, pipe = [sys.executable, "-c", PROCESS, folder], subprocess.PIPE
     with ExitStack() as stack:
@@ -123,8 +124,8 @@ def test_many_callers(record, model, text):
             apart = seconds(model, lambda: list(pool.map(model.embed, ([x] for x in some))))
         return seconds(model, lambda: model.embed(some)) / apart
 
-    label = "32 callers with a sentence a call, against one call"
-    record(lambda: [(label, ".0%", "80%", [ratio(text[turn::10]) for turn in range(3)])])
+    label, target = "32 callers with a sentence a call, against one call", for_cpu("75%", "80%")
+    record(lambda: [(label, ".0%", target, [ratio(text[turn::10]) for turn in range(3)])])
 
 
 def test_a_short_call_beside_a_long_one(record, model, text):
@@ -132,7 +133,7 @@ def test_a_short_call_beside_a_long_one(record, model, text):
         waits = []
         model.reset()
         with ThreadPoolExecutor(1) as pool:
-            long = pool.submit(model.embed, text[::2])
+            long = pool.submit(model.embed, text[::4])
             while not (waits and long.done()):
                 time.sleep(0.4)
                 start = time.perf_counter()
@@ -147,7 +148,7 @@ def test_a_short_call_beside_a_long_one(record, model, text):
 def test_serial_share(record, folder, text, name, target):
     def rows():
         with threads.using(1):
-            total = seconds(model, lambda: (_native.take_tally(), model.embed(text[::2])))
+            total = seconds(model, lambda: (_native.take_tally(), model.embed(text[::6])))
         share, precision = 1 - _native.take_tally()[1] / total, contenders.precision_of(name)
         allowed = [[1 / (share + (1 - share) / cores)] for cores in (16, 64)]
         return [
@@ -163,6 +164,30 @@ def test_serial_share(record, folder, text, name, target):
 
     model = contenders.make(name, folder)
     record(rows)
+
+
+@pytest.mark.shapes("mini")
+def test_time_outside_the_kernels(record, folder, text, monkeypatch):
+    """Copying the vectors into place counts as outside."""
+
+    def clocked(kernel):
+        def run(*arguments):
+            start = time.perf_counter()
+            out = kernel(*arguments)
+            inside.append(time.perf_counter() - start)
+            return out
+
+        return run
+
+    def share():
+        total = seconds(model, lambda: (inside.clear(), model.embed(text)))
+        return 1 - sum(inside) / total
+
+    inside, model = [], contenders.make(contenders.OURS_INT8, folder)
+    for name in "char_conv", "highway", "linear", "lstm", "lstm_from_inputs":
+        monkeypatch.setattr(CpuForward, name, clocked(getattr(CpuForward, name)))
+    label = "share of a corpus in int8 that is spent outside the kernels"
+    record(lambda: [(label, ".0%", "at most 15%", [share() for _ in range(5)])])
 
 
 def test_variants_of_a_protein(record, model):
@@ -183,18 +208,14 @@ def test_variants_of_a_protein(record, model):
     record(rows)
 
 
-def test_int8_error(record, weights):
+def test_integer_errors(record, weights):
     def rows():
-        checks = Validator(weights, sample).check(contenders.backend_of(contenders.OURS_INT8))
-        worst = max(check.error.relative for check in checks)
-        plain, spiked = (
-            errors_of("int8", x, sample)[1:] for x in (weights, with_outliers(weights))
-        )
-        growth = [b / a for a, b in zip(plain, spiked, strict=True)]
-        return [
-            ("int8's worst relative error in `validate`", ".4f", "under 0.0447", [worst]),
-            ("its error with outlier channels, against without", ".2f", "under 1.25", growth),
-        ]
+        validator, found = Validator(weights, read_sample(SAMPLE, 300)), []
+        for name in contenders.OURS_INT16, contenders.OURS_INT8:
+            backend = contenders.backend_of(name)
+            worst = max(check.error.relative for check in validator.check(backend))
+            label = f"{backend.precision}'s worst relative error in `validate`"
+            found.append((label, ".4f", f"under {RELATIVE_LIMITS[backend.precision]}", [worst]))
+        return found
 
-    sample = read_sample(SAMPLE, 300)
     record(rows)

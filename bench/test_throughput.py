@@ -1,11 +1,14 @@
 """Tokens a second. The contenders take turns on each part of each workload."""
 
 import functools
+import statistics
+import timeit
 
 import pytest
 import torch
 
 from bench import contenders, workloads
+from bench.idle import wait_for_idle_cores
 from flash_elmo import batch_to_ids
 from flash_elmo.diagnostics import measure
 from flash_elmo.elmo import _ElmoBiLm
@@ -18,6 +21,21 @@ TURNS = [
     for name in contenders.NAMES
     if workloads.takes_part(name, workload, part)
 ]
+
+
+def product_rate():
+    """Operations a second in torch's bare product of 2,048 by 2,048 by 4,096."""
+    x, weight, out = torch.randn(2048, 2048), torch.randn(2048, 4096), torch.zeros(2048, 4096)
+    times = timeit.repeat(lambda: torch.mm(x, weight, out=out), number=1, repeat=5)
+    wait_for_idle_cores()
+    return 2 * len(x) * weight.numel() / statistics.median(times)
+
+
+# What the machine can do, and how much of that a text needs.
+LIMITS = {
+    (contenders.OURS, workloads.CORPUS): (product_rate, measure.needed_flops),
+    (contenders.OURS, workloads.ALONE): (measure.read_bandwidth, measure.needed_bytes),
+}
 
 
 @pytest.fixture(scope="session")
@@ -56,18 +74,10 @@ def test_throughput(timed, benchmark, checked, weights, text, quick, workload, p
         for call in calls:
             contender.embed(call)
 
-    limits = name == contenders.OURS and workload in (workloads.CORPUS, workloads.ALONE)
-    before = machine_limit(workload) if limits else None
+    limit, needed = LIMITS.get((name, workload), (None, None))
+    before = limit and limit()
     with contenders.best_settings(name):
         timed(work, table="throughput", workload=workload, part=part, name=name)
     benchmark.extra_info.update(error._asdict(), tokens=sum(map(len, sentences)))
-    if limits:
-        benchmark.extra_info.update(
-            limits=[before, machine_limit(workload)],
-            flops=measure.needed_flops(weights, sentences),
-            bytes=measure.needed_bytes(weights, sentences),
-        )
-
-
-def machine_limit(workload):
-    return measure.read_bandwidth() if workload == workloads.ALONE else measure.peak_flops("fp32")
+    if limit:
+        benchmark.extra_info.update(limit=max(before, limit()), needed=needed(weights, sentences))

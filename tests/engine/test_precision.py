@@ -4,7 +4,6 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from bench.integer_error import errors_of, with_outliers
 from flash_elmo import load, ops
 from flash_elmo.backends import available
 from flash_elmo.backends.cpu.backward import CpuBackend
@@ -13,6 +12,7 @@ from flash_elmo.diagnostics.validate import Validator
 from flash_elmo.engine.tolerance import RELATIVE_LIMITS, compare
 from flash_elmo.formats.text import SAMPLE, read_sample
 from flash_elmo.weights import LstmWeights
+from tests.engine.outliers import errors_of, with_outliers
 from tests.helpers import TEXT, randn
 
 CPU = torch.device("cpu")
