@@ -46,12 +46,12 @@ def server(example):
         thread.join()
 
 
-def assert_clients_get_their_own_vectors(server, model, bad=()):
+def assert_clients_get_their_own_vectors(server, model, bad=(), rounds=4):
     wanted = model.embed(TEXT, "average", "mean").tolist()
-    requests = [*({"sentences": [sentence]} for sentence in TEXT), *bad] * 4
+    requests = [*({"sentences": [sentence]} for sentence in TEXT), *bad] * rounds
     with ThreadPoolExecutor(32) as pool:
         found = list(pool.map(lambda body: server.ask("/embed", body), requests))
-    assert [json.loads(x)[0] for status, x in found if status == 200] == wanted * 4
+    assert [json.loads(x)[0] for status, x in found if status == 200] == wanted * rounds
 
 
 def test_many_clients_get_their_own_vectors_beside_bad_requests(server, odd_folder):
@@ -118,7 +118,8 @@ def test_several_workers(command, odd_folder):
 @on_linux
 @pytest.mark.slow
 def test_gevents_workers_with_a_model_that_was_loaded_before_they_began(odd_folder, tmp_path):
+    """It takes many overlapping calls in one worker for gevent to switch while a lock is held."""
     (tmp_path / "service.py").write_text(WSGI)
-    flags = "service:app", "--workers=2", "--worker-class=gevent", "--preload"
+    flags = "service:app", "--worker-class=gevent", "--preload"
     with serving("gunicorn", *flags, folder=tmp_path, ELMO_MODEL=str(odd_folder)) as server:
-        assert_clients_get_their_own_vectors(server, load(odd_folder))
+        assert_clients_get_their_own_vectors(server, load(odd_folder), rounds=20)
