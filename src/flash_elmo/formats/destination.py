@@ -160,6 +160,8 @@ def _acquired(lock: filelock.BaseFileLock, root: Path, output: Path) -> bool:
     try:
         root.mkdir(exist_ok=True)
     except OSError as error:
+        if isinstance(error, FileExistsError) and (root.is_dir() or not os.path.lexists(root)):
+            return False  # the other run removed it just after `mkdir` met it
         raise type(error)(f"Cannot write {output}: {error.strerror}.") from error
     with suppress(filelock.Timeout, FileNotFoundError):  # the other run may just have left
         lock.acquire()
