@@ -1,5 +1,6 @@
 """What a user waits for and pays before the first vector, with the files in the page cache."""
 
+import compileall
 import json
 import subprocess
 import sys
@@ -23,6 +24,12 @@ print(flush=True)
 sys.stdin.read()
 """
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def bytecode():
+    """As pip leaves it. An editable install may have none."""
+    compileall.compile_dir(Path(flash_elmo.__file__).parent, quiet=1)
 
 
 @pytest.fixture(scope="session")

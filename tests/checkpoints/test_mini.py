@@ -21,7 +21,7 @@ def language_model(precision="fp32"):
 
 def test_its_size_and_vocabulary():
     assert sum(file.stat().st_size for file in MINI.iterdir()) <= 15_000_000
-    assert len(language_model().softmax.vocabulary) == 20_003
+    assert len(load().vocabulary) == 20_003
 
 
 def test_its_vectors_never_change():
@@ -46,7 +46,7 @@ def test_a_folder_named_mini_takes_the_name_but_not_the_default(tmp_path, monkey
 
 
 def test_allennlps_names_never_fall_back_to_it(tmp_path, monkeypatch, capsys):
-    def offline(url, alone):
+    def offline(url):
         raise OSError(f"Could not download {url}")
 
     monkeypatch.setattr("flash_elmo.checkpoints.reader.local", offline)

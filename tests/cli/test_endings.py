@@ -123,7 +123,7 @@ import flash_elmo.__main__
 @pytest.mark.parametrize("name", ["elmo", "fit"])
 def test_the_next_run_removes_what_a_killed_one_left(here, name):
     def prepare():
-        Engine._run = lambda *_: signal.raise_signal(signal.SIGKILL)
+        Engine.run = lambda *_, **__: signal.raise_signal(signal.SIGKILL)
 
     assert status_of(forked(COMMANDS[name], prepare)) == -signal.SIGKILL
     assert [x for x in names_in(here) if x.startswith("out") and x.endswith("flash-elmo-partial")]
@@ -131,7 +131,7 @@ def test_the_next_run_removes_what_a_killed_one_left(here, name):
     assert len(names_in(here)) == len(FILES) + 1
 
 
-@pytest.mark.parametrize("place", ["Engine._run", "WeightFile.read"])
+@pytest.mark.parametrize("place", ["Engine.run", "WeightFile.read"])
 @pytest.mark.parametrize("allocate", [bytearray, torch.empty])
 def test_out_of_memory(here, monkeypatch, capsys, place, allocate):
     package = "engine" if place.startswith("Engine") else "checkpoints.weight_file"

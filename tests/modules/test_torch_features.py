@@ -12,6 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.elmo import _ElmoBiLm, _ElmoCharacterEncoder
+from flash_elmo.tensors import as_tensors
 from tests.command import python
 from tests.helpers import assert_close, assert_identical, assert_within, batches
 
@@ -142,6 +143,9 @@ def test_map_location_brings_the_module_and_its_state(odd, monkeypatch):
 def test_map_location_brings_a_loaded_model_and_its_state(odd_folder, monkeypatch):
     model = load(odd_folder, stateful=True)
     model.embed([["A", "cat"]])
+    state = model.__getstate__()  # which on a GPU holds tensors
+    state |= {key: as_tensors(state[key]) for key in ("arguments", "states")}
+    monkeypatch.setattr(type(model), "__getstate__", lambda _: state)
     assert_identical(saved_on_a_gpu(model, monkeypatch).embed([["a"]]), model.embed([["a"]]))
 
 
