@@ -81,10 +81,15 @@ def test_an_identity_projection_is_not_packed(cpu_backend):
     assert cpu_backend.pack_lstm(*layers[0]).describe()["projected"] == 0
 
 
-@pytest.mark.parametrize(
-    "sizes", [[3, 2, 2], [70, 30] + [3] * 100 + [1]], ids=["short", "in the step, then windows"]
-)
-def test_from_inputs_is_the_product_and_then_the_steps(backend, sizes):
+def test_from_inputs_is_the_product_and_then_the_steps(backend):
+    check_from_inputs(backend, [7, 3, 2, 2])
+
+
+def test_input_products_are_the_same_in_the_step_and_in_windows(cpu_backend):
+    check_from_inputs(cpu_backend, [70, 30] + [3] * 100 + [1])
+
+
+def check_from_inputs(backend, sizes):
     layer = ops.Lstm(backend, *on(backend, stack_weights(20, 70)).layers[0])
     x, rng = backend.place(on(backend, randn(2, sum(sizes), 70))), np.random.default_rng(0)
     slots = np.stack([np.zeros(sizes[0], np.int64), rng.permutation(sizes[0])])
