@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..arrays import to_numpy
 from ..settings import BACKENDS as BACKENDS
-from ..settings import GPU_PRECISIONS
+from ..settings import CPU_PRECISIONS, GPU_PRECISIONS
 from ..settings import PRECISIONS as PRECISIONS
 from ..settings import Settings as Settings  # stored pickles name it here
 from ..weights import map_tensors
@@ -17,6 +17,8 @@ from .base import Backend
 
 if TYPE_CHECKING:
     import torch
+
+    from .cpu.forward import CpuForward
 
 T = TypeVar("T")
 
@@ -26,6 +28,13 @@ _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}
 _warned: set[str] = set()
 _uncompiled: dict[tuple[str, bool], str] = {}  # the cause, by a backend's name and `needs_grad`
+
+
+def cpu_alone(precision: str) -> "CpuForward":
+    """The CPU's fastest kernels, without torch. A GPU does without them, so they load only now."""
+    from . import cpu
+
+    return cpu.backend(cpu.targets()[0], precision, beside_torch=False)
 
 
 def available(device: Any, precision: str, beside_torch: bool = True) -> list[Backend]:
@@ -148,10 +157,8 @@ def _in_forward_mode() -> bool:
 
 def _advice(settings: Settings, kind: str) -> str:
     """It names only the settings that must change."""
-    from . import cpu
-
-    if kind == "cpu" and settings.backend != "triton" and settings.precision not in cpu.PRECISIONS:
-        choices = " or ".join(f'"{name}"' for name in cpu.PRECISIONS)
+    if kind == "cpu" and settings.backend != "triton" and settings.precision not in CPU_PRECISIONS:
+        choices = " or ".join(f'"{name}"' for name in CPU_PRECISIONS)
         return f"It is for GPUs. On a CPU, use precision={choices}."
     safe = {"backend": "auto", "precision": "fp32"}
     changes = [f'{name}="{x}"' for name, x in safe.items() if getattr(settings, name) != x]

@@ -17,8 +17,7 @@ import h5py
 import numpy as np
 
 from .. import ops
-from ..backends import cpu
-from ..backends.cpu.forward import CpuForward
+from ..backends import cpu_alone
 from ..settings import ARITHMETIC_VERSIONS
 from ..weights import EncoderWeights, Lexicon, StackWeights, Weights, digest
 from .softmax import Softmax, Vocabulary, no_softmax
@@ -48,8 +47,10 @@ def is_packed(path: Path) -> bool:
 def write(
     path: Path, source: str, weights: Weights, softmax: Softmax | None, precision: str
 ) -> None:
+    from ..backends import cpu
+
     origin = Origin(source, digest(weights), precision, ARITHMETIC_VERSIONS[precision])
-    encoder, stack = ops.prepack(CpuForward(cpu.targets()[0], precision), weights)
+    encoder, stack = ops.prepack(cpu_alone(precision), weights)
     layers: dict[str, Any] = {"conv": encoder.conv, "projection": encoder.projection}
     layers |= {f"highway_{i}": layer for i, layer in enumerate(encoder.highways)}
     layers |= {f"lstm_{i}": layer for i, (layer,) in enumerate(stack.layers)}
@@ -59,7 +60,7 @@ def write(
     if encoder.word_embedding is not None:
         parts["word_embedding"] = encoder.word_embedding.ravel().view(np.uint8)
     if softmax:  # which is in float32 at every precision
-        layers["softmax"] = ops.Linear(CpuForward(cpu.targets()[0], "fp32"), softmax.product())
+        layers["softmax"] = ops.Linear(cpu_alone("fp32"), softmax.product())
         parts["vocabulary"] = _json_bytes(softmax.vocabulary.words)
     parts |= {name: layer.packed.buffer for name, layer in layers.items()}
     description = {
@@ -90,6 +91,8 @@ class PackedModel:
     """Once it is open, its file may be deleted, or replaced by renaming another."""
 
     def __init__(self, name: str, memory: mmap.mmap) -> None:
+        from ..backends import cpu
+
         self.name, self._memory = name, memory
         with self._damage_named(), h5py.File(memory) as file:
             self._description = json.loads(file.attrs["description"])
@@ -163,6 +166,8 @@ class PackedModel:
         )
 
     def _layer(self, name: str) -> Any:
+        from ..backends import cpu
+
         return ops.Prepacked(cpu.adopt(self._parts[name], self._description["layers"][name]))
 
     def _numbered(self, prefix: str) -> list[Any]:

@@ -1,13 +1,15 @@
 """The output layer: from a direction's top state to the log-probabilities of words."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from .. import ops
 from ..arrays import Array, like, sent, to_numpy
-from ..backends.cpu.forward import CpuForward
 from ..weights import LinearWeights
+
+if TYPE_CHECKING:
+    from ..backends.cpu.forward import CpuForward
 
 # Torch stores the logits of a pass, which are 16 MB unless that would be too few rows to hide the
 # reading of the weights.
@@ -33,7 +35,7 @@ class OutputLayer(Protocol):
 class KernelOutput:
     rows_at_once = 144  # as many as the kernel multiplies together. It stores no logits
 
-    def __init__(self, backend: CpuForward, weights: LinearWeights | ops.Prepacked) -> None:
+    def __init__(self, backend: "CpuForward", weights: LinearWeights | ops.Prepacked) -> None:
         self._backend, self.product = backend, ops.Linear(backend, weights)
 
     def logits(self, states: Array) -> np.ndarray:

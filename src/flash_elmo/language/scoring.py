@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Array, concatenate, take
-from ..backends import cpu
+from ..backends import cpu_alone
 from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
 from ..engine import Engine
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
@@ -66,8 +66,7 @@ class LanguageModel:
         weights, zero = softmax.product(), engine.stack.zero[0]
         if isinstance(weights, LinearWeights) and not isinstance(zero, np.ndarray):
             return LanguageModel(engine, softmax.vocabulary, TorchOutput(zero, weights))
-        backend = cpu.backend(cpu.targets()[0], "fp32", beside_torch=False)
-        output = KernelOutput(backend, weights)
+        output = KernelOutput(cpu_alone("fp32"), weights)
         return LanguageModel(engine, softmax.vocabulary, output)
 
     def softmax(self) -> Softmax:

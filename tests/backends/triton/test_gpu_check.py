@@ -11,6 +11,7 @@ import pytest
 
 from bench.gpu.__main__ import PARTS, PREPARE, run_step
 from flash_elmo.backends import GPU_PRECISIONS
+from tests.command import python
 from tests.helpers import ROOT
 
 CHECK = [sys.executable, "-m", "bench.gpu"]
@@ -35,6 +36,11 @@ def test_each_part_fits_in_eight_minutes(part):
 def test_a_step_leaves_its_output_however_it_ends(tmp_path, script, seconds, result):
     assert run_step(["sh", "-c", script], tmp_path / "log", seconds, os.environ).startswith(result)
     assert (tmp_path / "log").read_text().startswith("begun")
+
+
+def test_a_model_can_be_imported_without_the_cpus_kernels():
+    """The check compiles no C++ before it runs the GPU."""
+    python("import sys; sys.modules['flash_elmo._native'] = None; import flash_elmo.model")
 
 
 def test_a_tool_that_is_absent_is_recorded_as_not_run(tmp_path):
