@@ -301,9 +301,9 @@ void step_together(const LstmCall& forward, const LstmCall& backward, int thread
 // worth it while one direction has jobs enough for all the threads.
 template <class F>
 void lstm_in(const BothLstms& args, int threads) {
-  constexpr Index kCacheWords = 1 << 20;
+  constexpr Index kCacheWords = 1 << 17;  // half of a core's second-level cache of 1 MB
   const Matrix& weights = args.forward.recurrent;
-  const bool is_large = words_of(weights) > kCacheWords;
+  const bool is_large = words_of(weights) > threads * kCacheWords;
   if (!is_large || args.forward.c.shape[1] < 2 * threads * args.forward.group_cells)
     return step_together<F>(args.forward, args.backward, threads);
   LstmCall idle = args.forward;
