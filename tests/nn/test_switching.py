@@ -78,15 +78,15 @@ def test_a_switched_layer_trains_where_that_is_faster(
 
 
 def test_compare_measures_a_small_layer_and_leaves_one_of_ours_on_its_kernels():
-    layer = LSTM(100, 8, precision="bf16")
+    layer, x = LSTM(200, 8, precision="int16"), randn(4, 3, 200)  # a narrow input would be in int16
     before = dict(vars(layer))
-    assert compare(layer, lambda model: model(X), "int8").relative_error > 1e-3
+    assert compare(layer, lambda model: model(x), "int8").relative_error > 1e-3
     assert type(layer) is LSTM and vars(layer) == before
 
 
 @torch.no_grad()
 def test_compare_reports_the_true_error_of_a_run_that_reuses_its_buffer():
-    layer, buffer = nn.LSTM(100, 8), torch.empty(4, 3, 8)
+    layer, buffer = nn.LSTM(100, 80), torch.empty(4, 3, 80)
     found = compare(layer, lambda model: buffer.copy_(model(X)[0]), "int8")
     exact = layer(X)[0].double()
     flash_elmo.accelerate(layer, "int8")
