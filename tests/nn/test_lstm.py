@@ -114,13 +114,14 @@ def test_reduced_precision(on_target, no_torch, precision, options, lengths, for
     assert (found[0] - wanted[0]).abs().max() > 1e-6
 
 
+@pytest.mark.parametrize("precision, scale", [("int8", 300), ("int16", 30_000)])
 @torch.no_grad()
-def test_int8_holds_on_a_spectrum_whose_quiet_bands_have_huge_weights():
-    ours, theirs = pair(40, 64, precision="int8")
+def test_integers_hold_on_a_spectrum_whose_quiet_bands_have_huge_weights(precision, scale):
+    ours, theirs = pair(40, 64, precision=precision)
     for model in ours, theirs:
-        model.weight_ih_l0[::3, 20:] *= 300
+        model.weight_ih_l0[::3, 20:] *= scale
     x = randn(9, 2, 40) * torch.tensor([1.0] * 20 + [1e-4] * 20)
-    assert_within(ours(x)[0], theirs(x.double())[0], "int8")
+    assert_within(ours(x)[0], theirs(x.double())[0], precision)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

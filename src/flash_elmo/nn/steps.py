@@ -14,6 +14,7 @@ from ..weights import LstmWeights
 
 Layer = tuple[LstmWeights, ...]  # one for each direction
 _NARROW = 128
+_WIDER = {"int8": "int16", "int16": "fp32"}
 
 
 def with_gradients(
@@ -31,10 +32,11 @@ class PackedLayer:
     """A layer whose weights will not change. It takes arrays, which are quicker to handle."""
 
     def __init__(self, backend: CpuBackend, layer: Layer) -> None:
-        # A narrow input is often raw features of very unequal sizes, such as a spectrum. int8 can
-        # ruin those, and their product is a small part of the work.
+        # A narrow input is often raw features of very unequal sizes, such as a spectrum. Integers
+        # lose much of those, and their product is a small part of the work.
         is_narrow = len(layer[0].input) <= max(_NARROW, len(layer[0].recurrent) // 2)
-        self._backend, self._layer = backend, backend.pack_lstm(*layer, of_words=is_narrow)
+        wider = _WIDER.get(backend.precision) if is_narrow else None
+        self._backend, self._layer = backend, backend.pack_lstm(*layer, input_precision=wider)
 
     def __call__(
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray

@@ -99,11 +99,13 @@ class CpuForward(Backend):
         packed.log_softmax(self.launcher(), as_input(x), targets, out)
         return out
 
-    def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> _native.LstmLayer:
+    def pack_lstm(
+        self, *cells: LstmWeights, of_words: bool = False, input_precision: str | None = None
+    ) -> _native.LstmLayer:
         cells = self.place(cells)
         if all(_is_identity(cell.projection) for cell in cells):
             cells = tuple(cell._replace(projection=cell.projection[:, :0]) for cell in cells)
-        for_inputs = self._for_words if of_words else self.precision
+        for_inputs = input_precision or (self._for_words if of_words else self.precision)
         return self.native.LstmLayer(self.launcher(), self.precision, for_inputs, cells)
 
     def lstm(
