@@ -28,6 +28,7 @@ from flash_elmo.engine.encoder import KernelEncoder
 from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.engine.trainable import TrainableEncoder, TrainableStack
+from flash_elmo.tensors import as_tensors
 from flash_elmo.weights import map_tensors
 
 CUOBJDUMP = Path(triton.__file__).parent / "backends/nvidia/bin/cuobjdump"
@@ -74,7 +75,7 @@ class CompilingGpu(Gpu):
 def launch_other_models_and_batches(backend, training):
     kinds = (TrainableEncoder, TrainableStack) if training else (KernelEncoder, KernelStack)
     for shape in (seeded.Shape(1, 1, 1, 1, ((1, 1),)), seeded.Shape(512, 16, 1, 16, ((7, 64),))):
-        weights = seeded.checkpoint(shape).weights()
+        weights = as_tensors(seeded.checkpoint(shape).weights())
         encoder, stack = map_tensors(lambda x: x.requires_grad_(training), weights)
         encoder = encoder._replace(conv=encoder.conv._replace(activation="tanh"))
         encode = kinds[0](backend, encoder)
