@@ -5,6 +5,7 @@ and then wakes another to take over. A sentence's bits depend on it alone, so jo
 """
 
 import threading
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +19,9 @@ from .running import RunningBatch
 from .sentences import Sentences
 
 _SHARED_WORDS = 64  # of one caller's, encoded between two windows while others are waiting
+# A caller that has just been answered often comes straight back. The next step waits for that, for
+# this share of the last one's time, or else its row would stay empty for a whole window.
+_GRACE = 0.03
 
 
 @dataclass(eq=False)
@@ -48,6 +52,7 @@ class Callers:
         self._leader: _Caller | None = None
         self._batch: RunningBatch | None = None
         self._in_step = False
+        self._grace = 0.0  # in seconds
 
     @property
     def busy(self) -> bool:
@@ -111,6 +116,9 @@ class Callers:
 
     def _step(self) -> None:
         """Encode some words, let in the callers that have all theirs, and run one window."""
+        if self._grace:
+            time.sleep(self._grace)
+        start = time.perf_counter()
         with self._lock:
             callers = [caller for caller in self._callers if not caller.ended]
         batch = self._batch = self._batch or self._stack.new_batch()
@@ -127,6 +135,8 @@ class Callers:
             if caller.joined and caller.request.done:
                 caller.answered = caller.ended = True
                 caller.alarm.set()
+        answered = sum(caller.answered for caller in callers)
+        self._grace = _GRACE * (time.perf_counter() - start) * (0 < answered < len(callers))
 
     def _join(self, caller: _Caller, batch: RunningBatch) -> None:
         state = caller.start
