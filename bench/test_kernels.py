@@ -43,6 +43,6 @@ def test_lstm(time_kernel, weights, name, rows, steps):
     x = torch.randn(rows * steps, width)
     gates = [product(x, backend.empty(len(x), product.width)) for product in lstm.inputs]
     both = [Steps(np.arange(len(x)), np.full(steps, rows))] * 2
-    h, c = torch.zeros(2, rows, width), torch.zeros(2, rows, size)
+    h, c = backend.place((torch.zeros(2, rows, width), torch.zeros(2, rows, size)))
     kernel = f"lstm step, batch {rows}"
     time_kernel(kernel, lambda: lstm(gates, both, None, h, c), calls=2 * steps)
