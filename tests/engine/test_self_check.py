@@ -43,6 +43,13 @@ def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
         self_check.verify(cpu_backend)
 
 
+def test_a_fault_in_the_output_layer_is_caught_before_any_score(monkeypatch):
+    model, sound = load(precision="int8"), CpuForward.log_softmax
+    monkeypatch.setattr(CpuForward, "log_softmax", lambda *x: sound(*x) + 1e-3)
+    with pytest.raises(RuntimeError, match="disagree with the reference"):
+        model.score([["a"]])
+
+
 def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
     odd_folder, set_threads, monkeypatch
 ):

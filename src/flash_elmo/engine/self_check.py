@@ -11,13 +11,22 @@ def verify(backend: Backend | None, needs_grad: bool = False) -> None:
     """Raise unless the kernels are right. Each number of threads divides the work differently."""
     if backend is None or (key := (backend.name, backend.threads(), needs_grad)) in _passed:
         return
-    if not (error := error_of(backend, needs_grad)).ok:
+    _require(backend, error_of(backend, needs_grad))
+    _passed.add(key)
+
+
+def verify_softmax(backend: Backend) -> None:
+    """The same for the CPU's output layer, which is in float32 at every precision."""
+    _require(backend, stored_check.softmax_error_of(backend))
+
+
+def _require(backend: Backend, error: Error) -> None:
+    if not error.ok:
         raise RuntimeError(
             f"The {backend.name} kernels disagree with the reference on this machine ({error}). "
             'Please report this. Meanwhile backend="reference" gives the right vectors, and '
             "torch.nn.LSTM the right results."
         )
-    _passed.add(key)
 
 
 def error_of(backend: Backend, needs_grad: bool = False) -> Error:

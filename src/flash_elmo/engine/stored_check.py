@@ -15,7 +15,7 @@ import numpy as np
 from ..characters import TokenLists
 from ..checkpoints import seeded
 from ..checkpoints.reader import Checkpoint
-from ..weights import LstmWeights, Weights
+from ..weights import LinearWeights, LstmWeights, Weights
 from .assembly import assemble
 from .tolerance import Error, compare
 
@@ -37,6 +37,16 @@ def error_of(backend: Any) -> Error:
     sizes = np.full(len(x) // _ROWS, _ROWS, np.int64)
     out = backend.lstm_sequences(x, sizes, h, c, backend.pack_lstm(cell))
     return compare(out[-_ROWS:], np.load(RESULTS["lstm"]), backend.precision)
+
+
+def softmax_error_of(backend: Any) -> Error:
+    """The output layer is one line of NumPy, so its results need no storing."""
+    noise, inputs, words = _noise_source(), 20, 4200  # which are added up in several runs
+    x, layer = noise((_ROWS, inputs)), LinearWeights(noise((inputs, words)) / 5, noise((words,)))
+    targets = np.linspace(0, words - 1, _ROWS).astype(np.int64)
+    logits = np.einsum("ri,iw->rw", x, layer.weight, dtype=np.float64) + layer.bias  # with no BLAS
+    exact = logits[np.arange(_ROWS), targets] - np.log(np.exp(logits).sum(axis=1))
+    return compare(backend.log_softmax(x, backend.pack_linear(layer), targets), exact, "fp32")
 
 
 def elmo_case() -> tuple[Weights, TokenLists]:

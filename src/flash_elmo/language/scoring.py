@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Array, concatenate, take
 from ..backends import cpu_alone
 from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
-from ..engine import Engine
+from ..engine import Engine, self_check
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..progress import HIDDEN, Progress
 from ..weights import LinearWeights
@@ -66,8 +66,9 @@ class LanguageModel:
         weights, zero = softmax.product(), engine.stack.zero[0]
         if isinstance(weights, LinearWeights) and not isinstance(zero, np.ndarray):
             return LanguageModel(engine, softmax.vocabulary, TorchOutput(zero, weights))
-        output = KernelOutput(cpu_alone("fp32"), weights)
-        return LanguageModel(engine, softmax.vocabulary, output)
+        backend = cpu_alone("fp32")
+        self_check.verify_softmax(backend)
+        return LanguageModel(engine, softmax.vocabulary, KernelOutput(backend, weights))
 
     def softmax(self) -> Softmax:
         weight, bias = self.output.weights()
