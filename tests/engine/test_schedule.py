@@ -39,6 +39,17 @@ def test_each_beginning_and_each_ending_is_read_once(steps, sentences, max_rows,
     assert np.max([[0], *steps][bool(steps) :]) <= max_tokens
 
 
+def test_a_window_grows_with_the_threads_and_in_int8(set_threads, monkeypatch):
+    def tokens(precision, threads):
+        set_threads(threads)
+        return assemble(CpuBackend(cpu.targets()[0], precision), WEIGHTS).stack.max_tokens
+
+    token_work = 2 * 2 * 9 * TINY.cells * TINY.width
+    monkeypatch.setattr("flash_elmo.backends.cpu.forward._WINDOW_WORK", 100 * token_work)
+    assert [tokens("fp32", n) for n in (1, 2, 4, 64)] == [200, 200, 400, CpuBackend.max_tokens]
+    assert tokens("int8", 2) == 400
+
+
 def test_copies_in_different_batches_run_once_and_share_no_memory(odd_folder, steps):
     model, protein = load(odd_folder), list("MKTAYIAKQR" * 30)
     model.embed([["warm"]])
