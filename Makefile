@@ -71,7 +71,7 @@ BENCH = mkdir -p build && $(BIN)/pytest bench -q --benchmark-quiet --benchmark-j
 
 bench: setup
 	$(BENCH)
-	$(BIN)/python -m bench.report build/bench.json docs/benchmarks.md
+	$(BIN)/python -m bench.report build/bench.json bench/README.md
 
 bench-quick: setup
 	$(BENCH) --quick
@@ -82,9 +82,9 @@ bench-lstm: setup
 	$(BIN)/pip install --quiet --no-deps openvino
 	$(BIN)/python -m bench.lstm --page bench/lstm/README.md $(if $(TEXT),--text='$(TEXT)') $(OPTIONS)
 
-# NEWS is the folder that docs/mini.md describes. This needs Debian's irstlm.
+# NEWS is the folder that bench/mini.md describes. This needs Debian's irstlm.
 bench-mini: setup
-	$(BIN)/python -m bench.mini '$(NEWS)' docs
+	$(BIN)/python -m bench.mini '$(NEWS)' bench/mini.md
 
 # DATA is the folder that bench/transfer/README.md describes. A run that was stopped goes on.
 bench-transfer: setup

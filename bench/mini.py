@@ -1,8 +1,8 @@
 """Measures `mini` against the n-gram baseline, and what precision and state do to it.
 
-    python -m bench.mini NEWS [DOCS]
+    python -m bench.mini NEWS [PAGE]
 
-NEWS has train-*.txt.gz and heldout.txt. With DOCS, the tables are written into its pages.
+NEWS has train-*.txt.gz and heldout.txt. With PAGE, the tables are written into it.
 """
 
 import sys
@@ -72,7 +72,7 @@ def state_rows(
         yield [name, *(f"{x:.2f}" for x in both), *(f"{x.mean_cosine:.4f}" for x in cosines)]
 
 
-def main(news: Path, docs: Path | None = None) -> None:
+def main(news: Path, page: Path | None = None) -> None:
     def corpus() -> Iterator[list[str]]:
         return chain.from_iterable(map(read_sentences, sorted(news.glob("train-*.txt.gz"))))
 
@@ -105,12 +105,12 @@ def main(news: Path, docs: Path | None = None) -> None:
     precisions = table(["precision", *errors, *sides], precision_rows(text, plain))
     cosines = ["cosine with carried, all tokens", "first token"]
     states = table(["state", *sides, *cosines], state_rows(text, perplexities, warm.engine))
-    for page, section, content in [
-        ("mini.md", "perplexity", f"{comparison}\n\nEach is over {counts}.\n"),
-        ("mini.md", "state", f"{states}\n"),
-        ("precision.md", "mini", f"Measured on {measure.hardware()}.\n\n{precisions}\n"),
+    for section, content in [
+        ("perplexity", f"{comparison}\n\nEach is over {counts}.\n"),
+        ("state", f"{states}\n"),
+        ("precision", f"Measured on {measure.hardware()}.\n\n{precisions}\n"),
     ]:
-        rewrite(docs and docs / page, section, content)
+        rewrite(page, section, content)
 
 
 if __name__ == "__main__":

@@ -205,7 +205,7 @@ def main(source: Path, page: Path | None = None) -> None:
         rewrite(page, "results", markdown(machine, shapes))
         if page:
             title = f"Tokens a second, original shape. {machine['hardware']}"
-            chart(page.with_suffix(".png"), title, shapes["original"])
+            chart(page.with_name("speeds.png"), title, shapes["original"])
     if FINE_TUNING in tables:
         rewrite(page, FINE_TUNING, fine_tuning(machine, shapes))
 

@@ -123,9 +123,9 @@ def main() -> None:
     if unknown := set(args.pythons) - set(PYTHONS):
         parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(PYTHONS)}")
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        sys.exit("This needs Linux on x86-64. Use cibuildwheel elsewhere: see docs/installing.md.")
+        sys.exit("This needs Linux on x86-64. Use cibuildwheel elsewhere: see CONTRIBUTING.md.")
     if not shutil.which("micromamba"):
-        sys.exit("This needs micromamba on the PATH: see docs/installing.md.")
+        sys.exit("This needs micromamba on the PATH: see CONTRIBUTING.md.")
     if not (BIN / "uv").exists():
         create(TOOLS, *TOOL_PACKAGES)
     (ROOT / "dist").mkdir(exist_ok=True)

@@ -1,4 +1,4 @@
-# This workflow has never run. docs/installing.md says what has been checked without it.
+# This workflow has never run. CONTRIBUTING.md says what has been checked without it.
 name: wheels
 
 on:

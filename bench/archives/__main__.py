@@ -2,7 +2,7 @@
 
     python -m bench.archives TEXT
 
-TEXT has one tokenised sentence a line. It needs the real AllenNLP, as docs/archives.md installs it.
+TEXT has one tokenised sentence a line. It needs the real AllenNLP: see docs/migrating.md.
 """
 
 import argparse

@@ -78,5 +78,5 @@ def test_it_fills_a_blank(capsys):
 @pytest.mark.slow
 def test_its_held_out_perplexity_is_the_model_cards():
     found = language_model().total(read_sentences(shared("news/heldout.txt"))).perplexities()
-    card = (ROOT / "docs/mini.md").read_text()
+    card = (ROOT / "bench/mini.md").read_text()
     assert all(f"| {x:.1f} " in card for x in found)

@@ -76,11 +76,16 @@ def test_refusals_leave_what_was_there(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_page_joins_a_task_model_and_spells_ids_without_torch(tmp_path):
+def test_the_manual_spells_ids_and_the_example_joins_a_task_model(tmp_path):
     exported("mini", tmp_path)
     code = "\n".join(
-        re.findall(r"```python\n(.*?)```", (ROOT / "docs/export.md").read_text(), re.S)
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.S)
     )
+    code += f"""
+import runpy, sys, torch
+sys.argv[1:] = "elmo.onnx", "tagger.onnx"
+head = runpy.run_path({str(ROOT / "examples/export_tagger.py")!r})["head"]
+(scores,) = onnxruntime.InferenceSession("tagger.onnx").run(["scores"], dict(ids=ids))"""
     code += "\ntorch.save((sentences, ids, scores, head.state_dict()), 'result.pt')"
     python("-c", code, cwd=tmp_path, path=[installed("onnxscript", dependencies=True)])
     sentences, ids, scores, state = torch.load(tmp_path / "result.pt", weights_only=False)
