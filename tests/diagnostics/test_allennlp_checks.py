@@ -9,7 +9,6 @@ import pytest
 
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checkpoints.published import MODELS
-from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
 from flash_elmo.diagnostics import allennlp_checks
 from tests.compat.helpers import allennlp_embedder, in_batches, run_elmo
@@ -120,9 +119,7 @@ def test_files_that_do_not_belong_together(old, validate, tmp_path):
 
 def test_the_published_distance(allennlp, odd, validate, tmp_path, monkeypatch):
     """A seeded model stands in for the English one, with the distance that AllenNLP gives it."""
-    monkeypatch.setattr(
-        "flash_elmo.checkpoints.sources.read_model", lambda _: read_model(odd[0].parent)
-    )
+    monkeypatch.setattr("flash_elmo.checkpoints.sources._places", lambda _: [odd[0].parent])
     status, out = validate(model="original", against=[])
     assert status == 1 and "published as 0.180206  MISMATCH" in out
 

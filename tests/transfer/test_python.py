@@ -3,7 +3,6 @@
 import pickle
 import shutil
 
-import numpy as np
 import pytest
 import torch
 
@@ -58,13 +57,13 @@ def test_spans_are_found_in_raw_text():
 
 
 def test_word_vectors_reach_words_that_training_never_saw(files, toy):
-    """The label is a coin's toss that only the word's vector knows."""
-    coins = np.random.default_rng(0).integers(2, size=120)
-    (files / "glove").write_text("".join(f"w{i} {x} 0.5\n" for i, x in enumerate(coins)))
-    rows = [f"{x}\tw{i}\n" for i, x in enumerate(coins)]
+    """The words differ only past the characters that the biLM reads, so only their vectors tell."""
+    labels = {f"{'w' * 50}{i}": i % 2 for i in range(120)}
+    (files / "glove").write_text("".join(f"{word} {x} 0.5\n" for word, x in labels.items()))
+    rows = [f"{x}\t{word}\n" for word, x in labels.items()]
     for name, some in ("train.tsv", rows[:80]), ("test.tsv", rows[80:]):
         (files / name).write_text("label\ttext\n" + "".join(some))
-    assert transfer.fit("train.tsv", model=toy, **QUICK).evaluate("test.tsv")["score"] < 0.8
+    assert transfer.fit("train.tsv", model=toy, **QUICK).evaluate("test.tsv")["score"] == 0.5
     transfer.fit("train.tsv", "out", model=toy, word_vectors="glove", **QUICK | {"epochs": 6})
     with pytest.warns(UserWarning, match="has vectors for 0% of the training tokens"):
         transfer.fit("classes.tsv", model=toy, word_vectors="glove", epochs=1)
