@@ -20,7 +20,7 @@ from tests.helpers import TINY, batches
 def watch_worker(folder):
     """Log each model that this worker loads, and die part-way through writing part 9, once."""
     threads.cores = lambda: 8
-    load, write = runner.read_model, runner.LocalRunner.write
+    load, write = runner.CommandModel.load, runner.LocalRunner.write
 
     def logged_load(*args):
         with (folder / "loads").open("a") as log:
@@ -32,11 +32,12 @@ def watch_worker(folder):
         os.kill(os.getpid(), signal.SIGKILL)
 
     def doomed_write(self, part, writer):
-        assert (threads.count(), torch.get_num_threads()) == (4, 1)  # eight cores for two workers
+        counts = threads.count(), torch.get_num_threads()
+        assert counts == (4, 1), counts  # eight cores for two workers
         doomed = part.number == 9 and not (folder / "killed").exists()
         return write(self, part, writer, die) if doomed else write(self, part, writer)
 
-    runner.read_model, runner.LocalRunner.write = logged_load, doomed_write
+    runner.CommandModel.load, runner.LocalRunner.write = logged_load, doomed_write
 
 
 def interrupt_after_part_5(self, number, *state, mark_done=workspace.Workspace.mark_done):
@@ -74,6 +75,7 @@ def run_on_a_cluster(folder):
         assert embed(source, folder / "alone.parquet") == 0
         assert files(folder / "cluster.parquet") == files(folder / "alone.parquet")
         assert len(files(folder / "alone.parquet")) > 15
+        cluster.wait_for_workers(2)  # until the dead one is replaced, the other has all the cores
 
         for first, then in [(scheduler, ()), ((), scheduler)]:
             with pytest.MonkeyPatch.context() as patch:

@@ -155,7 +155,13 @@ def test_a_68_700_residue_protein_needs_under_1_gb_beyond_its_output(
 
 
 @pytest.mark.slow
-def test_the_original_shape_embeds_a_treebank_in_under_1_2_gb(tmp_path):
+def test_the_original_shape_embeds_a_treebank_in_under_1_gb(tmp_path):
+    """The process is the command alone, since this module would bring torch with it."""
     source = shared("ewt/dev.txt")
     seeded.write(tmp_path, seeded.PUBLISHED["original"])
-    assert peak(source, tmp_path / "out.hdf5", model=tmp_path) < 1200
+    code = (
+        "import sys; from flash_elmo.cli import main; assert main(sys.argv[1:]) == 0; "
+        "print(open('/proc/self/status').read())"
+    )
+    status = python(code, *arguments(source, tmp_path / "out.hdf5", model=tmp_path))
+    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < 1e9
