@@ -124,7 +124,8 @@ class LSTM(torch.nn.LSTM):
             x, final = steps.with_gradients(backend, layer, x, form.sizes, (hs[i], cs[i]))
             finals.append(final)
         h, c = map(Tensor.view_as, map(torch.cat, zip(*finals, strict=True)), (h, c))
-        return [part.clone() for part in (form.as_given(x), h, c)]  # a view cannot `detach_`
+        out = x if len(form.outer) == 1 else form.as_given(x).clone()  # a view cannot `detach_`
+        return [out, h.clone(), c.clone()]
 
     def _by_layer(self, state: Any, form: Form) -> Any:
         """(layers, directions, rows, size)"""

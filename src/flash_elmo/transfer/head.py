@@ -86,7 +86,9 @@ class Head(nn.Module):
     def loss(self, examples: list[Example], layers: Tensor) -> Tensor:
         """The mean for each label."""
         batch = texts_of(examples)
-        scores, ids = self(batch, layers), [self._labels[y] for x in examples for y in x.labels]
+        layers = self._prepared(batch, layers)  # so the biLM's own are freed before the BiLSTM runs
+        scores = self._scores(batch, layers)
+        ids = [self._labels[y] for x in examples for y in x.labels]
         labels = torch.tensor(ids, device=scores.device)
         if self.crf is None:
             return cross_entropy(scores, labels)
@@ -115,16 +117,21 @@ class Head(nn.Module):
 
     def forward(self, batch: TokenLists, layers: Tensor) -> Tensor:
         """The labels' scores, with a row for each token, each text or each pair."""
+        return self._scores(batch, self._prepared(batch, layers))
+
+    def _prepared(self, batch: TokenLists, layers: Tensor) -> Tensor:
+        layers = with_vectors(self._vectors, batch, layers)
+        return self.standardiser(layers) if self.standardiser else layers
+
+    def _scores(self, batch: TokenLists, layers: Tensor) -> Tensor:
         lengths = list(map(len, batch))
         ids = [self._words.get(token.lower(), 0) for token in chain(*batch)]
         words = self.embedding(torch.tensor(ids, device=layers.device))
         if self.comparer:
             words = words + self.comparer.overlaps(batch)
-        layers = with_vectors(self._vectors, batch, layers)
-        layers = self.standardiser(layers) if self.standardiser else layers
-        first, *second = (mix(layers.unbind()) for mix in self.mixes)
-        states = self._read(self._dropped(torch.cat([words, first], dim=1)), lengths)
-        x = torch.cat([states, *second], dim=1)
+        mixes = (mix(layers.unbind()) for mix in self.mixes)  # each is held only while it is needed
+        states = self._read(self._dropped(torch.cat([words, next(mixes)], dim=1)), lengths)
+        x = torch.cat([states, *mixes], dim=1)
         if self.shape.kind == CLASSES:
             x = torch.stack([self._pooled(text) for text in x.split(lengths)])
         if self.comparer:
