@@ -24,8 +24,8 @@ def _require(backend: Backend, error: Error) -> None:
     if not error.ok:
         raise RuntimeError(
             f"The {backend.name} kernels disagree with the reference on this machine ({error}). "
-            'Please report this. Meanwhile backend="reference" gives the right vectors, and '
-            "torch.nn.LSTM the right results."
+            'Please report this. Meanwhile load and Elmo are right with backend="reference", '
+            "and torch.nn.LSTM can stand in for ours."
         )
 
 
