@@ -44,6 +44,15 @@ def python(code, *args, prefix=(), **options):
     return done.stdout.decode()
 
 
+def peak_bytes(*args):
+    """Of one command, in a process that imports nothing else."""
+    code = (
+        "import sys; from flash_elmo.cli import main; assert main(sys.argv[1:]) == 0;"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    return int(python(code, *args).split()[-1]) * 1024
+
+
 def unshare(*flags):
     """What runs a command as root in namespaces of its own."""
     prefix = ["unshare", "--map-root-user", *flags]

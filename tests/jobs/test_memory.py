@@ -18,6 +18,7 @@ from tests.command import (
     embedded,
     every_format,
     on_linux,
+    peak_bytes,
     python,
     read,
     write_fasta,
@@ -159,9 +160,4 @@ def test_the_original_shape_embeds_a_treebank_in_under_1_gb(tmp_path):
     """The process is the command alone, since this module would bring torch with it."""
     source = shared("ewt/dev.txt")
     seeded.write(tmp_path, seeded.PUBLISHED["original"])
-    code = (
-        "import sys; from flash_elmo.cli import main; assert main(sys.argv[1:]) == 0; "
-        "print(open('/proc/self/status').read())"
-    )
-    status = python(code, *arguments(source, tmp_path / "out.hdf5", model=tmp_path))
-    assert int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 < 1e9
+    assert peak_bytes(*arguments(source, tmp_path / "out.hdf5", model=tmp_path)) < 1e9

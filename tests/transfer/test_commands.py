@@ -19,7 +19,7 @@ from flash_elmo.engine import Engine
 from flash_elmo.transfer.head import Head
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.weights import tensors_of
-from tests.command import names_in, on_linux, python, write_fasta, write_text
+from tests.command import names_in, on_linux, peak_bytes, write_fasta, write_text
 from tests.helpers import DATA, TEXT
 
 QUICK = "--epochs", 5, "--batch-size", 8, "--hidden", 8, "--dropout", 0.1, "--learning-rate", 0.03
@@ -286,13 +286,9 @@ def test_one_long_row_does_not_multiply_the_memory(files, name):
     tagged = [pair for row in rows for pair in [*([x, f"T{len(x)}"] for x in row), []]]
     table = [["label\ttext"], *([f"{i % 2}\t", *row] for i, row in enumerate(rows))]
     write_text(files / name, tagged if name == "long.conll" else table)
-    code = (
-        "import sys; from flash_elmo.cli import main; assert not main(sys.argv[1:]);"
-        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    )
     flags = "--dev", files / name, "--out", files / "out", "--epochs", 2
     assert len(rows[0]) == 10_000
-    assert int(python(code, "fit", files / name, *flags).split()[-1]) * 1024 < 1e9
+    assert peak_bytes("fit", files / name, *flags) < 1e9
 
 
 def test_the_help_gives_the_real_defaults(capsys):
