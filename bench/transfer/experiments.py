@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
 from flash_elmo.engine import open_engine
-from flash_elmo.formats.atomic import replacing
+from flash_elmo.files.atomic import replacing
 from flash_elmo.formats.inputs import Input
 from flash_elmo.settings import Settings
 from flash_elmo.transfer.bilms import Frozen

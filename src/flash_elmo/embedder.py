@@ -14,8 +14,8 @@ from .checkpoints.published import MODELS
 from .checkpoints.reader import PathLike
 from .checkpoints.sources import files_of, label
 from .engine.batches import CARRIED_ROWS, check_size, groups_of
+from .files.destination import require_apart, whole_or_nothing
 from .formats import allennlp_hdf5
-from .formats.destination import require_apart, whole_or_nothing
 from .modules.bilm import _ElmoBiLm, engine_of, is_plain, max_characters_of, precision_of
 
 __all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]

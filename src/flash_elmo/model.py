@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import compress
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 
@@ -17,16 +17,16 @@ from .backends import placed, usable_device
 from .characters import RAW_ADVICE, TokenLists, token_lists
 from .checkpoints.packed import PackedModel
 from .checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
-from .checkpoints.sources import DEFAULT, Source, label, packed_here, read_for_predicting
+from .checkpoints.sources import Source, label, packed_here, read_for_predicting
 from .engine import open_engine, self_check
 from .engine.assembly import can_unpack, unpacked
 from .engine.batches import check_size
-from .formats.layout import LAYERS, Layout
 from .language import filling, texts
 from .language.doubts import Doubts
 from .language.scoring import LanguageModel, Score, TokenScores, summed
+from .layout import LAYERS, Layout
 from .progress import Progress
-from .settings import CANDIDATES, MAX_FILL_TOKENS, TOP, Settings
+from .settings import CANDIDATES, DEFAULT_MODEL, MAX_FILL_TOKENS, TOP, Settings
 from .weights import Weights, digest, map_tensors
 
 if TYPE_CHECKING:
@@ -36,51 +36,43 @@ _PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
 _NO_SOFTMAX = "This model was pickled without its softmax. Load it again."
 _TOKENIZE = "give a list of texts and tokenize=True"
 Text = Iterable[Iterable[str]]  # lists of tokens, or raw texts with tokenize=True
-M = TypeVar("M", bound="Model")
 
 
 def load(
-    name_or_path: Source = DEFAULT,
+    name_or_path: Source = DEFAULT_MODEL,
     device: "str | torch.device" = "cpu",
     stateful: bool = False,
     precision: str | None = None,
     backend: str = "auto",
     *,
     cache_mb: float = 256,
+    softmax: bool = True,
+    sha256: bool = False,
 ) -> "Model":
     """Load a folder, a zip, a packed file, a URL, an (options, weights) pair or a published name.
 
     The default is `mini`, the small English model in this package.
     `seeded:original`, `seeded:medium` and `seeded:small` are untrained models of those sizes.
-    The other arguments are `Elmo`'s, but here no state is carried unless you ask, and `precision`
+    The next arguments are `Elmo`'s, but here no state is carried unless you ask, and `precision`
     is by default a packed file's own, and otherwise "fp32".
+
+    `softmax=False` leaves out what only `score` and `fill` need, which can be larger than all the
+    rest. `sha256=True` hashes the weights as they are read, and sets the model's `sha256`.
     """
-    return _open(Model, name_or_path, device, stateful, precision, backend, cache_mb)
-
-
-def _open(
-    kind: type[M],
-    source: Source,
-    device: Any,
-    stateful: bool,
-    precision: str | None,
-    backend: str,
-    cache_mb: float = 256,
-    with_softmax: bool = True,
-) -> M:
     settings = Settings("fp32" if precision is None else precision, backend, cache_mb)
-    if device != "cpu":  # which is checked before any long download
-        _refuse_file_as_device(source, device)
-        if packed := packed_here(source):
+    if device != "cpu":  # Check the device before downloading anything.
+        _refuse_file_as_device(name_or_path, device)
+        if packed := packed_here(name_or_path):
             packed.require(device, precision, backend)
         device = usable_device(device)
-    found = read_for_predicting(source, with_softmax)
+    found, name = read_for_predicting(name_or_path, softmax), label(name_or_path)
     if isinstance(found, PackedModel):
         found.require(device, precision, backend)
         settings = replace(settings, precision=found.origin.precision)
-        return kind(label(source), found, stateful, settings, found)
-    weights, softmax = found
-    return kind(label(source), placed(weights, device), stateful, settings, softmax)
+        return Model(name, found, settings, stateful, found, found.origin.model_sha256)
+    weights, output = found
+    hashed = digest(weights) if sha256 else None
+    return Model(name, placed(weights, device), settings, stateful, output, hashed)
 
 
 class Model:
@@ -90,11 +82,12 @@ class Model:
         self,
         name: str,
         weights: Weights | PackedModel,
-        stateful: bool,
         settings: Settings,
+        stateful: bool = False,
         softmax: Softmax | PackedModel | str = _NO_SOFTMAX,
+        sha256: str | None = None,
     ) -> None:
-        self._name, self._settings = name, settings
+        self._name, self._settings, self.sha256 = name, settings, sha256
         if isinstance(weights, PackedModel):
             engine = open_engine(weights.weights(), "cpu", settings, stateful)
         else:
@@ -112,6 +105,24 @@ class Model:
     def width(self) -> int:
         """The size of a token's vector in each layer."""
         return self._shape[1]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """How many layers it gives, and how wide each is."""
+        return self._shape
+
+    @property
+    def precision(self) -> str:
+        return self._settings.precision
+
+    @property
+    def carried(self) -> State | None:
+        """The state that a stateful model's next batch starts from."""
+        return self._engine.states.carried
+
+    @carried.setter
+    def carried(self, state: State | None) -> None:
+        self._engine.states.carried = state
 
     @property
     def vocabulary(self) -> tuple[str, ...]:
@@ -179,6 +190,14 @@ class Model:
                 bar.advance(len(lists[i]))
         return found
 
+    def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
+        """As `embed`, but the sentences run as one batch, so each carries its own row's state."""
+        return self._engine.embed_batch(batch)
+
+    def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
+        """As `Engine.embed_each`. With carried state, every call must have the same layout."""
+        return self._engine.embed_each(sentences, layout.lstm_layers)
+
     def score(
         self,
         sentences: Text,
@@ -240,6 +259,14 @@ class Model:
         places = _places(lists, positions)
         with Progress(progress, "sentences", len(lists)) as bar:
             return list(bar.over(self._filled(lists, places, top, candidates)))
+
+    def token_scores(self, sentences: Iterable[list[str]], bar: Progress) -> Iterator[TokenScores]:
+        return self._language_model().token_scores(sentences, bar)
+
+    def fill_each(
+        self, sentences: TokenLists, places: list[int], top: int | None, candidates: int | list[str]
+    ) -> Iterator[filling.Ranking]:
+        return self._filled(sentences, places, top, candidates)
 
     def warm_up(self, sentences: Text) -> None:
         """Start every later sentence from the state that these leave, read one after another.
@@ -348,66 +375,13 @@ class Model:
             weights = softmax = PackedModel.from_bytes(name, weights)
         elif not isinstance(softmax, str):
             softmax = Softmax(softmax[0], softmax[1], Vocabulary(softmax[2]))
-        Model.__init__(self, name, weights, stateful, settings, softmax)
+        Model.__init__(self, name, weights, settings, stateful, softmax)
         start, carried = map_tensors(lambda x: like(self._engine.stack.zero[0], x), state["states"])
         self._engine.start_from(start)
         self._engine.states.carried = carried
 
     def __repr__(self) -> str:
         return f"<flash_elmo model {self._name}, {self._settings.precision}>"
-
-
-class CommandModel(Model):
-    """A model with what the commands need besides, which is no part of the public interface."""
-
-    @staticmethod
-    def load(
-        source: Source,
-        device: str,
-        stateful: bool = False,
-        precision: str | None = None,
-        backend: str = "auto",
-        with_softmax: bool = False,  # which can be larger than all the rest
-    ) -> "CommandModel":
-        return _open(
-            CommandModel, source, device, stateful, precision, backend, with_softmax=with_softmax
-        )
-
-    @property
-    def precision(self) -> str:
-        return self._settings.precision
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """How many layers it gives, and how wide each is."""
-        return self._shape
-
-    def digest(self) -> str:
-        weights = self._weights()
-        return weights.origin.model_sha256 if isinstance(weights, PackedModel) else digest(weights)
-
-    def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
-        return self._engine.embed_batch(batch)
-
-    def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
-        """As `Engine.embed_each`. With carried state, every call must have the same layout."""
-        return self._engine.embed_each(sentences, layout.lstm_layers)
-
-    def token_scores(self, sentences: Iterable[list[str]], bar: Progress) -> Iterator[TokenScores]:
-        return self._language_model().token_scores(sentences, bar)
-
-    def fill_each(
-        self, sentences: TokenLists, places: list[int], top: int | None, candidates: int | list[str]
-    ) -> Iterator[filling.Ranking]:
-        return self._filled(sentences, places, top, candidates)
-
-    @property
-    def carried(self) -> State | None:
-        return self._engine.states.carried
-
-    @carried.setter
-    def carried(self, state: State | None) -> None:
-        self._engine.states.carried = state
 
 
 def _refuse_file_as_device(source: Source, device: object) -> None:

@@ -3,7 +3,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from flash_elmo.formats.cache_folder import CACHE_VARIABLE
+from flash_elmo.files.cache_folder import CACHE_VARIABLE
 
 
 class Handler(BaseHTTPRequestHandler):

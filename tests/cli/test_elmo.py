@@ -7,7 +7,7 @@ import pytest
 from flash_elmo.checkpoints.published import MODELS
 from flash_elmo.cli import main
 from flash_elmo.engine import Engine
-from flash_elmo.formats.lines import MAX_LINE_CHARACTERS
+from flash_elmo.files.lines import MAX_LINE_CHARACTERS
 from tests.compat.helpers import (
     allennlp_embedder,
     elmo_arguments,

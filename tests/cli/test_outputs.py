@@ -12,7 +12,7 @@ import pytest
 
 from flash_elmo import ElmoEmbedder
 from flash_elmo.cli import main
-from flash_elmo.formats import destination
+from flash_elmo.files import destination
 from flash_elmo.transfer import fitting, task_folder
 from tests.command import names_in, on_linux, python, read, unshare, write_fasta, write_text
 from tests.helpers import DATA, TEXT

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo import load
-from flash_elmo.formats import layout, parquet
+from flash_elmo import layout, load
+from flash_elmo.formats import parquet
 from flash_elmo.jobs import workspace
 from tests.command import (
     ENDINGS,

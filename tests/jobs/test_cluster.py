@@ -20,12 +20,12 @@ from tests.helpers import TINY, batches
 def watch_worker(folder):
     """Log each model that this worker loads, and die part-way through writing part 9, once."""
     threads.cores = lambda: 8
-    load, write = runner.CommandModel.load, runner.LocalRunner.write
+    load, write = runner.load, runner.LocalRunner.write
 
-    def logged_load(*args):
+    def logged_load(*args, **options):
         with (folder / "loads").open("a") as log:
             print(os.getpid(), file=log)
-        return load(*args)
+        return load(*args, **options)
 
     def die(tokens):
         (folder / "killed").touch()
@@ -37,7 +37,7 @@ def watch_worker(folder):
         doomed = part.number == 9 and not (folder / "killed").exists()
         return write(self, part, writer, die) if doomed else write(self, part, writer)
 
-    runner.CommandModel.load, runner.LocalRunner.write = logged_load, doomed_write
+    runner.load, runner.LocalRunner.write = logged_load, doomed_write
 
 
 def interrupt_after_part_5(self, number, *state, mark_done=workspace.Workspace.mark_done):

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from flash_elmo.checkpoints import seeded
-from flash_elmo.formats.layout import Layout
 from flash_elmo.jobs import workspace
+from flash_elmo.layout import Layout
 from flash_elmo.settings import ARITHMETIC_VERSIONS
 from tests.command import (
     MODEL,

@@ -18,8 +18,8 @@ LINES = [[], *TEXT]
 
 @pytest.fixture
 def neighbors(odd_folder, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("flash_elmo.language.neighbors.SENTENCES_AT_ONCE", 5)
-    monkeypatch.setattr("flash_elmo.language.neighbors._COMPARED_AT_ONCE", 12)
+    monkeypatch.setattr("flash_elmo.neighbors.SENTENCES_AT_ONCE", 5)
+    monkeypatch.setattr("flash_elmo.neighbors._COMPARED_AT_ONCE", 12)
 
     def neighbors(*flags, lines=LINES, status=0):
         given = str(write_text(tmp_path / "text", lines)), "--in", " ".join(QUERY)

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..formats.cache_folder import cache_folder
+from ..files.cache_folder import cache_folder
 from .weight_file import Mismatch
 
 
@@ -63,7 +63,7 @@ def naming_origin(given: str | os.PathLike[str]) -> Iterator[None]:
 def _download(url: str, path: Path) -> None:
     import pooch  # both are slow to import
 
-    from ..formats.destination import claimed
+    from ..files.destination import claimed
 
     if urlsplit(url).scheme not in ("http", "https"):
         raise ValueError(f"Cannot download {url}: only http and https are supported.")

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import writing_to
-from ..formats.lines import read_lines
+from ..files.lines import read_lines
 from ..weights import Weights
 from . import folders, tars
 from .assumed import assumed_checkpoint

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoints.published import MODELS
+from ..files.lines import name_of
 from ..formats.inputs import FORMATS, TOKENISED, Input, format_of
-from ..formats.layout import LAYERS
-from ..formats.lines import name_of
+from ..layout import LAYERS
 from ..settings import DEFAULT_MODEL, PRECISIONS
 from ..text.tokens import VERSION, Tokenizer, moses
 

@@ -4,8 +4,8 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from ..formats import destination
-from ..formats.atomic import replacing
+from ..files import destination
+from ..files.atomic import replacing
 from .arguments import require_extra
 from .terminal import say
 

@@ -7,8 +7,8 @@ from itertools import chain
 from pathlib import Path
 
 from ..checkpoints.published import MODELS
+from ..files.destination import require_apart, whole_or_nothing
 from ..formats import allennlp_hdf5
-from ..formats.destination import require_apart, whole_or_nothing
 from ..settings import BACKENDS, PRECISIONS
 from .arguments import positive
 
@@ -51,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..checkpoints.sources import files_of, label
     from ..engine.batches import groups_of
-    from ..model import CommandModel
+    from ..model import load
 
     files = args.options_file, args.weight_file
     require_apart([args.output_file], [args.input_file, *files_of(files)])
@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
     progress = {"file": _Log(), "mininterval": 10} if args.file_friendly_logging else {}
     device = f"cuda:{args.cuda_device}" if args.cuda_device >= 0 else "cpu"
     with whole_or_nothing(args.output_file) as path:
-        model = CommandModel.load(files, device, not args.stateless, args.precision, args.backend)
+        model = load(files, device, not args.stateless, args.precision, args.backend, softmax=False)
         batches = map(model.embed_batch, groups_of(contents.sentences, args.batch_size))
         contents.write(path, chain.from_iterable(batches), about, **progress)
     return 0

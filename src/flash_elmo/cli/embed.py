@@ -7,9 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..formats.destination import require_apart
+from ..files.destination import require_apart
 from ..formats.inputs import TOKENISED, Input
-from ..formats.layout import DTYPES, LAYERS
+from ..layout import DTYPES, LAYERS
 from ..settings import BACKENDS
 from .arguments import (
     add_input_arguments,

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..formats.destination import check_free, require_apart, whole_or_nothing
+from ..files.destination import check_free, require_apart, whole_or_nothing
 from ..settings import DEFAULT_MODEL
 from .arguments import require_extra
 

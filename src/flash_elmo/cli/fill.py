@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..formats.lines import bad_line, name_of
+from ..files.lines import bad_line, name_of
 from ..progress import Progress
 from ..settings import CANDIDATES, MAX_FILL_TOKENS, TOP
 from .arguments import (
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..model import CommandModel
+    from ..model import load
 
     uses = list(_in_file(args) if args.file else _in_sentence(args))
     if not uses:
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
         )
-    model = CommandModel.load(args.model, args.device, precision=args.precision, with_softmax=True)
+    model = load(args.model, args.device, precision=args.precision)
     model.warm_up(warm_up_sentences(args))
     names, sentences, places = map(list, zip(*uses, strict=True))
     rankings = model.fill_each(sentences, places, args.top, args.candidates)

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..files.lines import Record, name_of
 from ..formats.fasta import entries
 from ..formats.inputs import Input
-from ..formats.layout import Layout
-from ..formats.lines import Record, name_of
 from ..formats.stored import description_of, is_stored, read_stored
 from ..formats.writer import Description
+from ..layout import Layout
 from ..progress import Progress
 from ..settings import DEFAULT_MODEL
 from ..text.chosen import ChosenWords
@@ -33,8 +33,8 @@ from .arguments import (
 from .terminal import shown
 
 if TYPE_CHECKING:
-    from ..language.neighbors import Point
-    from ..model import CommandModel
+    from ..model import Model
+    from ..neighbors import Point
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,8 +59,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..language.neighbors import embedded_points, nearest, stored_points
-    from ..model import CommandModel
+    from ..model import load
+    from ..neighbors import embedded_points, nearest, stored_points
 
     stored = description_of(args.corpus) if is_stored(args.corpus) else {}
     if stored:
@@ -69,8 +69,14 @@ def run(args: argparse.Namespace) -> int:
     is_protein = (corpus.kind() if corpus else stored["input_format"]) == "fasta"
     word = None if args.word is None else ChosenWords([args.word])
     records, chosen = _queries(args, is_protein), args.layers or "average"
-    model = CommandModel.load(args.model or DEFAULT_MODEL, args.device, precision=args.precision)
-    if stored and model.digest() != stored["model_sha256"]:
+    model = load(
+        args.model or DEFAULT_MODEL,
+        args.device,
+        precision=args.precision,
+        softmax=False,
+        sha256=bool(stored),
+    )
+    if stored and model.sha256 != stored["model_sha256"]:
         raise ValueError(
             f"{args.corpus} was made by another model than {args.model or DEFAULT_MODEL} is now. "
             f"Give --model the one that was called {stored['model']}."
@@ -119,7 +125,7 @@ def _follow(args: argparse.Namespace, stored: Description) -> None:
         )
 
 
-def _warm_up(model: CommandModel, args: argparse.Namespace, stored: Description) -> None:
+def _warm_up(model: Model, args: argparse.Namespace, stored: Description) -> None:
     given, earlier = warm_up_sentences(args), json.loads(stored.get("warm_up", "[]"))
     if stored and args.warm_up and given != earlier:
         raise ValueError(f"{args.corpus} was not made with this warm-up. Leave out --warm-up.")
@@ -145,9 +151,9 @@ def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
 
 
 def _first_points(
-    model: CommandModel, queries: list[Record], word: str | None, layout: Layout
+    model: Model, queries: list[Record], word: str | None, layout: Layout
 ) -> list[Point]:
-    from ..language.neighbors import embedded_points
+    from ..neighbors import embedded_points
 
     firsts: dict[int, Point] = {}
     chosen = None if word is None else ChosenWords([word])

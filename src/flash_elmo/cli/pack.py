@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..checkpoints import packed
     from ..checkpoints.sources import files_of, label, read_with_softmax
-    from ..formats.destination import check_free, require_apart, whole_or_nothing
+    from ..files.destination import check_free, require_apart, whole_or_nothing
 
     def check() -> None:
         check_free(args.output, args.force or packed.is_packed(args.output))

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..files.lines import Record
 from ..formats.conll import conll_lines
-from ..formats.lines import Record
 from ..settings import PRECISIONS
 from .arguments import add_input_arguments, input_of, positive, require_transfer
 from .terminal import shown

@@ -14,8 +14,8 @@ from itertools import tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..files.lines import Record, name_of
 from ..formats.inputs import TOKENISED
-from ..formats.lines import Record, name_of
 from ..progress import Progress
 from .arguments import (
     add_input_arguments,
@@ -51,12 +51,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ..language.doubts import Doubts
     from ..language.scoring import Score, summed
-    from ..model import CommandModel
+    from ..model import load
 
     source = replace(input_of(args, args.input), offsets=args.per_token)
-    model = CommandModel.load(
-        args.model, args.device, args.stateful, args.precision, with_softmax=True
-    )
+    model = load(args.model, args.device, args.stateful, args.precision)
     model.warm_up(warm_up_sentences(args))
     kind, total, doubts = source.kind(), Score(), Doubts()
     show, (records, ahead) = _printer(args, kind), tee(source.records())

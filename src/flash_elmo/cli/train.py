@@ -5,7 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..formats.destination import require_apart
+from ..files.destination import require_apart
 from ..training.recipe import Recipe
 from .arguments import above_zero, add_input_arguments, fraction, input_of, positive, seed
 

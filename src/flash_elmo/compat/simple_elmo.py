@@ -15,7 +15,7 @@ from ..checkpoints.sources import read_model, read_with_softmax
 from ..engine import Engine, open_engine
 from ..engine.batches import check_size, groups_of
 from ..formats.allennlp_hdf5 import LAYERS
-from ..formats.layout import combined
+from ..layout import combined
 from ..tensors import as_tensors, tensor
 
 _STATES_AT_ONCE = 32  # 100 MB of logits, with the published vocabulary

@@ -16,7 +16,7 @@ from ..engine import Engine
 from ..engine.batches import groups_of
 from ..engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
 from ..formats import allennlp_hdf5
-from ..formats.layout import combined
+from ..layout import combined
 from .validate import Check
 
 # From the ELMo tutorial of AllenNLP 0.9.0: the top layer's cosine distance between the fourth

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 from h5py import h5f, h5p
 
-from .layout import combined
-from .lines import bad_line, check_length, read_lines
+from ..files.lines import bad_line, check_length, read_lines
+from ..layout import combined
 
 INDEX = "sentence_to_index"
 FORMAT_VERSION = 1

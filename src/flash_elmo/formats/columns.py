@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .lines import name_of
+from ..files.lines import name_of
 
 
 class Columns(NamedTuple):

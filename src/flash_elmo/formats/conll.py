@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
+from ..files.lines import Lines, Record, bad_line, check_length, name_of, peek
 from .columns import Columns, position
 from .conllu import NAMES
-from .lines import Lines, Record, bad_line, check_length, name_of, peek
 
 SPAN_TAG = re.compile(r"O|[BIESLU](-.+)?")
 NOTE = re.compile(r"-DOCSTART-|# [\w .]+ = |# new(doc|par)$|# id:? \S*\d")

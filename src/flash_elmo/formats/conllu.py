@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..files.lines import Lines, Record, bad_line, check_length
 from .columns import Columns, position
-from .lines import Lines, Record, bad_line, check_length
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the id of a multiword token or of an empty node

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from .lines import Lines, Record, bad_line, check_length, name_of
+from ..files.lines import Lines, Record, bad_line, check_length, name_of
 
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.\-\s]")
 _MAX_ID_CHARACTERS = 10_000  # at four bytes each, a zip member's name still fits

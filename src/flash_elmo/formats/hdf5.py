@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from h5py import h5d, h5p, h5s, h5t
 
-from .atomic import durable
+from ..files.atomic import durable
 from .writer import OTHER_KEY, Arrays, Description, Entry, Part, Writer
 
 _CACHE_BYTES = 1 << 19  # of the file's structure, which takes many times that in memory

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..files.lines import Lines, Record, bad_line, check_length, cleaned, name_of, peek, raw_lines
 from ..text.sentences import split
 from ..text.tokens import VERSION, moses, words
 from . import fasta
@@ -14,7 +15,6 @@ from .columns import Columns
 from .conll import read_conll
 from .conllu import read_conllu
 from .jsonl import TEXT_KEYS, fields_in, read_jsonl
-from .lines import Lines, Record, bad_line, check_length, cleaned, name_of, peek, raw_lines
 from .lookalikes import lookalike
 from .tables import header_of, read_table
 from .text import read_fasttext, read_text

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..files.lines import NOT_TEXT, Lines, Record, bad_line
 from .columns import Columns, listed, plain
-from .lines import NOT_TEXT, Lines, Record, bad_line
 
 TEXT_KEYS, _LABEL_KEYS = ("text", "tokens"), ("label", "tags")
 

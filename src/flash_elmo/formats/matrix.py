@@ -11,7 +11,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from .atomic import durable
+from ..files.atomic import durable
 from .hdf5 import Hdf5Writer
 from .npz import NpzWriter, comment_of
 from .writer import Arrays, Entry, Part, Writer

@@ -15,7 +15,7 @@ from typing import IO
 
 import numpy as np
 
-from .atomic import durable
+from ..files.atomic import durable
 from .writer import OTHER_KEY, Arrays, Description, Entry, Part, Writer
 
 _ZIP64 = 45  # the version of the specification that a reader needs

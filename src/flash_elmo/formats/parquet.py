@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .atomic import durable
-from .destination import check_free, contents
+from ..files.atomic import durable
+from ..files.destination import check_free, contents
 from .writer import Arrays, Description, Part, Writer
 
 _FILE = "part-{:08}.parquet"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import chain, dropwhile
 from pathlib import Path
 
-from .lines import MAX_LINE_CHARACTERS, Lines, bad_line, name_of, peek
+from ..files.lines import MAX_LINE_CHARACTERS, Lines, bad_line, name_of, peek
 
 Rows = Iterator[tuple[int, list[str]]]
 

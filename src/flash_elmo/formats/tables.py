@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
+from ..files.lines import Lines, Record, bad_line, name_of
 from .columns import Columns, listed, plain, position
-from .lines import Lines, Record, bad_line, name_of
 from .rows import QUOTES_ADVICE, rows_of
 
 

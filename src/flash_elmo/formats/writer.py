@@ -8,8 +8,8 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from .destination import check_free
-from .layout import Layout
+from ..files.destination import check_free
+from ..layout import Layout
 
 # An output is marked with the oldest version that can hold it. Version 2 has offsets, chosen words
 # and matrices, and version 3 has HDF5's `token_lengths`.

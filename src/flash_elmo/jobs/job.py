@@ -12,12 +12,12 @@ from pathlib import Path
 
 from ..checkpoints.sources import files_of, label
 from ..engine.batches import CARRIED_ROWS
-from ..formats.destination import publish, require_apart
+from ..files.destination import publish, require_apart
+from ..files.lines import Record, name_of, peek
 from ..formats.inputs import Input
-from ..formats.layout import Layout
-from ..formats.lines import Record, name_of, peek
 from ..formats.outputs import writer_for
 from ..formats.writer import Description, Entry, Writer
+from ..layout import Layout
 from ..progress import Progress
 from ..settings import PRECISIONS
 from ..text.chosen import ChosenWords

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from ..formats.writer import Arrays, Part, Writer
-from ..model import CommandModel
+from ..model import Model, load
 from ..settings import ARITHMETIC_VERSIONS
 from .workspace import Workspace
 
@@ -42,7 +42,7 @@ class Runner(Protocol):
 class LocalRunner:
     def __init__(self, choice: ModelChoice) -> None:
         self._choice = choice
-        self._loaded: tuple[CommandModel, ModelFacts] | None = None
+        self._loaded: tuple[Model, ModelFacts] | None = None
 
     def facts(self) -> ModelFacts:
         return self._load()[1]
@@ -69,13 +69,20 @@ class LocalRunner:
 
         writer.write(part, arrays())
 
-    def _load(self) -> tuple[CommandModel, ModelFacts]:
+    def _load(self) -> tuple[Model, ModelFacts]:
         if self._loaded is None:
             choice = self._choice
-            model = CommandModel.load(
-                choice.source, choice.device, choice.stateful, choice.precision, choice.backend
+            model = load(
+                choice.source,
+                choice.device,
+                choice.stateful,
+                choice.precision,
+                choice.backend,
+                softmax=False,
+                sha256=True,
             )
             model.warm_up(choice.warm_up)
             version = ARITHMETIC_VERSIONS[model.precision]
-            self._loaded = model, ModelFacts(model.digest(), *model.shape, model.precision, version)
+            assert model.sha256
+            self._loaded = model, ModelFacts(model.sha256, *model.shape, model.precision, version)
         return self._loaded

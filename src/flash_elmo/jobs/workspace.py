@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import State, to_numpy
-from ..formats.atomic import durable, replacing
-from ..formats.destination import claimed
+from ..files.atomic import durable, replacing
+from ..files.destination import claimed
 from ..formats.writer import Description, Entry, Part
 
 # A part is sorted by length as one, so it must be large enough to fill batches of similar

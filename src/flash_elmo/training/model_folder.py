@@ -12,8 +12,8 @@ from ..arrays import to_numpy
 from ..checkpoints.folders import damaged
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
 from ..checkpoints.writer import hdf5_bytes, model_files
-from ..formats import destination
-from ..formats.atomic import LEFTOVERS, replacing
+from ..files import destination
+from ..files.atomic import LEFTOVERS, replacing
 from ..weights import Weights, map_tensors
 from .out_folder import MODEL, STATE, require_free
 

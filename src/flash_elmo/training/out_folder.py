@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY
-from ..formats.destination import contents, require_parent
+from ..files.destination import contents, require_parent
 
 MODEL = ("options.json", VOCABULARY, SOFTMAX, "weights.hdf5")
 STATE = "training.pt"

@@ -18,7 +18,7 @@ from ..backends import Settings
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.writer import options_of, require_exportable
 from ..engine import open_engine
-from ..formats.destination import require_room
+from ..files.destination import require_room
 from ..language.scoring import LanguageModel, Score
 from ..weights import Weights, map_tensors, tensors_of
 from . import model_folder

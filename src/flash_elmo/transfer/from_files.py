@@ -14,7 +14,7 @@ from ..backends import Settings, usable_device
 from ..characters import TokenLists
 from ..checkpoints.sources import DEFAULT, Source, files_of, read_model, read_with_softmax
 from ..checkpoints.writer import require_exportable
-from ..formats.destination import require_apart, require_room
+from ..files.destination import require_apart, require_room
 from ..formats.inputs import Input, format_of
 from ..weights import tensors_of
 from . import fitting, task_folder

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..characters import token_lists
+from ..files.lines import MAX_TOKENS, Record
 from ..formats.columns import plain
 from ..formats.inputs import TABLES, Input
-from ..formats.lines import MAX_TOKENS, Record
 from ..text.tokens import VERSION, Token, words
 
 File = str | PathLike[str] | Input  # the commands have their `Input` already

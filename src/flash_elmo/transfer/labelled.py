@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..characters import TokenLists
+from ..files.lines import Record, bad_line, name_of
 from ..formats.inputs import Input, read_labels
-from ..formats.lines import Record, bad_line, name_of
 from .schemes import CLASSES, OUTSIDE, PREFIXED, SPANS, TAGS, class_of, kind_of_tags
 
 

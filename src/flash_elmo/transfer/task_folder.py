@@ -16,8 +16,8 @@ from ..checkpoints import folders
 from ..checkpoints.sources import Source, absolute, read_model
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
-from ..formats.atomic import durable
-from ..formats.destination import whole_or_nothing
+from ..files.atomic import durable
+from ..files.destination import whole_or_nothing
 from ..text.tokens import VERSION, stored_version
 from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS, require_free
 from ..weights import Weights, digest

@@ -14,7 +14,7 @@ from ..characters import TokenLists
 from ..checkpoints.sources import Source
 from ..engine import open_engine
 from ..engine.batches import check_size
-from ..formats.lines import Record, name_of
+from ..files.lines import Record, name_of
 from . import fitting
 from .bilms import Frozen
 from .inputs import File, Flags, Texts, language_of, records_of, residues_of

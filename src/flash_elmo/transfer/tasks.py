@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from ..files.lines import name_of
 from ..formats.inputs import Input
-from ..formats.lines import name_of
 from .labelled import Example, read_labelled, texts_of
 from .schemes import CLASSES, class_of
 

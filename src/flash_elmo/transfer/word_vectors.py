@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from ..formats.lines import bad_line, next_line, unpacked
+from ..files.lines import bad_line, next_line, unpacked
 
 Entry = tuple[bytes, bytes]  # a word, and its vector in float32
 _HEADER = re.compile(rb"\s*(\d{1,12})\s+([1-9]\d{0,4})\s*")  # how many words, and their width

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 import triton
 
-from ...formats.atomic import replacing
-from ...formats.cache_folder import cache_folder
+from ...files.atomic import replacing
+from ...files.cache_folder import cache_folder
 from ...kernels import tiles  # type: ignore[import-not-found]
 from .cuda import Gpu
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..characters import TokenLists
-from ..engine.batches import SENTENCES_AT_ONCE, groups_of
-from ..formats.layout import Layout
-from ..formats.lines import Record
-from ..formats.stored import Stored
-from ..progress import HIDDEN, Progress
-from ..text.chosen import ChosenWords
+from .characters import TokenLists
+from .engine.batches import SENTENCES_AT_ONCE, groups_of
+from .files.lines import Record
+from .formats.stored import Stored
+from .layout import Layout
+from .progress import HIDDEN, Progress
+from .text.chosen import ChosenWords
 
 _COMPARED_AT_ONCE = 256
 EmbedEach = Callable[[TokenLists, Layout], Iterator[tuple[int, np.ndarray]]]

@@ -1,0 +1,1 @@
+"""Reads text files, and writes files that appear whole or not at all."""
