@@ -1,15 +1,23 @@
-"""How many threads the kernels use, and what a fork does to them."""
+"""How many cores there are, how many threads the kernels use, and what a fork does to them.
 
+joblib counts cores too, but importing it takes longer than embedding a sentence.
+"""
+
+import ctypes
+import functools
+import math
 import os
 import sys
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from pathlib import Path
 from typing import Protocol
 
-from .cpus import cores, torch_default
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 
 class Renewable(Protocol):
@@ -21,6 +29,65 @@ _used = False
 _forked = False
 _renewables: "weakref.WeakSet[Renewable]" = weakref.WeakSet()
 _chosen: ContextVar[int] = ContextVar("threads", default=0)
+
+
+@functools.cache
+def cores() -> int:
+    """How many cores this process may use, within its affinity and its CPU quotas."""
+    from . import _native  # Imported late, because a GPU runs without it.
+
+    return min([_native.usable_cpus(), *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """The CPU quota, in whole cores, of this process's control group and of each one above it."""
+    try:
+        groups = [
+            line.split(":", 2) for line in os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines()
+        ]
+    except OSError:  # Only Linux has control groups.
+        return
+    for _, controllers, group in groups:
+        if not controllers:  # version 2
+            root, names = _CGROUP_ROOT, ["cpu.max"]
+        elif "cpu" in controllers.split(","):  # version 1
+            root, names = _CGROUP_ROOT / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = Path(group.lstrip("/"))
+        for folder in own, *own.parents:
+            with suppress(OSError):  # A container sees only its own part of the tree.
+                quota, period = " ".join((root / folder / x).read_text() for x in names).split()
+                if quota.isdecimal():
+                    yield math.ceil(int(quota) / int(period))
+
+
+@functools.cache
+def torch_default() -> int:
+    """What `torch.get_num_threads()` would say in a new process."""
+    for name in "MKL_NUM_THREADS", "OMP_NUM_THREADS":
+        first = os.environ.get(name, "").partition(",")[0].strip()
+        if first.isdecimal() and int(first):
+            return int(first)
+    if sys.platform == "darwin" and (fast_cores := _performance_cores()) > 1:
+        return fast_cores
+    import psutil
+
+    return psutil.cpu_count(logical=False) or cores()
+
+
+def _performance_cores() -> int:
+    """A Mac's cores without its efficiency cores, or 0 if the system does not tell them apart."""
+    found = ctypes.c_int32(0)
+    size = ctypes.c_size_t(ctypes.sizeof(found))
+    ctypes.CDLL(None).sysctlbyname(
+        b"hw.perflevel0.physicalcpu",
+        ctypes.pointer(found),
+        ctypes.pointer(size),
+        None,
+        ctypes.c_size_t(0),
+    )
+    return found.value
 
 
 def note_use() -> None:

@@ -5,10 +5,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from flash_elmo import cpus
+from flash_elmo import threads
 from tests.command import on_linux, python
 from tests.helpers import ROOT
 
@@ -21,7 +22,8 @@ CHOICES = [
     ({"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "2"}, 2),
     ({"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": ""}, 1),
 ]
-two_cores = pytest.mark.skipif(cpus.cores() < 2, reason="needs two cores")
+CORES = threads.cores.__wrapped__  # without its cache
+two_cores = pytest.mark.skipif(threads.cores() < 2, reason="needs two cores")
 
 
 def environment(**given):
@@ -31,7 +33,7 @@ def environment(**given):
 @pytest.mark.parametrize("given, wanted", CHOICES)
 def test_without_torch_the_environment_chooses(monkeypatch, given, wanted):
     monkeypatch.setattr(os, "environ", environment(**given))
-    assert cpus.torch_default.__wrapped__() == wanted
+    assert threads.torch_default.__wrapped__() == wanted
 
 
 @pytest.mark.slow
@@ -46,8 +48,6 @@ def test_that_is_the_number_which_torch_chooses(given):
 
 
 def test_with_torch_the_kernels_follow_it(set_threads):
-    from flash_elmo import threads
-
     for count in 1, 3:
         set_threads(count)
         assert threads.count() == count
@@ -62,22 +62,60 @@ def test_the_affinity_limits_the_threads():
     assert python(code, env=environment(OMP_NUM_THREADS="8")).split() == ["1"]
 
 
+def version_1(folder, quota):
+    return {f"cpu/{folder}/cpu.cfs_quota_us": quota, f"cpu/{folder}/cpu.cfs_period_us": "100000"}
+
+
+SERVICE = "0::/system.slice/a:b.service"
+
+
 @pytest.mark.parametrize(
-    "files, wanted",
+    "groups, files, wanted",
     [
-        ({"cpu.max": "150000 100000\n"}, [2]),
-        ({"cpu.max": "max 100000\n"}, []),
-        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, [1]),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, []),
-        ({}, []),
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        (SERVICE, {"system.slice/a:b.service/cpu.max": "300000 100000"}, 3),
+        (SERVICE, {"system.slice/other.service/cpu.max": "300000 100000"}, 64),
+        (
+            SERVICE,
+            {
+                "cpu.max": "max 100000",
+                "system.slice/cpu.max": "200000 50000",
+                "system.slice/a:b.service/cpu.max": "800000 100000",
+            },
+            4,
+        ),
+        ("3:cpu,cpuacct:/docker/1f\n0::/", version_1(".", "50000"), 1),
+        ("4:cpuset:/b\n3:cpu:/a/b", version_1("a", "500000") | version_1("a/b", "-1"), 5),
+        ("4:cpuset:/b\n3:cpu:/", version_1(".", "-1") | version_1("b", "100000"), 64),
+        (None, {}, 64),
     ],
 )
-def test_a_container_s_quota_is_read(tmp_path, monkeypatch, files, wanted):
-    (tmp_path / "cpu").mkdir()
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    monkeypatch.setattr(cpus, "_CGROUP", tmp_path)
-    assert cpus._quota() == wanted
+def test_the_lowest_quota_on_the_process_s_groups_counts(
+    tmp_path, monkeypatch, groups, files, wanted
+):
+    for name, content in (files | ({"groups": groups} if groups else {})).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    monkeypatch.setattr(threads, "_OWN_CGROUPS", tmp_path / "groups")
+    monkeypatch.setattr(threads, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr("flash_elmo._native.usable_cpus", lambda: 64)
+    assert CORES() == wanted
+
+
+@pytest.mark.parametrize("performance_cores, wanted", [(6, 6), (None, 10)])
+def test_a_mac_s_efficiency_cores_are_left_out(monkeypatch, performance_cores, wanted):
+    def sysctlbyname(name, value, *_):
+        if performance_cores is None or name != b"hw.perflevel0.physicalcpu":
+            return -1
+        value.contents.value = performance_cores
+        return 0
+
+    monkeypatch.setattr(os, "environ", environment())
+    monkeypatch.setattr("psutil.cpu_count", lambda logical: 10)
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(sysctlbyname=sysctlbyname))
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert threads.torch_default.__wrapped__() == wanted
 
 
 @on_linux
