@@ -19,3 +19,15 @@ def rewrite(page: Path | None, section: str, text: str) -> None:
         if not found:
             raise ValueError(f"{page} has no marks for {section}.")
         page.write_text(content, encoding="utf-8")
+
+
+def write_section(page: Path | None, section: str, text: str) -> None:
+    """Put the text between the section's two marks, which are added at the end if need be."""
+    if page is None:
+        return
+    start, end = f"<!-- {section} -->\n", f"<!-- end of {section} -->\n"
+    content = page.read_text(encoding="utf-8")
+    if start not in content:
+        content += f"\n{start}{end}"
+    before, after = content.partition(start)[0], content.partition(end)[2]
+    page.write_text(before + start + text + end + after, encoding="utf-8")

@@ -34,7 +34,7 @@ def _placeholder(name: str) -> type:
 
 
 class _EmptyModule(types.ModuleType):
-    __path__ = ()
+    __path__: list[str] = []  # noqa: RUF012
     __version__ = "0"
 
     def __getattr__(self, name: str) -> type:
@@ -72,5 +72,6 @@ def load() -> types.ModuleType:
         sys.meta_path.remove(finder)
         _take_out_unused()
         sys.modules.update(real)
-    elmo.cached_path = sys.modules["allennlp.modules.elmo_lstm"].cached_path = str
+    for module in elmo, sys.modules["allennlp.modules.elmo_lstm"]:
+        vars(module)["cached_path"] = str
     return elmo
