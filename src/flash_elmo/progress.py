@@ -11,11 +11,11 @@ _COMMAND_DELAY = 2  # seconds, so that a quick command draws nothing
 
 
 class Progress(AbstractContextManager):
-    """Unless it is shown, it does nothing, and does not wait for tqdm's import."""
+    """A tqdm bar, with tqdm's options. A bar that is not shown does not import tqdm."""
 
     def __init__(self, shown: bool, unit: str, total: int | None = None, **options: Any) -> None:
         self._bar = None
-        if shown:
+        if shown and sys.stderr is not None:  # as under pythonw, where there is nowhere to draw
             from tqdm import tqdm
 
             self._bar = tqdm(total=total, unit=f" {unit}", **options)
@@ -39,6 +39,18 @@ class Progress(AbstractContextManager):
         """Before printing, in case the output goes to the same terminal."""
         if self._bar is not None and sys.stdout.isatty():
             self._bar.clear()
+
+    def note(self, text: str) -> None:
+        """Show this after the bar, from its next drawing on."""
+        if self._bar is not None:
+            self._bar.set_postfix_str(text, refresh=False)
+
+    def print(self, line: str) -> None:
+        """Print a line to standard output, above the bar."""
+        if self._bar is None:
+            print(line)
+        else:
+            self._bar.write(line)
 
     def __exit__(self, *_: object) -> None:
         if self._bar is not None:

@@ -6,23 +6,24 @@ output folder that cannot be moved, such as a mount point, has .flash-elmo-parti
 
 import errno
 import os
+import random
 import secrets
 import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import filelock
-
 from ..errors import writing_to
-from .atomic import durable
+from .atomic import LEFTOVERS, durable
 from .lines import STANDARD_INPUT
+from .lock import Busy, locked
 
 _PARTIAL = ".flash-elmo-partial"
 _NAME_BYTES = 255
+_pauses = random.SystemRandom()  # so that two waiting runs do not keep meeting
 
 
 def require_apart(outputs: Iterable[Path], inputs: Iterable[Path | int]) -> None:
@@ -64,31 +65,70 @@ def contents(folder: Path) -> list[Path]:
     return [entry for entry in folder.iterdir() if entry.name not in spared]
 
 
-@contextmanager
-def claimed(output: Path, inside: bool = False, wait: bool = False) -> Iterator[Path]:
+def changes(
+    before: Mapping[str, object], now: Mapping[str, object], names: Mapping[str, str]
+) -> list[str]:
+    """What differs between two runs. A key in `names` is called so, and its value is not shown."""
+    return [
+        names.get(key) or f"{key} (it was {before.get(key)})"
+        for key in {**now, **before}
+        if before.get(key) != now.get(key)
+    ]
+
+
+def require_unchanged(
+    output: Path, before: Mapping[str, object], now: Mapping[str, object], names: Mapping[str, str]
+) -> None:
+    """Refuse to resume work that began with another input, model or setting."""
+    if changed := changes(before, now, names):
+        raise ValueError(
+            f"Cannot resume {output}. Changed since it began: {', '.join(changed)}. "
+            "Put that back, or start again with --force in place of --resume."
+        )
+
+
+def claimed(output: Path, wait: bool = False) -> AbstractContextManager[Path]:
     """Yield this output's folder for unfinished work. It goes afterwards, if it is empty."""
     place = output.resolve()
     name = os.fsdecode(os.fsencode(place.name)[: _NAME_BYTES - len(_PARTIAL)])
     root = place.parent / (name + _PARTIAL)
-    if inside or (_is_fixed(place) and not root.exists()):
+    if _is_fixed(place) and not root.exists():
         root = place / _PARTIAL
-    if place.is_dir() and not os.access(place, os.W_OK):
+    return _claimed_in(root, output, wait)
+
+
+@contextmanager
+def _claimed_in(root: Path, output: Path, wait: bool) -> Iterator[Path]:
+    if output.is_dir() and not os.access(output, os.W_OK):
         raise PermissionError(f"Cannot write {output}: the folder is read-only.")
-    lock = filelock.FileLock(root / "lock", timeout=0)
     try:
-        with writing_to(output):
-            while not _acquired(lock, root, output):
-                if not wait:
-                    raise FileExistsError(f"Another run is at work in {root}. Stop it, or wait.")
-                time.sleep(0.1)
+        with writing_to(output), ExitStack() as held:
+            while True:
+                try:
+                    _make_folder(root, output)
+                    held.enter_context(locked(root))
+                    break
+                except Busy:
+                    if not wait:
+                        raise FileExistsError(
+                            f"Another run is at work in {root}. Stop it, or wait."
+                        ) from None
+                time.sleep(_pauses.uniform(0.05, 0.15))
             yield root
     finally:
         with suppress(OSError):
-            if lock.is_locked:
-                os.unlink(lock.lock_file)
-        lock.release()
-        with suppress(OSError):
             root.rmdir()
+
+
+@contextmanager
+def in_place(folder: Path, names: Iterable[str]) -> Iterator[None]:
+    """Claim a folder whose named files will be written one by one, with `atomic.replacing`."""
+    with _claimed_in(folder.resolve() / _PARTIAL, folder, wait=False):
+        for name in names:
+            check_free(folder / name, force=True)
+        for leftover in folder.glob(LEFTOVERS):
+            leftover.unlink()
+        yield
 
 
 @contextmanager
@@ -115,9 +155,24 @@ def whole_or_nothing(
                 publish(finished, output, last)
             except OSError as error:
                 kept = finished.replace(root / f"finished-{secrets.token_hex(4)}{output.suffix}")
-                raise OSError(f"{error} The finished work is in {kept}.") from None
+                raise _rescued(str(error), kept) from None
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_or_rescue(output: Path, path: Path, write: Callable[[Path], None]) -> None:
+    """Call `write(path)` for costly work. If that fails, write it to the temporary folder."""
+    try:
+        write(path)
+    except OSError as error:
+        with tempfile.TemporaryDirectory(prefix="flash-elmo-") as scratch:
+            write(Path(scratch, "finished"))
+            kept = Path(scratch, "finished").rename(f"{scratch}-finished")
+        raise _rescued(f"Cannot write {output}: {error.strerror}.", kept) from None
+
+
+def _rescued(problem: str, kept: Path) -> OSError:
+    return OSError(f"{problem} The finished work is in {kept}.")
 
 
 def publish(finished: Path, output: Path, last: str = "") -> None:
@@ -156,16 +211,13 @@ def _publish(finished: Path, output: Path, last: str) -> None:
             shutil.copyfile(finished, output)  # the file is a mount point
 
 
-def _acquired(lock: filelock.BaseFileLock, root: Path, output: Path) -> bool:
+def _make_folder(root: Path, output: Path) -> None:
     try:
         root.mkdir(exist_ok=True)
     except OSError as error:
         if isinstance(error, FileExistsError) and (root.is_dir() or not os.path.lexists(root)):
-            return False  # the other run removed it just after `mkdir` met it
+            raise Busy from None  # the other run removed it just after `mkdir` met it
         raise type(error)(f"Cannot write {output}: {error.strerror}.") from error
-    with suppress(filelock.Timeout, FileNotFoundError):  # the other run may just have left
-        lock.acquire()
-    return lock.is_locked
 
 
 def _is_fixed(path: Path) -> bool:

@@ -13,6 +13,7 @@ from h5py import h5f, h5p
 
 from ..files.lines import bad_line, check_length, read_lines
 from ..layout import combined
+from ..progress import Progress
 
 INDEX = "sentence_to_index"
 FORMAT_VERSION = 1
@@ -32,18 +33,19 @@ class Contents:
         self, path: Path, vectors: Iterable[np.ndarray], about: dict[str, object], **progress: Any
     ) -> None:
         """`vectors` has each sentence's layers, and `about` says how they are made."""
-        from tqdm import tqdm
-
         access = h5p.create(h5p.FILE_ACCESS)
         access.set_libver_bounds(h5f.LIBVER_EARLIEST, h5f.LIBVER_LATEST)  # old h5py can read it
         # A buffered write would meet a full disk in a destructor, where h5py cannot raise.
         access.set_sieve_buf_size(0)
+        access.set_file_locking(
+            False, True
+        )  # the output is claimed, and the disk may have no locks
         with (
             h5py.File(h5f.create(os.fsencode(path), h5f.ACC_TRUNC, fapl=access)) as out,
-            tqdm(self._keys, unit=" sentences", **progress) as keys,
+            Progress(True, "sentences", len(self._keys), **progress) as bar,
         ):
             out.attrs.update(format_version=FORMAT_VERSION, **about, layers=self._layers)
-            for key, layers in zip(keys, vectors, strict=True):
+            for key, layers in zip(bar.over(self._keys), vectors, strict=True):
                 out.create_dataset(key, data=combined(layers, self._layers))
             if self._index is not None:
                 out.create_dataset(INDEX, data=[json.dumps(self._index)], dtype=h5py.string_dtype())

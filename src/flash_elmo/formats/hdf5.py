@@ -26,7 +26,7 @@ class Hdf5Writer(Writer):
 
     @staticmethod
     def read_description(path: Path) -> Description:
-        with h5py.File(path) as file:
+        with h5py.File(path, locking=False) as file:
             return {name: np.asarray(value).tolist() for name, value in file.attrs.items()}
 
     def start(self, parts: Iterable[Part]) -> None:

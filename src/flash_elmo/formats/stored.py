@@ -49,7 +49,7 @@ def read_stored(path: Path, description: Description) -> Iterator[Stored]:
         with np.load(path) as file:
             yield from _matrix(dict(file)) if description.get("matrix") else _members(file)
     else:
-        with h5py.File(path) as file:
+        with h5py.File(path, locking=False) as file:
             words = ChosenWords(description.get("words", "").split())
             yield from _matrix(file) if description.get("matrix") else _datasets(file, words)
 

@@ -13,7 +13,7 @@ from ..checkpoints.folders import damaged
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..files import destination
-from ..files.atomic import LEFTOVERS, replacing
+from ..files.atomic import replacing
 from ..weights import Weights, map_tensors
 from .out_folder import MODEL, STATE, require_free
 
@@ -23,11 +23,7 @@ FORMAT_VERSION = 1
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other runs out, and clear away what a killed one was writing."""
-    with destination.claimed(folder, inside=True):
-        for path in files_in(folder):
-            destination.check_free(path, force=True)
-        for leftover in folder.glob(LEFTOVERS):
-            leftover.unlink()
+    with destination.in_place(folder, (STATE, *MODEL)):
         yield
 
 
