@@ -5,8 +5,6 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from itertools import compress
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
@@ -16,17 +14,16 @@ from .arrays import State, device_of, like
 from .backends import placed, usable_device
 from .characters import RAW_ADVICE, TokenLists, token_lists
 from .checkpoints.packed import PackedModel
-from .checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
+from .checkpoints.softmax import Softmax, Vocabulary
 from .checkpoints.sources import Source, label, packed_here, read_for_predicting
 from .engine import open_engine, self_check
 from .engine.assembly import can_unpack, unpacked
-from .engine.batches import check_size
 from .language import filling, texts
-from .language.doubts import Doubts
+from .language.doubts import warn_if_raw
 from .language.scoring import LanguageModel, Score, TokenScores, summed
 from .layout import LAYERS, Layout
-from .progress import Progress
-from .settings import CANDIDATES, DEFAULT_MODEL, MAX_FILL_TOKENS, TOP, Settings
+from .progress import HIDDEN, Progress
+from .settings import CANDIDATES, DEFAULT_MODEL, Settings
 from .weights import Weights, digest, map_tensors
 
 if TYPE_CHECKING:
@@ -202,40 +199,42 @@ class Model:
         self,
         sentences: Text,
         *,
+        unknown: str = "spell",
         tokenize: bool = False,
         language: str = "en",
         progress: bool = False,
     ) -> list[Score]:
-        """Each sentence's `forward` and `backward` log-probability, as natural logarithms.
+        """Each text's `forward` and `backward` log-probability, as natural logarithms.
 
-        Each is a sum of `predictions` terms, of which `unknown` are for words that the model's
-        vocabulary lacks. Those get the probability of <UNK>, which is high.
-        The other arguments are as for `embed`.
+        Each is a sum of `predictions` terms, and is NaN for an empty text. `unknown` counts the
+        tokens outside `vocabulary`. Such a token gets the probability of <UNK> times that of its
+        spelling. With `unknown="unk"` it gets that of <UNK> alone, as in published perplexities.
+
+        With `tokenize`, a text may have several sentences. The other arguments are as for `embed`.
         """
         lists = self._read(sentences, tokenize, language)
-        return list(map(summed, self._scored(lists, tokenize, progress)))
+        return list(map(summed, self._scored(lists, tokenize, unknown, progress)))
 
     def score_tokens(
         self,
         sentences: Text,
         *,
+        unknown: str = "spell",
         tokenize: bool = False,
         language: str = "en",
         progress: bool = False,
     ) -> list[TokenScores]:
-        """For each sentence, its `tokens` and each one's `forward` and `backward` log-probability.
+        """For each text, its `tokens` and each one's `forward` and `backward` log-probability.
 
         They are natural logarithms, so a surprisal in bits is `-forward / math.log(2)`. With the
-        closing marks' terms, `forward_end` and `backward_end`, they add up to `score`.
+        closing marks' terms, `forward_end` and `backward_end`, they add up to `score`. `unknown`
+        marks the tokens outside `vocabulary`.
 
-        `unknown` marks the tokens outside `vocabulary`. Each gets the probability of <UNK>, which
-        is high and says little about the word, so leave them out of an analysis.
-
-        The other arguments are as for `embed`. With `tokenize`, each token has the offsets `start`
-        and `end` in its text.
+        The arguments are as for `score`. With `tokenize`, each token has the offsets `start` and
+        `end` in its text.
         """
         lists = self._read(sentences, tokenize, language, offsets=True)
-        return self._scored(lists, tokenize, progress)
+        return self._scored(lists, tokenize, unknown, progress)
 
     def fill(
         self,
@@ -244,29 +243,46 @@ class Model:
         top: int | None = None,
         candidates: int | Iterable[str] = CANDIDATES,
         *,
+        unknown: str = "spell",
         progress: bool = False,
-    ) -> list[list[tuple[str, float]]]:
+    ) -> list[filling.Ranking]:
         """For each sentence, (word, probability) pairs for its position, the likeliest first.
 
         The token at that position, a blank or a word, is hidden from the model. `candidates` are
         tried in its place, and the time grows with their number. They are one of these:
 
         - A number of words for the model to choose. It does not offer the word that it replaces,
-          and gives the best 10 unless `top` is set.
+          gives the best 10 unless `top` is set, and drops the hopeless ones early. The
+          probabilities are shares among those that remain.
+        - 0, to rank the whole vocabulary by what the two directions expect there. This is fastest.
         - Your own words, which may include the one in place. You get all unless `top` is set.
+          `unknown` is as for `score`.
         """
         lists = self._read(sentences, tokenize=None)
-        places = _places(lists, positions)
         with Progress(progress, "sentences", len(lists)) as bar:
-            return list(bar.over(self._filled(lists, places, top, candidates)))
+            return list(bar.over(self.fill_each(lists, positions, top, candidates, unknown)))
 
-    def token_scores(self, sentences: Iterable[list[str]], bar: Progress) -> Iterator[TokenScores]:
-        return self._language_model().token_scores(sentences, bar)
+    def token_scores(
+        self, texts: Iterable[TokenLists], unknown: str = "spell", bar: Progress = HIDDEN
+    ) -> Iterator[TokenScores]:
+        """As `score_tokens`, for a stream of texts. Each text is a list of sentences."""
+        return self._language_model().token_scores(texts, unknown, bar)
+
+    def total_score(self, sentences: Iterable[list[str]]) -> Score:
+        """The sum of their scores over the closed vocabulary, from which perplexity is reported."""
+        return self._language_model().total(sentences)
 
     def fill_each(
-        self, sentences: TokenLists, places: list[int], top: int | None, candidates: int | list[str]
+        self,
+        sentences: TokenLists,
+        positions: Iterable[int],
+        top: int | None,
+        candidates: int | Iterable[str],
+        unknown: str = "spell",
     ) -> Iterator[filling.Ranking]:
-        return self._filled(sentences, places, top, candidates)
+        """As `fill`, but each ranking is given as soon as it is known."""
+        model = self._language_model()
+        return filling.rankings(model, sentences, positions, top, candidates, unknown)
 
     def warm_up(self, sentences: Text) -> None:
         """Start every later sentence from the state that these leave, read one after another.
@@ -297,34 +313,14 @@ class Model:
         self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
         return lists
 
-    def _scored(self, lists: TokenLists, was_raw: bool, progress: bool) -> list[TokenScores]:
-        model, doubts = self._language_model(), Doubts()
-        predictions = 2 * sum(len(tokens) + 1 for tokens in lists)
-        with self._turns, Progress(progress, "predictions", predictions) as bar:
-            scores = list(model.token_scores(lists, bar))
-        for found in scores:
-            doubts.note(found)
-        for message in doubts.messages(None if was_raw else _TOKENIZE):
-            warnings.warn(message, stacklevel=3)
+    def _scored(
+        self, lists: TokenLists, was_raw: bool, unknown: str, progress: bool
+    ) -> list[TokenScores]:
+        with self._turns:
+            scores = self._language_model().score_texts([[x] for x in lists], unknown, progress)
+        if not was_raw:
+            warn_if_raw(scores, _TOKENIZE)
         return scores
-
-    def _filled(
-        self, lists: TokenLists, places: list[int], top: int | None, candidates: Any
-    ) -> Iterator[filling.Ranking]:
-        top = None if top is None else check_size(top, "top")
-        if not np.iterable(candidates):
-            sizes = top or TOP, check_size(candidates, "candidates")
-            model = self._language_model()
-            return (filling.fill(model, x, at, *sizes) for x, at in zip(lists, places, strict=True))
-        words, model = _candidate_words(candidates), self._language_model()
-        if unknown := list(compress(words, model.vocabulary.ids(words) == UNKNOWN)):
-            warnings.warn(
-                "These candidates are outside the model's vocabulary, so they get the high "
-                f"probability of <UNK>, and rank too high: {', '.join(map(repr, unknown[:10]))}"
-                + (f" and {len(unknown) - 10:,} more." if len(unknown) > 10 else "."),
-                stacklevel=3,
-            )
-        return (ranking[:top] for ranking in filling.rank(model, lists, places, words))
 
     def _layout(self, layers: str | int, pool: str | None) -> Layout:
         depth, width = self._shape
@@ -391,32 +387,3 @@ def _refuse_file_as_device(source: Source, device: object) -> None:
             f"{device} is a file, where the device belongs. Give a model's options and weights "
             f"as one pair: load(({str(source)!r}, {str(device)!r}))."
         )
-
-
-def _candidate_words(given: Iterable[str]) -> list[str]:
-    if isinstance(given, str | bytes):
-        raise TypeError(f"candidates must be a number or a list of words, not {given!r}.")
-    words = list(given)
-    for word in words:
-        if not isinstance(word, str) or word.split() != [word]:
-            raise ValueError(f"Each of the candidates must be one token, but one is {word!r}.")
-    if not words:
-        raise ValueError("candidates has no words.")
-    return list(dict.fromkeys(map(str, words)))
-
-
-def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:
-    if isinstance(positions, str) or not isinstance(positions, Iterable):
-        raise TypeError("positions must be a list, with a token's index for each sentence.")
-    places = list(positions)
-    if len(places) != len(sentences):
-        raise ValueError(f"There are {len(sentences)} sentences, but {len(places)} positions.")
-    for i, (place, size) in enumerate(zip(places, map(len, sentences), strict=True)):
-        if not isinstance(place, Integral) or not -size <= int(place) < size:
-            raise ValueError(f"positions[{i}] is {place!r}, but its sentence has {size} tokens.")
-        if size - 1 > MAX_FILL_TOKENS:
-            raise ValueError(
-                f"sentences[{i}] has more than {MAX_FILL_TOKENS} tokens around its position. "
-                "Give a shorter one."
-            )
-    return [int(place) % len(tokens) for place, tokens in zip(places, sentences, strict=True)]

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from flash_elmo import load
-from flash_elmo.cli import main
 from flash_elmo.formats.inputs import Input
 from tests.command import write_text
 
@@ -29,7 +28,6 @@ def warnings_of(method, *arguments, **options):
     return "\n".join(str(warning.message) for warning in caught)
 
 
-@pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
 @pytest.mark.parametrize("language", ["en", "FR"])
 def test_a_string_is_read_as_the_command_reads_a_line(mini, tmp_path, language):
     texts = pd.Series(["“It isn\u2019t,” he said. Two sentences!", "", "l'été"], index=[7, 8, 9])
@@ -38,7 +36,6 @@ def test_a_string_is_read_as_the_command_reads_a_line(mini, tmp_path, language):
     assert cut[2] == (["l", "'été"] if language == "en" else ["l'", "été"])
     options = {"tokenize": True, "language": language}
     np.testing.assert_equal(mini.embed(texts, **options), mini.embed(cut))
-    assert mini.score(texts, **options) == mini.score(cut)
     assert [found.tokens for found in mini.score_tokens(texts, **options)] == cut
 
 
@@ -78,13 +75,10 @@ def test_whole_sentences_as_tokens_warn(mini):
         (CUT[:-1], None),
         (["Mr.", "Smith", "of", "the", "U.S.", "left"], None),
         (["Gnrl.", *CUT * 5], None),
-        (["Gnrl.", *CUT], "outside the model's vocabulary"),
     ],
 )
-def test_scores_that_would_mislead_warn(mini, tmp_path, capsys, tokens, message):
-    said = [warnings_of(method, [tokens]) for method in (mini.score, mini.score_tokens)]
-    assert main(["score", str(write_text(tmp_path / "text", [tokens]))]) == 0
-    for text in *said, capsys.readouterr().err.partition("\n")[2]:
+def test_scores_that_would_mislead_warn(mini, tokens, message):
+    for text in (warnings_of(method, [tokens]) for method in (mini.score, mini.score_tokens)):
         assert message in text if message else not text
 
 

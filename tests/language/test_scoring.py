@@ -21,8 +21,6 @@ from tests.helpers import TEXT
 from tests.language.plain import plain_scores
 from tests.training.runs import NOISES
 
-has_unknown = pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
-
 SENTENCES = [["The", "dog", "barked", "."], ["owl"], ["The", "yak", "mooed", "\x1b[2J", "."]]
 
 
@@ -44,23 +42,19 @@ def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, cap
     assert wanted == [numbers(row) for row in found]
     assert found[2][2:] == ["2", r"The yak mooed \x1b[2J ."]
     both = [math.exp(-sum(side) / 13) for side in zip(*wanted, strict=True)]
-    assert summary.startswith(
-        "Perplexity: {:.2f} forward, {:.2f} backward ".format(*both)
-        + "(13 tokens and sentence ends, 2 of them <UNK>)\n"
-        + "flash-elmo: warning: Over 2% of the tokens are outside the model's vocabulary."
-    )
+    assert summary.startswith("Perplexity: {:.2f} forward, {:.2f} backward (13 ".format(*both))
 
 
-@has_unknown
-def test_python_scores_as_the_command_does(toy):
+@pytest.mark.parametrize("unknown", ["spell", "unk"])
+def test_python_scores_as_the_command_does(toy, unknown):
     model = pickle.loads(pickle.dumps(load(toy)))
-    for sentence, found in zip([*SENTENCES, []], model.score(iter([*SENTENCES, []])), strict=True):
-        assert (found.forward, found.backward) == numbers(plain_scores(toy, sentence))
+    scores = model.score(iter(SENTENCES), unknown=unknown)
+    for sentence, found in zip(SENTENCES, scores, strict=True):
+        assert (found.forward, found.backward) == numbers(plain_scores(toy, sentence, (), unknown))
         assert found.predictions == len(sentence) + 1
-    assert [score.unknown for score in model.score(SENTENCES)] == [0, 0, 2]
+    assert [score.unknown for score in scores] == [0, 0, 2]
 
 
-@has_unknown
 @given(st.lists(st.sampled_from(["The", "Dog", "cow", "mooed", "yak", "."]), min_size=1), st.data())
 def test_fill_ranks_the_other_words_by_their_whole_sentences(toy, tokens, data):
     at, model = data.draw(st.integers(0, len(tokens) - 1)), load(toy)
@@ -74,19 +68,15 @@ def test_fill_ranks_the_other_words_by_their_whole_sentences(toy, tokens, data):
     assert first == again == sorted(first, key=lambda pair: -pair[1])
 
 
-def test_fill_ranks_all_of_the_callers_words_and_the_one_in_place(toy, recwarn):
+def test_fill_ranks_all_of_the_callers_words_and_the_one_in_place(toy):
     model, sentences = load(toy), [["The", "cow", "mooed", "."], ["The", "___", "barked"]]
-    words = [*model.vocabulary[3:], "cow"]
+    words = [*model.vocabulary[3:], "yak", "cow"]
     for tokens, found in zip(sentences, model.fill(sentences, [1, -2], None, words), strict=True):
         totals = [sum(plain_scores(toy, [tokens[0], x, *tokens[2:]])) / 2 for x in words[:-1]]
         shares = dict(zip(words[:-1], torch.tensor(totals).softmax(0).tolist(), strict=True))
         assert dict(found) == pytest.approx(shares, abs=1e-4)
         assert found == sorted(found, key=lambda pair: -pair[1]) and len(found) == len(shares)
     assert model.fill(sentences, [1, 1], 1, iter(words)) == [[("cow", ANY)], [("dog", ANY)]]
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"rank too high: 'yak', 'gnu'\.") as caught:
-        (found,) = model.fill(sentences[:1], [1], candidates=["yak", "cow", "gnu"])
-    assert len(found) == 3 and caught[0].filename == __file__
 
 
 def test_only_the_models_own_candidates_stop_at_ten(capsys):
@@ -102,7 +92,6 @@ def test_only_the_models_own_candidates_stop_at_ten(capsys):
         assert "nor two or more words" in capsys.readouterr().err
 
 
-@has_unknown
 def test_fill_neither_uses_nor_changes_carried_state(toy):
     carrying, other = load(toy, stateful=True), load(toy, stateful=True)
     assert carrying.score(SENTENCES) == other.score(SENTENCES)

@@ -10,7 +10,6 @@ from flash_elmo import load
 from tests.helpers import ROOT
 
 
-@pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
 @pytest.mark.parametrize("separator", [",", ";", "\t"])
 def test_a_spreadsheets_table_gets_each_words_surprisal(tmp_path, monkeypatch, separator):
     first, second = ["None", "said", '"no,', 'thanks."'], ["Zyzzyvas", "don\u2019t", "bite"]

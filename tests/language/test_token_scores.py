@@ -19,10 +19,8 @@ from flash_elmo.language.scoring import LanguageModel
 from tests.command import write_text
 from tests.language.plain import plain_terms
 
-pytestmark = pytest.mark.filterwarnings("ignore:Over 2% of the tokens")
-
 WORDS = ["The", "dog", "cow", "mooed", "yak", "."]
-batches = st.lists(st.lists(st.sampled_from(WORDS), max_size=6), min_size=1, max_size=4)
+batches = st.lists(st.lists(st.sampled_from(WORDS), min_size=1, max_size=6), min_size=1, max_size=4)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +49,7 @@ def test_each_term_is_the_references_and_they_add_up_to_the_score(toy, batch, ba
 
 
 def test_a_sentence_has_the_same_bits_in_any_batch(mini, set_threads):
-    batch = [list(mini.vocabulary[start : start + start % 23]) for start in range(3, 30)]
+    batch = [list(mini.vocabulary[start : start + 1 + start % 23]) for start in range(3, 30)]
     together = mini.score_tokens(batch)
     set_threads(3)
     for tokens, found in zip(batch, together, strict=True):

@@ -6,7 +6,6 @@ import argparse
 import csv
 import json
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -15,7 +14,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..files.lines import Record, name_of
-from ..formats.inputs import TOKENISED
 from ..progress import Progress
 from .arguments import (
     add_input_arguments,
@@ -49,24 +47,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..language.doubts import Doubts
     from ..language.scoring import Score, summed
     from ..model import load
 
     source = replace(input_of(args, args.input), offsets=args.per_token)
     model = load(args.model, args.device, args.stateful, args.precision)
     model.warm_up(warm_up_sentences(args))
-    kind, total, doubts = source.kind(), Score(), Doubts()
+    kind, total = source.kind(), Score()
     show, (records, ahead) = _printer(args, kind), tee(source.records())
     with Progress.on_terminal("predictions") as bar:
-        scores = model.token_scores((record.tokens for record in ahead if record.tokens), bar)
+        scores = model.token_scores(([record.tokens] for record in ahead if record.tokens), bar=bar)
         for record in records:
             found = next(scores) if record.tokens else None
             bar.make_way()
             show(record, found)
             if found:
                 total = total.plus(summed(found))
-                doubts.note(found)
     if not total.predictions:
         raise ValueError(f"{name_of(args.input)} has no tokens.")
     sys.stdout.flush()
@@ -75,9 +71,6 @@ def run(args: argparse.Namespace) -> int:
         f"({total.predictions:,} tokens and sentence ends, {total.unknown:,} of them <UNK>)",
         file=sys.stderr,
     )
-    is_cut = source.language or kind in TOKENISED
-    for message in doubts.messages(None if is_cut else "add --tokenize"):
-        warnings.warn(message, stacklevel=2)
     return 0
 
 

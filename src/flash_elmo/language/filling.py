@@ -1,21 +1,44 @@
 """The words that could stand in one place of a sentence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 
 from ..arrays import concatenate
 from ..characters import TokenLists
 from ..checkpoints.softmax import SPECIAL
-from ..engine.batches import groups_of
+from ..engine.batches import check_size, groups_of
 from ..engine.states import States
-from .scoring import LanguageModel, top_states
+from ..settings import MAX_FILL_TOKENS, TOP
+from .scoring import LanguageModel, check_unknown, summed, top_states
 
 Ranking = list[tuple[str, float]]
 
 
-def fill(model: LanguageModel, tokens: list[str], place: int, top: int, candidates: int) -> Ranking:
+def rankings(
+    model: LanguageModel,
+    sentences: TokenLists,
+    positions: Iterable[int],
+    top: int | None,
+    candidates: int | Iterable[str],
+    unknown: str,
+) -> Iterator[Ranking]:
+    """Check the arguments of `Model.fill` at once, and give each sentence's ranking in turn."""
+    places = _places(sentences, positions)
+    top = None if top is None else check_size(top, "top")
+    check_unknown(unknown)
+    if isinstance(candidates, Iterable):
+        ranked = _rank(model, sentences, places, _candidate_words(candidates), unknown)
+        return (ranking[:top] for ranking in ranked)
+    sizes = top or TOP, check_size(candidates, "candidates")
+    return (_fill(model, x, at, *sizes) for x, at in zip(sentences, places, strict=True))
+
+
+def _fill(
+    model: LanguageModel, tokens: list[str], place: int, top: int, candidates: int
+) -> Ranking:
     """The likeliest other words at this place, each with its share among the candidates.
 
     The candidates are the words that both directions expect there. Each is then judged by the
@@ -36,13 +59,14 @@ def fill(model: LanguageModel, tokens: list[str], place: int, top: int, candidat
     return _ranked(words, expected[ids] + list(_beyond(model, filled, place)))[:top]
 
 
-def rank(
-    model: LanguageModel, sentences: TokenLists, places: list[int], words: list[str]
+def _rank(
+    model: LanguageModel, sentences: TokenLists, places: list[int], words: list[str], unknown: str
 ) -> Iterator[Ranking]:
     """The caller's own words at each sentence's place. The sentences share their batches."""
     uses = zip(sentences, places, strict=True)
-    filled = (_with_word(tokens, place, word) for tokens, place in uses for word in words)
-    totals = (score.forward + score.backward for score in _stateless(model).scores(filled))
+    filled = ([_with_word(tokens, place, word)] for tokens, place in uses for word in words)
+    scores = map(summed, _stateless(model).token_scores(filled, unknown))
+    totals = (score.forward + score.backward for score in scores)
     return (_ranked(words, np.array(own)) for own in groups_of(totals, len(words)))
 
 
@@ -75,3 +99,32 @@ def _beyond(model: LanguageModel, filled: TokenLists, place: int) -> Iterator[fl
         targets = np.concatenate([ids[:, place + 2 :], ids[:, : place + 1]], axis=1)
         found = model.log_probabilities(states.reshape(targets.size, -1), targets.ravel())
         yield from found.reshape(targets.shape).sum(axis=1)
+
+
+def _candidate_words(given: Iterable[str]) -> list[str]:
+    if isinstance(given, str | bytes):
+        raise TypeError(f"candidates must be a number or a list of words, not {given!r}.")
+    words = list(given)
+    for word in words:
+        if not isinstance(word, str) or word.split() != [word]:
+            raise ValueError(f"Each of the candidates must be one token, but one is {word!r}.")
+    if not words:
+        raise ValueError("candidates has no words.")
+    return list(dict.fromkeys(map(str, words)))
+
+
+def _places(sentences: TokenLists, positions: Iterable[int]) -> list[int]:
+    if isinstance(positions, str) or not isinstance(positions, Iterable):
+        raise TypeError("positions must be a list, with a token's index for each sentence.")
+    places = list(positions)
+    if len(places) != len(sentences):
+        raise ValueError(f"There are {len(sentences)} sentences, but {len(places)} positions.")
+    for i, (place, size) in enumerate(zip(places, map(len, sentences), strict=True)):
+        if not isinstance(place, Integral) or not -size <= int(place) < size:
+            raise ValueError(f"positions[{i}] is {place!r}, but its sentence has {size} tokens.")
+        if size - 1 > MAX_FILL_TOKENS:
+            raise ValueError(
+                f"sentences[{i}] has more than {MAX_FILL_TOKENS} tokens around its position. "
+                "Give a shorter one."
+            )
+    return [int(place) % len(tokens) for place, tokens in zip(places, sentences, strict=True)]

@@ -1,20 +1,26 @@
 """A model with its softmax: the probabilities of words and sentences."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from itertools import chain, tee
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, concatenate, take
 from ..backends import cpu_alone
-from ..checkpoints.softmax import UNKNOWN, Softmax, Vocabulary
+from ..characters import END, MARKS, START, TokenLists
+from ..checkpoints.softmax import SPECIAL, UNKNOWN, Softmax, Vocabulary
 from ..engine import Engine, self_check
 from ..engine.batches import SENTENCES_AT_ONCE, groups_of
 from ..progress import HIDDEN, Progress
 from ..weights import LinearWeights
 from .output import KernelOutput, OutputLayer, TorchOutput
+from .spelling import SpellingModel
+
+_BETWEEN_SENTENCES = [list(MARKS)[END], list(MARKS)[START]]
 
 
 class Score(NamedTuple):
@@ -23,11 +29,18 @@ class Score(NamedTuple):
     forward: float = 0
     backward: float = 0
     predictions: int = 0
-    unknown: int = 0  # the tokens that were predicted as <UNK>
+    unknown: int = 0  # how many tokens are outside the vocabulary
 
     def plus(self, other: "Score") -> "Score":
-        sums: list[Any] = [ours + theirs for ours, theirs in zip(self, other, strict=True)]
-        return Score(*sums)
+        """An empty text adds nothing, although its own score is NaN."""
+        if not other.predictions:
+            return self
+        return Score(
+            self.forward + other.forward,
+            self.backward + other.backward,
+            self.predictions + other.predictions,
+            self.unknown + other.unknown,
+        )
 
     def perplexities(self) -> tuple[float, float]:
         forward, backward = np.exp(-np.array(self[:2]) / self.predictions)
@@ -35,23 +48,29 @@ class Score(NamedTuple):
 
 
 class TokenScores(NamedTuple):
-    """One sentence's log-probabilities, as natural logarithms. An array has an entry a token."""
+    """One text's log-probabilities, as natural logarithms. An array has an entry for each token."""
 
     tokens: list[str]
     forward: np.ndarray  # given the tokens before it
     backward: np.ndarray  # given the tokens after it
-    unknown: np.ndarray  # whether it was predicted as <UNK>, whose probability is high
-    forward_end: float  # of </S> after the last token
-    backward_end: float  # of <S> before the first
+    unknown: np.ndarray  # whether it is outside the vocabulary
+    forward_end: float  # the sum for the </S> after each sentence
+    backward_end: float  # the sum for the <S> before each sentence
+    sentences: int
 
 
 def summed(found: TokenScores) -> Score:
     return Score(
         float(found.forward.sum()) + found.forward_end,
         float(found.backward.sum()) + found.backward_end,
-        len(found.tokens) + 1,
+        len(found.tokens) + found.sentences,
         int(found.unknown.sum()),
     )
+
+
+def check_unknown(unknown: str) -> None:
+    if unknown not in ("spell", "unk"):
+        raise ValueError(f'unknown must be "spell" or "unk", not {unknown!r}.')
 
 
 @dataclass
@@ -59,37 +78,50 @@ class LanguageModel:
     engine: Engine
     vocabulary: Vocabulary
     output: OutputLayer
+    spelling: SpellingModel
 
     @staticmethod
     def of(engine: Engine, softmax: Softmax) -> "LanguageModel":
         """This packs the softmax."""
         weights, zero = softmax.product(), engine.stack.zero[0]
+        output: OutputLayer
         if isinstance(weights, LinearWeights) and not isinstance(zero, np.ndarray):
-            return LanguageModel(engine, softmax.vocabulary, TorchOutput(zero, weights))
-        backend = cpu_alone("fp32")
-        self_check.verify_softmax(backend)
-        return LanguageModel(engine, softmax.vocabulary, KernelOutput(backend, weights))
+            output = TorchOutput(zero, weights)
+        else:
+            backend = cpu_alone("fp32")
+            self_check.verify_softmax(backend)
+            output = KernelOutput(backend, weights)
+        spelling = SpellingModel(softmax.vocabulary.words[len(SPECIAL) :])
+        return LanguageModel(engine, softmax.vocabulary, output, spelling)
 
     def softmax(self) -> Softmax:
         weight, bias = self.output.weights()
         return Softmax(weight.T, bias, self.vocabulary)
 
     def token_scores(
-        self, sentences: Iterable[list[str]], progress: Progress = HIDDEN
+        self, texts: Iterable[TokenLists], unknown: str = "spell", progress: Progress = HIDDEN
     ) -> Iterator[TokenScores]:
-        """Each direction predicts every token, and the mark at which it leaves the sentence."""
-        for some in groups_of(sentences, SENTENCES_AT_ONCE):
-            found: dict[int, TokenScores] = {}
-            for numbers in self.engine.batches(some):
-                batch = [some[i] for i in numbers]
-                found.update(zip(numbers, self._of_batch(batch, progress), strict=True))
-            yield from (found[i] for i in range(len(some)))
+        """Each text is a list of sentences, and the state goes on from each into the next.
 
-    def scores(self, sentences: Iterable[list[str]]) -> Iterator[Score]:
-        return map(summed, self.token_scores(sentences))
+        Each direction predicts every token, and the mark at which it leaves each sentence.
+        """
+        check_unknown(unknown)
+        texts, ahead = tee(list(filter(None, text)) for text in texts)
+        scores = self._of_texts(filter(None, ahead), unknown, progress)
+        return (next(scores) if text else _empty_scores() for text in texts)
+
+    def score_texts(
+        self, texts: list[TokenLists], unknown: str, progress: bool
+    ) -> list[TokenScores]:
+        """All of `token_scores`, with a bar on standard error if `progress` is set."""
+        predictions = 2 * sum(len(tokens) + 1 for text in texts for tokens in text if tokens)
+        with Progress(progress, "predictions", predictions) as bar:
+            return list(self.token_scores(texts, unknown, bar))
 
     def total(self, sentences: Iterable[list[str]]) -> Score:
-        return reduce(Score.plus, self.scores(sentences), Score())
+        """Over the closed vocabulary, as papers report a perplexity."""
+        found = self.token_scores(([tokens] for tokens in sentences), "unk")
+        return reduce(Score.plus, map(summed, found), Score())
 
     def log_probabilities(
         self, states: Array, targets: np.ndarray, progress: Progress = HIDDEN
@@ -102,22 +134,67 @@ class LanguageModel:
             progress.advance(len(targets[some]))
         return found
 
-    def _of_batch(self, batch: list[list[str]], progress: Progress) -> Iterator[TokenScores]:
-        forward, backward = top_states(self.engine, batch)
-        ids = self.vocabulary.marked_ids(batch)
-        ends = np.cumsum([len(tokens) + 2 for tokens in batch])
+    def spelling_terms(self, words: list[str], ids: np.ndarray, unknown: str) -> np.ndarray:
+        """What each word's spelling adds to its log-probability, which is 0 for a known word."""
+        terms = np.zeros(len(words))
+        if unknown == "spell":
+            # Some corpora write <UNK> itself, which means any rare word and has no spelling.
+            places = [i for i in np.flatnonzero(ids == UNKNOWN) if words[i] != SPECIAL[UNKNOWN]]
+            if places:
+                terms[places] = self.spelling.log_probabilities(words[i] for i in places)
+        return terms
+
+    def _of_texts(
+        self, texts: Iterable[TokenLists], unknown: str, progress: Progress
+    ) -> Iterator[TokenScores]:
+        for some in groups_of(texts, SENTENCES_AT_ONCE):
+            found: dict[int, TokenScores] = {}
+            for numbers in self.engine.batches(list(map(_joined, some))):
+                scores = self._of_batch([some[i] for i in numbers], unknown, progress)
+                found.update(zip(numbers, scores, strict=True))
+            yield from (found[i] for i in range(len(some)))
+
+    def _of_batch(
+        self, texts: list[TokenLists], unknown: str, progress: Progress
+    ) -> Iterator[TokenScores]:
+        forward, backward = top_states(self.engine, list(map(_joined, texts)))
+        sentences = list(chain.from_iterable(texts))
+        ids = self.vocabulary.marked_ids(sentences)
+        ends = np.cumsum([len(tokens) + 2 for tokens in sentences])
         # The neighbours in one sentence. The left one predicts the right one, and the reverse.
         left = np.delete(np.arange(len(ids)), ends - 1)
         right = left + 1
         states = concatenate([take(forward, left, axis=0), take(backward, right, axis=0)], axis=0)
         found = self.log_probabilities(states, np.concatenate([ids[right], ids[left]]), progress)
-        both_ways, unknown, start = found.reshape(2, -1), ids[right] == UNKNOWN, 0
-        for tokens in batch:
-            last = start + len(tokens)
-            ahead, behind = both_ways[:, start : last + 1]
-            marks = float(ahead[-1]), float(behind[0])
-            yield TokenScores(tokens, ahead[:-1], behind[1:], unknown[start:last], *marks)
-            start = last + 1
+        ahead, behind = found.reshape(2, -1)
+        closes, opens = np.isin(right, ends - 1), np.isin(left, [0, *ends])
+        tokens, token_ids = list(chain.from_iterable(sentences)), ids[right[~closes]]
+        spelling = self.spelling_terms(tokens, token_ids, unknown)
+        forward_terms, backward_terms = ahead[~closes] + spelling, behind[~opens] + spelling
+        forward_ends, backward_ends = ahead[closes], behind[opens]
+        first_token = first_sentence = 0
+        for text in texts:
+            own = slice(first_token, first_token := first_token + sum(map(len, text)))
+            own_marks = slice(first_sentence, first_sentence := first_sentence + len(text))
+            yield TokenScores(
+                tokens[own],
+                forward_terms[own],
+                backward_terms[own],
+                token_ids[own] == UNKNOWN,
+                float(forward_ends[own_marks].sum()),
+                float(backward_ends[own_marks].sum()),
+                len(text),
+            )
+
+
+def _joined(sentences: TokenLists) -> list[str]:
+    """One sequence with marks between the sentences. The engine adds the outermost two."""
+    return [token for tokens in sentences for token in (*_BETWEEN_SENTENCES, *tokens)][2:]
+
+
+def _empty_scores() -> TokenScores:
+    """No text at all would be likelier than many a real one, so its score is NaN."""
+    return TokenScores([], np.empty(0), np.empty(0), np.empty(0, bool), math.nan, math.nan, 0)
 
 
 def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Array, Array]:
