@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -52,11 +53,11 @@ def run_step(command: list[str], log: Path, seconds: float, env: dict[str, str])
     return f"failed: exit status {code}" if code else "passed"
 
 
-def lay_out(folder: Path, wheels: list[Path | None]) -> None:
+def lay_out(folder: Path, checkout: Path = ROOT, wheels: Iterable[Path | None] = ()) -> None:
     """The package as it is installed, less the CPU's kernels, which a GPU does not need."""
     compiled = shutil.ignore_patterns("*.so", "__pycache__")
-    shutil.copytree(ROOT / "src/flash_elmo", folder / "flash_elmo", ignore=compiled)
-    shutil.copytree(ROOT / "kernels", folder / "flash_elmo/kernels", ignore=compiled)
+    shutil.copytree(checkout / "src/flash_elmo", folder / "flash_elmo", ignore=compiled)
+    shutil.copytree(checkout / "kernels", folder / "flash_elmo/kernels", ignore=compiled)
     for path in filter(None, wheels):
         with zipfile.ZipFile(path) as wheel:
             wheel.extractall(folder)
@@ -95,7 +96,7 @@ def main() -> int:
     summary = args.out / "summary.json"
     results = earlier_results(summary, args.rehearse) | dict.fromkeys(steps, "not run")
     with tempfile.TemporaryDirectory() as folder:
-        lay_out(Path(folder), [args.allennlp, args.pybind11])
+        lay_out(Path(folder), ROOT, [args.allennlp, args.pybind11])
         env = os.environ | {
             "PYTHONPATH": os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")])),
             "TRITON_INTERPRET": str(int(args.rehearse)),
