@@ -1,7 +1,9 @@
 """The paper's six tasks, trained on the real AllenNLP 2.10.1, with our ELMo in the place of its."""
 
+import io
 import json
 import shutil
+import tarfile
 
 import pytest
 
@@ -145,3 +147,22 @@ def test_a_program_with_workers_its_own_options_and_a_pickle(folder):
     (folder / "tanh.json").write_text(options.replace("relu", "tanh"))
     (folder / "program.py").write_text(PROGRAM)
     run(folder, "program.py")
+
+
+def test_an_archive_is_unpacked_only_inside_its_folder(tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    with tarfile.open(tmp_path / "model.tar.gz", "w:gz") as tar:
+        link = tarfile.TarInfo("link")
+        link.type, link.linkname = tarfile.SYMTYPE, str(outside)
+        tar.addfile(link)
+        for name in "../outside/a", f"{outside}/b", "link/c", "vocabulary/labels.txt":
+            tar.addfile(tarfile.TarInfo(name), io.BytesIO())
+    program = (
+        "import os, tempfile; tempfile.tempdir = os.getcwd()\n"
+        "from allennlp.models.archival import extracted_archive\n"
+        "with extracted_archive('model.tar.gz') as folder:\n"
+        "    assert os.path.isfile(f'{folder}/vocabulary/labels.txt')"
+    )
+    run(tmp_path, "-m", "flash_elmo.compat", "--real", "python", "-c", program)
+    assert not list(outside.iterdir())

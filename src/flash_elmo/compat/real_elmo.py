@@ -1,6 +1,8 @@
 """flash-elmo's ELMo inside the real AllenNLP, which must be imported already."""
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,12 +13,12 @@ from types import ModuleType
 from typing import Any, List  # noqa: UP035
 
 from allennlp.common import FromParams
-from allennlp.models import Model
+from allennlp.models import Model, archival
 from allennlp.modules import elmo_lstm, highway, lstm_cell_with_projection, scalar_mix
 from torch import nn
 
 from .. import elmo
-from ..checkpoints import archive
+from ..checkpoints import archive, tars
 from ..checkpoints.reader import Checkpoint
 from ..checkpoints.weight_file import read_tensors
 from ..modules.character_encoder import Highway
@@ -131,6 +133,19 @@ def replace_elmo() -> None:
             return load(cls, config, serialization_dir, weights_file, *a, **k)
 
     commands.main, Model.load = main_with_workers, classmethod(load_without_files)
+    archival.extracted_archive = _extracted_archive
+
+
+@contextmanager
+def _extracted_archive(resolved_archive_file: str | Path, cleanup: bool = True) -> Iterator[str]:
+    """AllenNLP's own function lets an archive's paths and links lead outside the folder."""
+    folder = tempfile.mkdtemp()
+    try:
+        tars.unpack(Path(resolved_archive_file), Path(folder))
+        yield folder
+    finally:
+        if cleanup:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
