@@ -96,16 +96,6 @@ def test_a_change_to_any_weight_takes_effect(odd, stateless, edit):
         torch.testing.assert_close(vectors(stateless), vectors(plain), rtol=0, atol=1e-5)
 
 
-def test_refresh_after_an_edit_too_small_to_notice(odd, stateless):
-    plain = Elmo(*odd, 1, dropout=0, stateful=False, backend="reference")
-    before = vectors(stateless)
-    for model in (stateless, plain):
-        model._elmo_lstm._token_embedder._projection.weight.data[0, 1] += 5
-    stateless.refresh()
-    assert_close(vectors(stateless), vectors(plain))
-    assert not torch.allclose(vectors(stateless), before, atol=1e-2)
-
-
 def test_load_state_dict_takes_effect(stateless, tmp_path):
     other = Elmo(*seeded.write(tmp_path, seeded.ODD, seed=1), 1, dropout=0, stateful=False)
     vectors(stateless)

@@ -261,7 +261,7 @@ def step(model):
         lambda x: x.weight_hh_l0.data.mul_(3),
         lambda x: x.share_memory().weight_hh_l0.data.mul_(3),
         lambda x: x.weight_hh_l0[7, 1:2].fill_(9),
-        lambda x: (x.weight_hh_l0.data[7, 1:2].fill_(9), getattr(x, "refresh", dict)()),
+        lambda x: x.weight_hh_l0.data[7, 1:2].fill_(9),
         lambda x: setattr(x, "bias_ih_l0", torch.nn.Parameter(x.bias_ih_l0 + 1)),
         lambda x: x.load_state_dict({k: 2 * v for k, v in x.state_dict().items()}),
         lambda x: prune.l1_unstructured(x, "weight_hh_l0", 0.9),

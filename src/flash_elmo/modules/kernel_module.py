@@ -32,7 +32,7 @@ class KernelModule(nn.Module):
     __prepare_scriptable__ = refuse_export
 
     def refresh(self) -> None:
-        """Drop the packed weights and cached words, after an edit to a few values of `.data`."""
+        """Drop the packed weights and the cached words. The next call makes them again."""
         for module in self.modules():
             weight_cache.forget(module)
 
@@ -50,20 +50,23 @@ class KernelModule(nn.Module):
             dtype = torch.get_autocast_dtype("cuda")
         needs_grad = input_needs_grad or need_derivatives(stored + computed)
         backend = checked_backend(self._settings, device, dtype, needs_grad)
-        context = backend and backend.name, self._settings, context
-        if needs_grad:
-            weight_cache.forget(self)  # some optimisers step through `.data`
-        elif (known := weight_cache.find(self, stored, computed, context)) is not None:
-            return known
-        edits.run_weight_hooks(self)
-        given = weights()
-        if backend:
-            _require_usable(tensors_of(given), backend)
         if backend is None or needs_grad:
+            weight_cache.forget(self)  # Training would soon outdate the packed copy.
+            edits.run_weight_hooks(self)
+            given = weights()
+            if backend:
+                _require_usable(tensors_of(given), backend)
             return make(backend, map_tensors(_widened, given), 0, needs_grad)
-        part = make(backend, map_tensors(Tensor.detach, given), self._settings.cache_mb, False)
-        weight_cache.keep(self, edits.stored_tensors(self), computed, context, part)
-        return part
+
+        def pack() -> T:
+            edits.run_weight_hooks(self)
+            stored[:] = edits.stored_tensors(self)  # The hooks have replaced some of them.
+            given = map_tensors(Tensor.detach, weights())
+            _require_usable(tensors_of(given), backend)
+            return make(backend, given, self._settings.cache_mb, False)
+
+        options = backend.name, self._settings, context
+        return weight_cache.packed(self, weight_cache.Sources(stored, computed, options), pack)
 
     def _inner_layers(self) -> Layers:
         """The layers that the kernels stand in for."""

@@ -47,12 +47,12 @@ class LSTM(torch.nn.LSTM):
     _may_train_on_torch = False  # set by `accelerate`, which must slow no model down
 
     def __init__(self, *args: Any, precision: str = "fp32", **kwargs: Any) -> None:
-        with torch.inference_mode(False):  # so that the weights have versions, which show edits
+        with torch.inference_mode(False):  # Weights made in that mode could never be trained.
             super().__init__(*args, **kwargs)
         self.precision = check_precision(precision)
 
     def refresh(self) -> None:
-        """Drop the packed weights, after an edit to a few values of `.data`."""
+        """Drop the packed weights. The next call packs them again."""
         weight_cache.forget(self)
 
     def extra_repr(self) -> str:
@@ -112,7 +112,7 @@ class LSTM(torch.nn.LSTM):
                 stacklevel=1,
             )
         if any(weight.requires_grad for weight in weights):
-            self.refresh()  # some optimisers step through `.data`
+            self.refresh()  # Training would soon outdate the packed copy.
 
     def _learn(self, form: Form, x: Tensor, state: Tensors, weights: Tensors) -> Tensors:
         x, *state = map(_own_copy, [x, *state])
@@ -136,12 +136,12 @@ class LSTM(torch.nn.LSTM):
         backend = verified(check_precision(self.precision))
         stored: Tensors = [x for x in weights if type(x) is Parameter]
         computed = [x for x in weights if type(x) is not Parameter]
-        if known := weight_cache.find(self, stored, computed, backend.name):
-            return known
-        with torch.inference_mode(False), torch.no_grad():
-            layers = [steps.PackedLayer(backend, layer) for layer in self._layers(weights)]
-        weight_cache.keep(self, stored, computed, backend.name, layers)
-        return layers
+
+        def pack() -> list[steps.PackedLayer]:
+            with torch.inference_mode(False), torch.no_grad():
+                return [steps.PackedLayer(backend, layer) for layer in self._layers(weights)]
+
+        return weight_cache.packed(self, weight_cache.Sources(stored, computed, backend.name), pack)
 
     def _weights(self) -> list[Any]:
         """torch's way of seeing whether a weight was replaced is slow, and is seldom needed."""
@@ -185,7 +185,7 @@ def _suit_the_kernels(tensors: list[Any]) -> bool:
     for x in tensors:
         if not (isinstance(x, Tensor) and x.is_cpu and x.dtype is torch.float32):
             return False
-    if torch.is_autocast_enabled("cpu") or in_forward_mode() or not all(map(has_memory, tensors)):
+    if torch.is_autocast_enabled("cpu") or in_forward_mode() or not all(map(_is_dense, tensors)):
         warnings.warn(
             "flash-elmo's LSTM has no kernels for autocast, forward-mode derivatives, torch.func's "
             "transforms or special tensors, so torch's own runs.",
@@ -193,3 +193,10 @@ def _suit_the_kernels(tensors: list[Any]) -> bool:
         )
         return False
     return True
+
+
+def _is_dense(x: Tensor) -> bool:
+    """As `has_memory`, but without asking for a parameter's address, which counts as a write."""
+    if type(x) is Parameter:
+        return x.layout is torch.strided and x.untyped_storage().nbytes() > 0
+    return has_memory(x)
