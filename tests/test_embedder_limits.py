@@ -21,7 +21,7 @@ LONG_BATCH = """
 if sys.argv[1] == "ours":
     embed = ElmoEmbedder(*sys.argv[2:], cache_mb=1).embed_batch
 else:
-    from bench.peers import allennlp_import
+    from flash_elmo.diagnostics import allennlp_import
     from tests.compat.helpers import allennlp_embedder
     embed = allennlp_embedder(allennlp_import.load(), sys.argv[2:])
 embed([["warm"]])

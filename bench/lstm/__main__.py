@@ -19,7 +19,7 @@ def _layer_tables(shapes: list[str], text: Text, enough: float) -> list[str]:
     times = {x: layers.inference(SHAPES[x], text, enough) for x in shapes}
     steps = {x: layers.training(SHAPES[x], text, enough) for x in shapes if SHAPES[x].packed}
     each = [tables.inference(work, {x: times[x][work] for x in shapes}) for work in WORKLOADS]
-    return [tables.targets(times), *each, tables.training(steps)]
+    return [*each, tables.training(steps)]
 
 
 def _library_table(text: Text) -> str:

@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pack_padded_sequence
 import flash_elmo
 from flash_elmo.backends import cpu
 
-from ..peers import onnx_runtime
+from . import onnx_runtime
 from .shapes import Call
 
 Work = Callable[[], Any]

@@ -4,25 +4,7 @@ from statistics import geometric_mean
 
 from ..pages import table
 from .layers import Seconds
-from .peers import FP32_PEERS, INT8_PEERS, ONNX_RUNTIME, OURS, TORCH
-from .shapes import ALONE, STEP
-
-_TARGETS = {ALONE: 0.95, STEP: 0.8}  # of ONNX Runtime's speed, in float32
-
-
-def targets(times: dict[str, dict[str, Seconds]]) -> str:
-    rows = []
-    for workload, target in _TARGETS.items():
-        ratios = {
-            name: own[workload][ONNX_RUNTIME] / own[workload]["fp32"]
-            for name, own in times.items()
-            if name != "tiny" and ONNX_RUNTIME in own[workload]
-        }
-        if ratios:
-            worst = min(ratios, key=ratios.__getitem__)
-            met = "yes" if ratios[worst] >= target else "no"
-            rows.append([workload, worst, f"{ratios[worst]:.2f}", str(target), met])
-    return table(["fp32, to ONNX Runtime", "the worst shape", "measured", "target", "met"], rows)
+from .peers import FP32_PEERS, INT8_PEERS, OURS, TORCH
 
 
 def inference(workload: str, times: dict[str, Seconds]) -> str:

@@ -1,6 +1,6 @@
 """Runs a script on AllenNLP 0.9's own code: `python -m tests.compat.allennlp_09 SCRIPT ARGS`.
 
-As in `bench.peers.allennlp_import`, placeholders stand for the libraries that ELMo never calls.
+As in `allennlp_import`, placeholders stand for the libraries that ELMo never calls.
 """
 
 import importlib
@@ -10,7 +10,7 @@ import types
 
 import torch  # noqa: F401  It must not meet the placeholders.
 
-from bench.peers import allennlp_import
+from flash_elmo.diagnostics import allennlp_import
 
 allennlp_import.UNUSED -= {"tqdm"}
 allennlp_import.UNUSED |= {
