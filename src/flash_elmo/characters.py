@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -27,21 +27,28 @@ _WORD_START, _WORD_END, _PADDING = 259, 260, 261
 _NOT_LISTS = (str, bytes, Mapping, set, frozenset)
 RAW_ADVICE = "use flash_elmo.tokenize"
 
+T = TypeVar("T")
 TokenLists = list[list[str]]
 Speller = Callable[[Sequence[str]], np.ndarray]
+
+
+def from_arrow(values: T) -> T:
+    """An Arrow column as a list, since iterating over it gives Arrow's scalars and not strings."""
+    return values.to_pylist() if hasattr(values, "to_pylist") else values
 
 
 def token_lists(
     batch: Iterable[Iterable[str]], name: str, raw_advice: str = RAW_ADVICE
 ) -> list[list[str]]:
     """Check that `batch`, the argument called `name`, is sentences made of tokens."""
+    batch = from_arrow(batch)
     if isinstance(batch, _NOT_LISTS) or not isinstance(batch, Iterable):
         advice = f" For raw text, {raw_advice}." if isinstance(batch, str) else ""
         raise TypeError(
             f"{name} must be a list of token lists, not {type(batch).__name__}.{advice}"
         )
     sentences = []
-    for i, sentence in enumerate(batch):
+    for i, sentence in enumerate(map(from_arrow, batch)):
         if isinstance(sentence, _NOT_LISTS) or not isinstance(sentence, Iterable):
             raise TypeError(
                 f"{name}[{i}] is a {type(sentence).__name__}, where a list of tokens belongs. "

@@ -10,8 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo.files.lines import MAX_LINE_CHARACTERS, MAX_TOKENS
+from flash_elmo.files.lines import MAX_LINE_CHARACTERS
 from flash_elmo.formats.inputs import Input
+from flash_elmo.formats.records import MAX_TOKENS
 from tests.helpers import DATA, shared
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -99,7 +100,7 @@ def test_a_file_reads_the_same_however_it_was_saved(records, name, saved):
         ("in.conll", "1 Ada\n2 left\n\n1 Go\n", "line 1, starts with the word's .*--text-column 2"),
         ("in.conll", "B-PER Ada\nO left\n", "line 1, starts with a tag.*--text-column 2"),
         ("in.conll", word(1, "a"), "line 1, looks like CoNLL-U.*--input-format conllu"),
-        ("in.csv", "text\na, b\n", "line 2, has more fields"),
+        ("in.csv", "id,text\n1,a, b\n", "line 2, has more fields"),
         ("in.csv", "id,text\n1,a\nid,text\n", "line 3, repeats the header"),
         ("in.jsonl", '{"text": "a"}\n{"text": \n', "line 2, is not a JSON object"),
         ("in.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2, has no key 'text'.*'body'.*--text-c"),
@@ -195,11 +196,11 @@ def test_raw_text_is_cut_by_the_rules_of_moses(records, language, line, tokens):
         ("__label__x a b\n", "fasttext"),
     ],
 )
-def test_another_format_taken_for_text_is_pointed_out(records, name, text, kind):
-    with pytest.warns(UserWarning, match=f"--input-format {kind}\\."):
-        found = records(name, text)
+def test_another_format_taken_for_text_is_refused(records, name, text, kind):
+    with pytest.raises(ValueError, match=f"--input-format {kind}\\."):
+        records(name, text)
+    found = records(name, text, format="text")
     assert [tokens for _, tokens in found] == [line.split() for line in text.splitlines()]
-    assert records(name, text, format="text") == found
 
 
 @pytest.mark.parametrize(
@@ -218,12 +219,10 @@ def test_text_that_is_a_little_like_another_format_is_left_in_peace(records, tex
         ("in.jsonl", '{"body": "a b"}'),
     ],
 )
-def test_a_table_without_a_text_column_stays_text_until_one_is_chosen(records, name, text):
-    with pytest.warns(UserWarning, match="--text-column"):
-        assert records(name, text)[0][1] == text.splitlines()[0].split()
+def test_a_table_without_a_text_column_is_refused_until_one_is_chosen(records, name, text):
     assert records(name, text, text_column="Body") == [("0", ["a", "b"])]
     with pytest.raises(ValueError, match=r"'body'.*--text-column"):
-        records(name, text, format=name[3:])
+        records(name, text)
 
 
 def test_a_column_by_its_number(records):
@@ -240,11 +239,6 @@ def test_a_column_by_its_number(records):
 
 def test_an_empty_text_that_pandas_wrote_keeps_its_row(records):
     assert records("in.csv", 'text\na\n""\n\nb\n') == [("0", ["a"]), ("1", []), ("2", ["b"])]
-
-
-def test_a_whole_protein_as_one_word_is_pointed_out(records):
-    with pytest.warns(UserWarning, match="seems to hold proteins"):
-        records("in.csv", "id,text\np1," + "MKTAY" * 8)
 
 
 def test_a_fasta_id_that_is_a_description_is_pointed_out_once(records):

@@ -16,7 +16,8 @@ STANDARD_INPUT = Path("-")
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TOKENS = 250_000  # in one record: 3 GB of vectors at the published width
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_MAY_BE_COMPRESSED = b"\x1f", b"B", b"\xfd", b"("  # how gzip, bzip2, xz and Zstandard start
+# How gzip, bzip2, xz and Zstandard start. A text too may start with bzip2's first letters.
+_COMPRESSED = re.compile(rb"\x1f\x8b|BZh[1-9](1AY&SY|\x17rE8P\x90)|\xfd7zXZ|\(\xb5/\xfd")
 _BINARY = {
     "PK\3\4": "a zip archive, such as an NPZ or Excel file. Unpack it, or save its table as CSV.",
     "[^\0]+\0.*ustar": "a tar archive. Unpack it, and give the files in it.",
@@ -38,6 +39,8 @@ class Record(NamedTuple):
     rows: list[list[str]] | None = None  # each token's columns, where tokens are listed one by one
     notes: Sequence[tuple[int, str]] = ()  # a CoNLL sentence's other lines, such as comments
     pair: "Record | None" = None  # the second text of its row, from --pair-column
+    lemmas: list[str] | None = None  # of each token, in CoNLL-U
+    parts_of_speech: list[str] | None = None  # each token's UPOS, in CoNLL-U
 
 
 def name_of(path: Path) -> str:
@@ -99,7 +102,7 @@ def unpacked(path: Path, mode: Literal["rt", "rb"], **decoding: Any) -> Iterator
         # xopen would trust a name, but browsers unpack a download and leave its .gz on.
         open(named.fileno(), "rb", closefd=False) as raw,
     ):
-        if raw.peek(1)[:1] in _MAY_BE_COMPRESSED:
+        if _COMPRESSED.match(raw.peek(10)):
             from xopen import xopen  # which is slow to import
 
             file: IO[Any] = xopen(raw, mode, threads=0, **decoding)
@@ -110,7 +113,7 @@ def unpacked(path: Path, mode: Literal["rt", "rb"], **decoding: Any) -> Iterator
 
 
 def next_line(file: IO[AnyStr], path: Path) -> AnyStr:
-    """Or the next part of one that is too long."""
+    """The next line, or the next part of one that is too long."""
     try:
         return file.readline(MAX_LINE_CHARACTERS + 1)
     except Exception as error:  # each decompressor has errors of its own

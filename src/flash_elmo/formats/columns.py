@@ -1,4 +1,4 @@
-"""The columns that --text-column, --pair-column and --label-column choose."""
+"""The columns that flags such as --text-column choose."""
 
 import unicodedata
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ class Columns(NamedTuple):
     label: str | None
     labelled: bool  # whether labels are read at all
     pair: str | None = None  # of a second text, for which there is no usual column
+    key: str | None = None  # of the rows' own ids, without which the rows are numbered
 
 
 def plain(name: str) -> str:
@@ -36,4 +37,5 @@ def position(path: Path, column: str, flag: str, names: Sequence[str]) -> int:
 
 
 def listed(names: Sequence[str]) -> str:
-    return ", ".join(repr(name[:30]) for name in names[:12] if name)
+    shown = ", ".join(repr(name[:40]) for name in names[:30] if name)
+    return f"{shown} and {len(names) - 30:,} more" if len(names) > 30 else shown

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from ..files.lines import Lines, Record, bad_line, check_length, name_of, peek
+from ..files.lines import Lines, bad_line, name_of, peek
 from .columns import Columns, position
 from .conllu import NAMES
+from .records import Record, check_length
 
 SPAN_TAG = re.compile(r"O|[BIESLU](-.+)?")
 NOTE = re.compile(r"-DOCSTART-|# [\w .]+ = |# new(doc|par)$|# id:? \S*\d")
 _SPACES, _TABS = re.compile(r"[ \t]+"), re.compile(r" *\t[ \t]*")
 _WORD_NUMBER = re.compile(r"\d{1,9}([-.]\d+)?")
+
+_MAX_TAGS = 10_000  # to remember, since the last column may hold anything
+# The tags that the usual tag sets give to the token #.
+_SYMBOL_TAGS = {"#", "$", ".", "_", "ADJ", "CD", "NN", "NNP", "NOUN", "NUM", "PUNCT", "SYM", "X"}
 
 
 @dataclass(frozen=True)
@@ -23,16 +28,25 @@ class _Shape:
     width: int
     has_tabs: bool
     ends_in_span_tags: bool
+    tags: set[str]  # seen in the last column so far
 
-    def is_comment(self, line: str, fields: list[str]) -> bool:
-        """For a line that comes before a sentence's tokens, and so may also be the token #."""
+    def is_comment(self, line: str, fields: list[str]) -> bool | None:
+        """Whether a line before a sentence's tokens is a comment. None if it may be the token #."""
         if not line.startswith(("# ", "#\t")) and line != "#":
             return False
         if len(fields) != self.width:
             return True
         if self.ends_in_span_tags:
             return not SPAN_TAG.fullmatch(fields[-1])
-        return self.has_tabs and line.startswith("# ") and "\t" not in line
+        if "\t" in line:
+            return False
+        if self.has_tabs:
+            return True
+        tag = fields[-1]
+        if tag in self.tags or tag in _SYMBOL_TAGS or SPAN_TAG.fullmatch(tag):
+            return False
+        has_unusual_case = tag != tag.upper() and all(x == x.upper() for x in self.tags)
+        return True if has_unusual_case else None
 
 
 def read_conll(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
@@ -48,6 +62,7 @@ def read_conll(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
         width,
         has_tabs=bool(first) and all("\t" in line.strip() for _, line in first),
         ends_in_span_tags=width > 1 and bool(lasts - {"O"}) and all(map(SPAN_TAG.fullmatch, lasts)),
+        tags=lasts,
     )
     word = position(path, wanted.text or "1", "--text-column", [""] * width)
     tag = position(path, wanted.label or str(width), "--label-column", [""] * width)
@@ -115,7 +130,15 @@ def _sentences(
         rows: list[list[str]] = []
         for number, whole in run:
             line, fields = whole.strip(), _fields(whole, shape.width)
-            if NOTE.match(line) or (not rows and shape.is_comment(line, fields)):
+            is_note = bool(NOTE.match(line)) or (not rows and shape.is_comment(line, fields))
+            if is_note is None:
+                raise bad_line(
+                    path,
+                    number,
+                    f"may be a comment, or the token # with the tag {fields[-1][:40]!r}. "
+                    "Remove it if it is a comment, or put a tab after the # if it is a token.",
+                )
+            if is_note:
                 notes.append((number, line))
                 continue
             if len(fields) == shape.width - 1 and whole[0] in " \t":
@@ -129,6 +152,8 @@ def _sentences(
                 )
             numbers.append(number)
             rows.append(fields)
+            if len(shape.tags) < _MAX_TAGS:
+                shape.tags.add(fields[-1])
             check_length(rows, path, number)
         if rows:
             yield numbers, rows, notes

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..files.lines import Lines, Record, bad_line, check_length
+from ..files.lines import Lines, bad_line
 from .columns import Columns, position
+from .records import Record, check_length
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_LEMMA, _UPOS = NAMES.index("lemma"), NAMES.index("upos")
 _NOT_A_WORD = re.compile(r"\d+[-.]\d+")  # the id of a multiword token or of an empty node
 
 
@@ -22,7 +24,16 @@ def read_conllu(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
                 raise bad_line(path, number, problem)
         numbers, rows = [number for number, _ in words], [row for _, row in words]
         tags = [row[tag] for row in rows] if wanted.labelled else None
-        yield Record(str(count), [row[word] for row in rows], tags, numbers, rows=rows, notes=notes)
+        yield Record(
+            str(count),
+            [row[word] for row in rows],
+            tags,
+            numbers,
+            rows=rows,
+            notes=notes,
+            lemmas=[row[_LEMMA] for row in rows],
+            parts_of_speech=[row[_UPOS] for row in rows],
+        )
 
 
 def _sentences(

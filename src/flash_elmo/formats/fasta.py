@@ -2,83 +2,74 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..files.lines import Lines, Record, bad_line, check_length, name_of
+from ..files.lines import Lines, bad_line, name_of
+from .records import Record, check_length
 
+OTHER_ID = "Choose another part of the header with --id and --split-char."
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.\-\s]")
-_MAX_ID_CHARACTERS = 10_000  # at four bytes each, a zip member's name still fits
-_OTHER_ID = "Choose another part of the header with --id and --split-char."
+_GAP = re.compile(r"[-.]")
 
 
-def read_fasta(path: Path, lines: Lines, split_char: str, field: int | None) -> Iterator[Record]:
-    is_chosen = field is not None
-    with _first_lines() as first_line:
-        for number, header, residues in entries(path, lines):
-            key = _id(header, split_char, field)
-            if not key:
-                raise bad_line(path, number, f"has no id in the header {header!r}. {_OTHER_ID}")
-            if len(key) > _MAX_ID_CHARACTERS:
-                raise bad_line(
-                    path,
-                    number,
-                    f"has an id of over {_MAX_ID_CHARACTERS:,} characters. {_OTHER_ID}",
-                )
-            if (first := first_line(key, number)) != number:
-                raise bad_line(path, number, f"repeats the id {key!r} of line {first}. {_OTHER_ID}")
-            if not is_chosen and " " in key:
-                is_chosen = True
-                warnings.warn(
-                    f"{name_of(path)}, line {number}, gets the id {key[:60]!r}, which is the "
-                    "header's second field. For its first word, add --split-char ' ' --id 0.",
-                    stacklevel=2,
-                )
-            yield Record(key, residues, lines=[number])
+def residues_of(text: str, drop_gaps: bool = False, keep_gaps: bool = False) -> list[str]:
+    """An upper-case token for each letter. An error's message lacks its subject, such as a line."""
+    if wrong := _NOT_A_RESIDUE.search(text):
+        raise ValueError(f"has {wrong[0]!r}, which is not a residue.")
+    if drop_gaps:
+        text = _GAP.sub("", text)
+    elif not keep_gaps and (gap := _GAP.search(text)):
+        raise ValueError(
+            f"has {gap[0]!r}, which is a gap in an alignment and not a residue. "
+            "Remove the gaps, or add --drop-gaps."
+        )
+    return list("".join(text.split()).upper())
 
 
-def entries(path: Path, lines: Lines) -> Iterator[tuple[int, str, list[str]]]:
-    """The line of each header, its text, and its residues."""
+def entries(
+    path: Path, lines: Lines, cut: Callable[[str], Iterable[str]] = residues_of
+) -> Iterator[tuple[int, str, list[str]]]:
+    """The line of each header, its text, and what `cut` makes of the lines under it."""
     header: tuple[int, str] | None = None
-    residues: list[str] = []
+    letters: list[str] = []
     for number, line in lines:
         if line.startswith(">"):
             if header:
-                yield *header, residues
-            header, residues = (number, line.replace(">", "").strip()), []
+                yield *header, letters
+            header, letters = (number, line.replace(">", "").strip()), []
         elif line and not line.startswith((";", "#")):
             if not header:
                 raise bad_line(path, number, "comes before any FASTA header, which starts with >.")
-            if wrong := _NOT_A_RESIDUE.search(line):
-                raise bad_line(path, number, f"has {wrong[0]!r}, which is not a residue.")
-            residues += "".join(line.split()).upper()
-            check_length(residues, path, number)
+            try:
+                letters += cut(line)
+            except ValueError as error:
+                raise bad_line(path, number, str(error)) from None
+            check_length(letters, path, number)
     if header:
-        yield *header, residues
+        yield *header, letters
 
 
-@contextmanager
-def _first_lines() -> Iterator[Callable[[str, int], int]]:
-    """Says where an id was first seen. They are kept in a file, so that memory does not grow."""
-    import sqlite3
+def with_ids(
+    path: Path, found: Iterable[tuple[int, str, list[str]]], split_char: str, field: int | None
+) -> Iterator[Record]:
+    """The records that `entries` found, each keyed by a part of its header."""
+    is_chosen = field is not None
+    for number, header, residues in found:
+        key = id_in(header, split_char, field)
+        if key is None:
+            raise bad_line(path, number, f"has no id in the header {header!r}. {OTHER_ID}")
+        if not is_chosen and " " in key:
+            is_chosen = True
+            warnings.warn(
+                f"{name_of(path)}, line {number}, gets the id {key[:60]!r}, which is the "
+                "header's second field. For its first word, add --split-char ' ' --id 0.",
+                stacklevel=2,
+            )
+        yield Record(key, residues, lines=[number])
 
-    def first_line(key: str, number: int) -> int:
-        try:
-            seen.execute("INSERT OR IGNORE INTO ids VALUES (?, ?)", [key, number])
-            return seen.execute("SELECT line FROM ids WHERE id = ?", [key]).fetchone()[0]
-        except sqlite3.OperationalError as error:
-            raise OSError(
-                f"Cannot keep the FASTA ids in the temporary folder: {error}. "
-                "Free some room there, or set TMPDIR to another folder."
-            ) from None
 
-    with closing(sqlite3.connect("")) as seen:
-        seen.execute("CREATE TABLE ids (id TEXT PRIMARY KEY, line INTEGER)")
-        yield first_line
-
-
-def _id(header: str, split_char: str, field: int | None) -> str | None:
+def id_in(header: str, split_char: str, field: int | None) -> str | None:
     if field == -1:
         return header
     if field is None and split_char not in header:

@@ -2,20 +2,23 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
-from ..files.lines import Lines, Record, bad_line, check_length, cleaned, name_of, peek, raw_lines
+from ..files.lines import bad_line, cleaned, name_of, peek, raw_lines
 from ..text.sentences import split
 from ..text.tokens import VERSION, moses, words
 from . import fasta
 from .columns import Columns
 from .conll import read_conll
 from .conllu import read_conllu
-from .jsonl import TEXT_KEYS, fields_in, read_jsonl
-from .lookalikes import lookalike
+from .jsonl import fields_in, read_jsonl
+from .keys import with_distinct_keys
+from .labels import joined, read_label_fasta
+from .lookalikes import are_proteins, require_format
+from .records import Record, check_length
 from .tables import header_of, read_table
 from .text import read_fasttext, read_text
 
@@ -23,7 +26,7 @@ FORMATS = {
     "text": (".txt",),
     "conll": (".conll",),
     "conllu": (".conllu",),
-    "fasta": (".fasta", ".fa", ".faa", ".fas", ".fsa"),
+    "fasta": (".fasta", ".fa", ".faa", ".fas", ".fsa", ".afa", ".a2m", ".a3m"),
     "csv": (".csv",),
     "tsv": (".tsv",),
     "jsonl": (".jsonl", ".ndjson"),
@@ -31,7 +34,7 @@ FORMATS = {
 }
 TABLES = ("csv", "tsv", "jsonl")
 TOKENISED = ("conll", "conllu", "fasta")
-_PROTEIN = re.compile(r"[A-Z]{30,}\*?")
+_SAMPLE_RECORDS = 1000  # which show whether a file holds raw text or proteins
 
 
 def format_of(path: Path) -> str | None:
@@ -56,6 +59,11 @@ class Input:
     offsets: bool = False  # whether to find them even where sentences are not split
     pair_column: str | None = None
     tokenizer_version: int = VERSION
+    key_column: str | None = None
+    residues: bool = False  # whether each letter of a text is a token
+    drop_gaps: bool = False  # of an alignment, which is refused unless they are dropped or kept
+    keep_gaps: bool = False
+    refuse_raw: bool = False  # whether plainly raw text is an error where there is no language
 
     def kind(self, labelled: bool = False) -> str:
         """The format in which `examples`, or else `records`, reads the file."""
@@ -64,139 +72,168 @@ class Input:
                 raise ValueError(f"The format {self.format!r} is none of {', '.join(FORMATS)}.")
             return self.format
         named = format_of(self.path) or "text"
-        if labelled:
-            return "conll" if named == "text" else named
-        return "text" if named in TABLES and not self._has_text_column(named) else named
+        return "conll" if labelled and named == "text" else named
+
+    @property
+    def is_protein(self) -> bool:
+        return self.residues or self.kind() == "fasta"
+
+    @property
+    def has_ids(self) -> bool:
+        """Whether the keys come from the file. Otherwise the records are numbered."""
+        return self.kind() == "fasta" or (bool(self.key_column) and self.kind() in TABLES)
 
     def records(self) -> Iterator[Record]:
         """Every record, even one without tokens. Labels are not read."""
-        for record in self._read(labelled=False):
-            yield from self._split(record) if self.split_sentences else [self._cut(record)]
+        return chain.from_iterable(map(self.cut, self.uncut()))
+
+    def uncut(self) -> Iterator[Record]:
+        """The records as the file has them, each with its tokens or a text that is still to cut."""
+        yield from self._with_distinct_keys(self._read(labelled=False))
+
+    def cut(self, record: Record) -> list[Record]:
+        """The record with its tokens, or its sentences. This can run in another process."""
+        if not self.split_sentences or record.text is None:
+            return [self._with_tokens(record)]
+        sentences = []
+        language = self.language or "en"
+        for found in split(record.text, language, self.unwrap, self.tokenizer_version):
+            check_length(found, self.path, record.lines[0])
+            tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
+            key = f"{record.key}.{len(sentences)}"
+            sentences.append(record._replace(key=key, tokens=tokens, offsets=offsets))
+        return sentences
 
     def sentences(self) -> Iterator[list[str]]:
-        """The tokens of each record that has any."""
-        if self.kind() == "fasta":  # whose ids then need not be distinct
-            found = fasta.entries(self.path, cleaned(raw_lines(self.path)))
-            return (residues for *_, residues in found if residues)
-        return (record.tokens for record in self.records() if record.tokens)
+        """The tokens of each record that has any. The file need not have distinct ids."""
+        for record in replace(self, key_column=None, id_field=-1)._read(labelled=False):  # noqa: SLF001
+            yield from (sentence.tokens for sentence in self.cut(record) if sentence.tokens)
 
     def examples(self) -> Iterator[Record]:
-        """Every record with its labels, except that FASTA's are left to `read_labels`."""
+        """Every record with its labels. FASTA has none, and gets them from `with_labels`."""
         if self.format == "text":
             raise ValueError("Plain text has no labels. Give another --input-format.")
-        for record in map(self._cut, self._read(labelled=True)):
-            if not record.tokens:
-                raise bad_line(self.path, record.lines[0], "has no text.")
-            if record.pair and not record.pair.tokens:
-                raise bad_line(self.path, record.lines[0], "has no text in its --pair-column.")
-            if record.labels is not None:
-                labels = [unicodedata.normalize("NFC", " ".join(x.split())) for x in record.labels]
-                if not all(labels):
-                    raise bad_line(self.path, record.lines[labels.index("")], "has no label.")
-                record = record._replace(labels=labels)
-            yield record
+        records = self._with_distinct_keys(self._read(labelled=True))
+        return map(self._checked, map(self._with_tokens, records))
+
+    def with_labels(self, path: Path) -> Iterator[Record]:
+        """The records with labels from another file, which is a table or FASTA, by their ids."""
+        if format_of(path) == "fasta":
+            labelled = read_label_fasta(path, self.split_char, self.id_field)
+        elif format_of(path) in TABLES:
+            # FASTA has no column of text, so there --text-column may name the ids.
+            ids = self.key_column or self.text_column or "id"
+            table = Input(path, text_column=ids, label_column=self.label_column)
+            rows = map(table._with_tokens, table._parsed(labelled=True))
+            labelled = (
+                row._replace(key=(row.text or "").strip().removeprefix(">"))
+                for row in map(table._checked, rows)
+            )
+        else:
+            raise ValueError(f"The name {path} must end in .csv, .tsv, .jsonl or .fasta.")
+        return joined(self.path, map(self._checked, self.records()), path, labelled)
+
+    def has_column(self, kind: str, names: tuple[str, ...]) -> bool:
+        """Whether the first line of this kind of table gives one of these names."""
+        if not self.path.is_file():  # a pipe cannot be read twice
+            return True
+        lines, wanted = cleaned(raw_lines(self.path), strip=False), set(names)
+        try:
+            if kind != "jsonl":
+                return not wanted.isdisjoint(header_of(self.path, lines, kind == "csv", wanted))
+            first = next((line for _, line in lines if line.strip()), "")
+            return not wanted.isdisjoint(fields_in(first))
+        except ValueError:  # reading the file will report it
+            return False
 
     def _read(self, labelled: bool) -> Iterator[Record]:
-        """Records that have either their tokens, or a text that is still to be cut."""
-        path, kind, raw = self.path, self.kind(labelled), raw_lines(self.path)
-        if not self.format and kind in ("text", "conll"):
-            raw = self._compared(raw, kind)
+        """The uncut records, once the first of them are seen to be what the flags say."""
+        records = self._parsed(labelled)
+        if self.residues or self.kind(labelled) in TOKENISED:
+            return records
+        first, records = peek(records, _SAMPLE_RECORDS)
+        texts = [x.text for record in first for x in (record, record.pair) if x and x.text]
+        if self.format != "text" and are_proteins(texts):
+            raise ValueError(
+                f"{name_of(self.path)} seems to hold proteins, and each would be read as one word. "
+                "Add --residues to read each letter as a token, or save them as FASTA. "
+                "If they are words, one on each line, add --input-format text."
+            )
+        return records
+
+    def _parsed(self, labelled: bool) -> Iterator[Record]:
+        path, kind = self.path, self.kind(labelled)
+        first, raw = peek(raw_lines(path))
+        require_format(path, [line for _, line in cleaned(iter(first))], kind, bool(self.format))
         if self.pair_column and (kind not in TABLES or self.split_sentences):
             raise ValueError(
                 f"--pair-column needs whole rows of CSV, TSV or JSON Lines, but {name_of(path)} "
                 f"is read as {'sentences' if kind in TABLES else kind}."
             )
-        wanted = Columns(self.text_column, self.label_column, labelled, self.pair_column)
+        columns = self.text_column, self.label_column, labelled, self.pair_column, self.key_column
+        wanted = Columns(*columns)
         match kind:
             case "conll":
                 return read_conll(path, cleaned(raw, strip=False), wanted)
             case "conllu":
                 return read_conllu(path, cleaned(raw), wanted)
             case "fasta":
-                return fasta.read_fasta(path, cleaned(raw), self.split_char, self.id_field)
+                found = fasta.entries(path, cleaned(raw), self._residues_of)
+                return fasta.with_ids(path, found, self.split_char, self.id_field)
             case "csv" | "tsv":
-                records = read_table(path, cleaned(raw, strip=False), kind == "csv", wanted)
+                return read_table(path, cleaned(raw, strip=False), kind == "csv", wanted)
             case "jsonl":
-                records = read_jsonl(path, cleaned(raw), wanted)
+                return read_jsonl(path, cleaned(raw), wanted)
             case "fasttext":
-                records = read_fasttext(path, cleaned(raw), labelled)
+                return read_fasttext(path, cleaned(raw), labelled)
             case _:
-                records = read_text(path, raw, self.unwrap)
-        return records if self.format == "text" else self._unless_proteins(records)
+                return read_text(path, raw, self.unwrap)
 
-    def _cut(self, record: Record) -> Record:
+    def _with_distinct_keys(self, records: Iterator[Record]) -> Iterator[Record]:
+        if not self.has_ids:
+            return records
+        advice = "--key-column needs an id of its own in each row."
+        return with_distinct_keys(
+            self.path, records, fasta.OTHER_ID if self.kind() == "fasta" else advice
+        )
+
+    def _with_tokens(self, record: Record) -> Record:
         if (text := record.text) is not None:
-            if not self.offsets:
-                cut = moses(self.language, self.tokenizer_version) if self.language else str.split
-                tokens, offsets = cut(text), None
-            elif self.language:
-                found = words(text, self.language, self.tokenizer_version)
-                tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
-            else:
-                tokens, offsets = text.split(), [x.span() for x in re.finditer(r"\S+", text)]
+            try:
+                tokens, offsets = self._tokens_and_offsets(text)
+            except ValueError as error:
+                raise bad_line(self.path, record.lines[0], str(error)) from None
             record = record._replace(tokens=tokens, offsets=offsets)
         check_length(record.tokens, self.path, record.lines[0])
-        return record._replace(pair=self._cut(record.pair)) if record.pair else record
+        return record._replace(pair=self._with_tokens(record.pair)) if record.pair else record
 
-    def _split(self, record: Record) -> Iterator[Record]:
-        if record.text is None:
-            yield self._cut(record)
-            return
-        sentences = split(record.text, self.language or "en", self.unwrap, self.tokenizer_version)
-        for count, found in enumerate(sentences):
-            check_length(found, self.path, record.lines[0])
-            tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
-            yield record._replace(key=f"{record.key}.{count}", tokens=tokens, offsets=offsets)
+    def _tokens_and_offsets(self, text: str) -> tuple[list[str], list[tuple[int, int]] | None]:
+        if self.residues:
+            letters = re.finditer(r"[^-.\s]" if self.drop_gaps else r"\S", text)
+            return self._residues_of(text), [x.span() for x in letters] if self.offsets else None
+        if not self.offsets:
+            cut = moses(self.language, self.tokenizer_version) if self.language else str.split
+            return cut(text), None
+        if self.language:
+            found = words(text, self.language, self.tokenizer_version)
+            return list(map(str, found)), [(x.start, x.end) for x in found]
+        return text.split(), [x.span() for x in re.finditer(r"\S+", text)]
 
-    def _has_text_column(self, kind: str) -> bool:
-        if self.text_column or self.pair_column:
-            return True
-        return self.has_column(kind, TEXT_KEYS if kind == "jsonl" else ("text",))
+    def _residues_of(self, text: str) -> list[str]:
+        return fasta.residues_of(text, self.drop_gaps, self.keep_gaps)
 
-    def has_column(self, kind: str, names: tuple[str, ...]) -> bool:
-        """Whether the first line of this kind of table gives one of these names."""
-        if not self.path.is_file():  # a pipe cannot be read twice
-            return True
-        lines = cleaned(raw_lines(self.path), strip=False)
-        try:
-            if kind != "jsonl":
-                return not set(names).isdisjoint(header_of(self.path, lines, kind == "csv"))
-            first = next((line for _, line in lines if line.strip()), "")
-            return not fields_in(first).keys().isdisjoint(names)
-        except ValueError:  # if the fault is more than not being a table, it will be met again
-            return False
-
-    def _compared(self, raw: Lines, kind: str) -> Lines:
-        """Object to a file that is plainly something else than its name leaves it to be."""
-        first, raw = peek(raw)
-        name, seems = name_of(self.path), lookalike([line for _, line in cleaned(iter(first))])
-        if kind == "conll":
-            if seems in ("fasta", "jsonl", "fasttext"):  # a table's first lines could be CoNLL's
-                raise ValueError(f"{name} is not CoNLL. It seems to need --input-format {seems}.")
-        elif format_of(self.path) in TABLES and first:
-            warnings.warn(
-                f"{name} names no column 'text' in its first line, so each whole line is being "
-                "read as text. Choose a column with --text-column, "
-                "or confirm this with --input-format text.",
-                stacklevel=2,
-            )
-        elif seems:
-            warnings.warn(
-                f"{name} is being read as text, but seems to need --input-format {seems}. "
-                "If it is text, say so with --input-format text.",
-                stacklevel=2,
-            )
-        return raw
-
-    def _unless_proteins(self, records: Iterator[Record]) -> Iterator[Record]:
-        first, records = peek(records, 3)
-        if first and all(_PROTEIN.fullmatch((x.text or "").strip()) for x in first):
-            warnings.warn(
-                f"{name_of(self.path)} seems to hold proteins, and each is being read as one "
-                "word. Save them as FASTA, or put spaces between the residues.",
-                stacklevel=2,
-            )
-        return records
+    def _checked(self, record: Record) -> Record:
+        """A record to learn from, which needs a text and, if it has any labels, all of them."""
+        if not record.tokens:
+            raise bad_line(self.path, record.lines[0], "has no text.")
+        if record.pair and not record.pair.tokens:
+            raise bad_line(self.path, record.lines[0], "has no text in its --pair-column.")
+        if record.labels is None:
+            return record
+        labels = [unicodedata.normalize("NFC", " ".join(x.split())) for x in record.labels]
+        if not all(labels):
+            raise bad_line(self.path, record.lines[labels.index("")], "has no label.")
+        return record._replace(labels=labels)
 
 
 def read_labels(table: Input) -> dict[str, tuple[str, int]]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..files.lines import NOT_TEXT, Lines, Record, bad_line
+from ..files.lines import NOT_TEXT, Lines, bad_line
 from .columns import Columns, listed, plain
+from .records import Record
 
 TEXT_KEYS, _LABEL_KEYS = ("text", "tokens"), ("label", "tags")
 
@@ -22,9 +23,11 @@ def read_jsonl(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
             record = _record(fields, label, wanted)
             if wanted.pair:
                 record = record._replace(pair=_pair(fields, wanted)._replace(lines=[number]))
+            key = _field(fields, wanted.key, (), "--key-column") if wanted.key else count
+            record = record._replace(key=_string(key).strip())
         except ValueError as error:
             raise bad_line(path, number, str(error)) from None
-        yield record._replace(key=str(count), lines=[number] * len(record.rows or [0]))
+        yield record._replace(lines=[number] * len(record.rows or [0]))
 
 
 def fields_in(line: str) -> dict[str, Any]:
@@ -38,15 +41,14 @@ def fields_in(line: str) -> dict[str, Any]:
 
 
 def _label(fields: dict[str, Any], key: str | None, spellings: dict[float, str]) -> Any:
-    """A label or a list of them. A class is named by its spelling, so a number has only one."""
-    label = _field(fields, key, _LABEL_KEYS, "--label-column")
-    for value in label if isinstance(label, list) else [label]:
+    """A label or a list of them. A number keeps its first spelling, so 1.0 after 1 is one class."""
+
+    def spelled(value: Any) -> Any:
         is_number = isinstance(value, int | float)
-        if is_number and (first := spellings.setdefault(value, _string(value))) != _string(value):
-            raise ValueError(
-                f"has the label {_string(value)}, but an earlier has {first}. Write them alike."
-            )
-    return label
+        return spellings.setdefault(value, _string(value)) if is_number else value
+
+    label = _field(fields, key, _LABEL_KEYS, "--label-column")
+    return list(map(spelled, label)) if isinstance(label, list) else spelled(label)
 
 
 def _pair(fields: dict[str, Any], wanted: Columns) -> Record:
@@ -87,7 +89,7 @@ def _field(fields: dict[str, Any], chosen: str | None, usual: tuple[str, ...], f
 
 def _string(value: Any) -> str:
     if isinstance(value, list | dict):
-        raise ValueError("has a list or an object where a text, a token or a label belongs.")
+        raise ValueError("has a list or an object where a text, a token, a label or an id belongs.")
     if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas' missing value
         return ""
     text = value if isinstance(value, str) else json.dumps(value)

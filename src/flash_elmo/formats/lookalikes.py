@@ -1,23 +1,56 @@
-"""Notices a file that is plainly not in the format as which it is being read."""
+"""Refuses a file that is plainly not in the format as which it would be read."""
 
 import re
+from pathlib import Path
 
+from ..files.lines import name_of
 from .conll import NOTE, SPAN_TAG, fields_of
 from .text import FASTTEXT_LABEL
 
+# How each format starts, in lines that are stripped and not blank.
 _STARTS = {
-    "fasta": r"(?:[;#].*\n)*>.*(?:\n[A-Za-z*.-]+$|\Z)",
+    "fasta": r"(?:[;#].*\n)*(?:>.*\n)+[A-Za-z*.-]+$",
     "conllu": r"# (?:sent_id|text|newdoc|newpar|global\.columns)\b.*\n(?:#.*\n)*1[-\t]"
     r"|# sent_id = |1(?:-\d)?(?:[ \t]\S+){9}$",
-    "jsonl": r'\{ *".*\}$|\[\s*\{\s*"',
+    "jsonl": r'\{ *"[^"]*" *:.*\}$',
+    "json": r'(?:\[\s*)?\{\s*"[^"]*" *:|\[\s*(?:\[\s*)?"\S.*"(?:\s*\])*(?:,$|\Z)',
     "tsv": r'(?i:(?:.*\t)?"?text"?\t|.*\t"?text"?$)',
     "csv": r'(?i:sep=.$|(?:[\w "]*[,;])*"?text"?(?:[,;][\w "]*)+$|(?:[\w "]*[,;])+ ?"?text"?$)',
 }
+_UNMISTAKABLE = "fasta", "json", "jsonl", "fasttext"  # tables and CoNLL can look like each other
 
 
-def lookalike(lines: list[str]) -> str | None:
-    """The format that a file's first lines, stripped, clearly have. None for plain text."""
+def require_format(path: Path, lines: list[str], kind: str, is_chosen: bool) -> None:
+    """`lines` are the first ones, stripped. `is_chosen` is whether the user named the `kind`."""
+    seems = _lookalike(lines)
+    if seems == "json" and (kind == "jsonl" or not is_chosen):
+        raise ValueError(
+            f"{name_of(path)} is a JSON array or document. Save it as JSON Lines, with one object "
+            'on each line, as to_json(orient="records", lines=True) does in pandas. '
+            "If it is text, add --input-format text."
+        )
+    if not is_chosen and seems not in (None, kind) and (kind == "text" or seems in _UNMISTAKABLE):
+        raise ValueError(
+            f"{name_of(path)} would be read as {kind}, but seems to need --input-format {seems}. "
+            f"If it really is {kind}, add --input-format {kind}."
+        )
+
+
+def are_proteins(texts: list[str]) -> bool:
+    """Whether each text is one run of letters, and they are too long or too odd to be words."""
+    texts = [text for text in map(str.strip, texts) if text]
+    letters = "".join(texts)
+    if not re.fullmatch(r"[A-Za-z][A-Za-z*.-]{19,}", letters.lstrip(".-")):
+        return False
+    # Five letters name none of the twenty amino acids, and most lists of words have them.
+    are_peptides = letters.isupper() and 100 * sum(map(letters.count, "BJOUZ")) < len(letters)
+    return len(letters) >= (8 if are_peptides else 30) * len(texts) and len(set(letters)) > 3
+
+
+def _lookalike(lines: list[str]) -> str | None:
+    """The format that the lines clearly have. None for plain text."""
     filled = [line for line in lines if line]
+    # Long lines lose their middles, so that the patterns take little time.
     start = "\n".join(line if len(line) < 400 else line[:200] + line[-200:] for line in filled)
     if filled and all(map(FASTTEXT_LABEL.search, filled[:5])):
         return "fasttext"

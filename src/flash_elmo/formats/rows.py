@@ -5,33 +5,37 @@ import re
 import warnings
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, dropwhile
 from pathlib import Path
+from typing import NamedTuple
 
 from ..files.lines import MAX_LINE_CHARACTERS, Lines, bad_line, name_of, peek
+from .columns import plain
 
 Rows = Iterator[tuple[int, list[str]]]
 
 QUOTES_ADVICE = "If a spreadsheet put the quotes there, add --input-format csv, which removes them."
-_SAMPLE_LINES = 1000  # that show whose a TSV file's quotes are, counted from its first quote
+_SAMPLE_LINES = 1000  # from a TSV file's first quote, which show whether its quotes are text
 _OPEN_CELL = re.compile(r'"[^"]*(?:""[^"]*)*')
 _QUOTED = re.compile(_OPEN_CELL.pattern + '"')
 _WHOLE_CELLS = re.compile(rf'(?:(?:{_QUOTED.pattern}|[^"\t\n]*)[\t\n])*')
 _QUOTED_NAME = re.compile(r'(^|\t)"\w[\w .-]*"(\t|$)')
 _IN_CELL = re.compile(r'(?:[^"\t]|"")*')
 _SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # a first line that Excel obeys
+_NO_DELIMITER = "\ud800"  # which no line of text can hold
 
 
-def rows_of(path: Path, lines: Lines, is_csv: bool) -> Rows:
-    """Each row that is not empty, with the number of its first line."""
+def rows_of(path: Path, lines: Lines, is_csv: bool, names: set[str]) -> Rows:
+    """Each row that is not empty, with its first line's number. A header would have `names`."""
     lines = dropwhile(lambda x: not x[1].strip(), lines)
     if not (first := next(lines, None)):
         return
     if told := _SEPARATOR.fullmatch(first[1]):
         rows = _csv_rows(path, lines, first[0] + 1, told[1])
-    elif is_csv:  # Excel saves semicolons in much of Europe
-        likeliest = "\t,;" if ".tsv" in path.name.lower() else ",;\t"  # for a single column
-        rows = _csv_rows(path, chain([first], lines), first[0], max(likeliest, key=first[1].count))
+    elif is_csv:
+        sample, lines = peek(chain([first], lines))
+        rows = _csv_rows(path, lines, first[0], _delimiter(path, sample, names))
     else:
         rows = _tsv_rows(path, chain([first], lines), first[1])
     is_one_column = False
@@ -41,6 +45,50 @@ def rows_of(path: Path, lines: Lines, is_csv: bool) -> Rows:
             yield number, fields
         elif is_csv and is_one_column and fields == [""]:  # pandas writes an empty text as ""
             yield number, fields
+
+
+class _Fit(NamedTuple):
+    """How well a delimiter suits a CSV file, with the weightiest sign first."""
+
+    finds_names: bool = False
+    has_even_columns: bool = False  # two or more, in each of the first rows
+    removes_quotes: bool = False
+    is_unspaced: bool = False  # a comma or a semicolon in prose has a space after it
+    divides: bool = False
+
+
+def _delimiter(path: Path, sample: list[tuple[int, str]], names: set[str]) -> str:
+    """The one with which `csv.reader` makes most sense of the first row."""
+
+    def fit(delimiter: str) -> _Fit:
+        rows = []
+        with suppress(ValueError):  # the delimiter is wrong, or the sample ends inside a cell
+            for _, fields in _csv_rows(path, iter(sample), 0, delimiter, trim=False):
+                rows += [fields] if any(map(str.strip, fields)) else []
+        if not rows:
+            return _Fit()
+        first = rows[0]
+        return _Fit(
+            not names.isdisjoint(map(plain, first)),
+            len(first) > 1 and all(len(row) == len(first) for row in rows),
+            '"' not in "".join(first),
+            not any(field.startswith(" ") for field in first[1:]),
+            len(first) > 1,
+        )
+
+    # Excel saves semicolons in much of Europe. Of equally good ones, `max` takes the first.
+    fits = {x: fit(x) for x in ("\t,;" if ".tsv" in path.name.lower() else ",;\t")}
+    delimiter, best = max(fits.items(), key=lambda item: item[1])
+    if best.finds_names and not best.divides:  # the header has one column, so the rows have too
+        return _NO_DELIMITER
+    if best.divides and len(tied := [x for x in fits if fits[x] == best]) > 1:
+        raise bad_line(
+            path,
+            sample[0][0],
+            f"can be divided at {tied[0]!r} or at {tied[1]!r}. "
+            f"Add a header, or a first line such as sep={tied[0]} that says which.",
+        )
+    return delimiter
 
 
 def _csv_rows(path: Path, lines: Lines, first: int, delimiter: str, trim: bool = True) -> Rows:
