@@ -1,6 +1,7 @@
 import copy
 import pickle
 import unicodedata
+from itertools import islice
 
 import pytest
 import regex
@@ -9,7 +10,8 @@ from hypothesis import strategies as st
 
 import flash_elmo
 from flash_elmo import tokenize
-from flash_elmo.text import words
+from flash_elmo.text import Tokenizer
+from flash_elmo.text.tokens import words
 from tests.helpers import DATA, assert_identical, shared
 
 WRAPPED = "She saw him\u2060 —there, by the\ndoor. He didn\u2019t move.\n\nThen he left.\n"
@@ -175,3 +177,21 @@ def test_every_word_of_a_book_is_found():
     sentences = tokenize(text)
     assert max(map(len, sentences)) < 200
     assert all(text[x.start : x.end] == x for tokens in sentences for x in tokens if x.isalnum())
+
+
+@pytest.mark.parametrize(
+    "text, wanted",
+    [
+        ('He said "no". Then he\nleft.\n\nThe end', 'He said " no . "|Then he left .|The end'),
+        ("“Go.” “Why?” he said.", '" Go . "|" Why ? " he said .'),
+        ("Mr. Li left.", "Mr. Li left ."),
+        ("\u2060\n\nYes.\n\n\u2060", "Yes ."),
+        (" ", ""),
+    ],
+)
+def test_the_tokens_of_a_whole_text_are_divided_among_its_sentences(text, wanted):
+    tokenizer = Tokenizer("en")
+    tokens = iter(tokenizer(text))
+    lengths = tokenizer.sentence_lengths(text, tokenizer(text))
+    assert "|".join(" ".join(islice(tokens, n)) for n in lengths) == wanted
+    assert all(lengths) and not list(tokens)

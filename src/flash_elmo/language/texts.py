@@ -1,15 +1,26 @@
 """The sentences that Python's callers give: lists of tokens, or raw texts to be cut."""
 
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
 
 from ..characters import TokenLists
+from ..text.languages import language_code
+from ..text.tokenizer import Tokenizer, as_tokens
 
 
-def tokenized(texts: Iterable[Any], language: str, offsets: bool) -> TokenLists:
-    """Each text as one sentence, cut as --tokenize cuts a line."""
-    from ..text.tokens import moses, words
+def tokenized(texts: Iterable[str], language: str, offsets: bool) -> TokenLists:
+    """Each text as one sequence, cut as --tokenize cuts a line. `offsets` asks for `Token`s."""
+    tokenizer = Tokenizer(language_code(language))
+    if offsets:
+        return [[*as_tokens(*tokenizer.with_offsets(text))] for text in checked_texts(texts)]
+    return list(map(tokenizer, checked_texts(texts)))
 
+
+def sentence_lengths(texts: list[str], tokens: TokenLists, language: str) -> list[list[int]]:
+    """For each text that `tokenized` cut, how many tokens each of its sentences has."""
+    return list(map(Tokenizer(language_code(language)).sentence_lengths, texts, tokens))
+
+
+def checked_texts(texts: Iterable[object]) -> list[str]:
     is_table = getattr(texts, "ndim", 1) != 1  # which would give its columns' names
     if (
         is_table
@@ -20,10 +31,7 @@ def tokenized(texts: Iterable[Any], language: str, offsets: bool) -> TokenLists:
             f"With tokenize=True, sentences must be a list or a column of texts, "
             f"not {type(texts).__name__}."
         )
-    if not isinstance(language, str):
-        raise TypeError(f'language must be a two-letter code such as "en", not {language!r}.')
-    language = language.lower()
-    found: TokenLists = []
+    found = []
     for i, text in enumerate(texts):
         if not isinstance(text, str):
             is_cut = isinstance(text, Iterable) and not isinstance(text, bytes)
@@ -31,7 +39,7 @@ def tokenized(texts: Iterable[Any], language: str, offsets: bool) -> TokenLists:
                 f"With tokenize=True, sentences[{i}] must be a str, not {type(text).__name__}. "
                 + ("Lists of tokens need no tokenize." if is_cut else "Is a value missing?")
             )
-        found.append([*words(text, language)] if offsets else moses(language)(text))
+        found.append(text)
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from .spelling import pattern
-from .tokens import VERSION, Token, located, moses
+from .tokens import Token, located, moses
 
 _LINE = re.compile(r"[^\r\n]+")
 _PARAGRAPH = re.compile(r"\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
@@ -21,23 +21,19 @@ _OPENING_BRACKET = rf"(?:(?<!\S)(?:«\s|{_QUOTE}|[{_LEFT}]\s?)+|[“\u2018\p{{Ps
 _CLEAR_START = rf"(?<![{_LEFT}] )(?<=\s|[。\uff01\uff1f][{_RIGHT}{_LEFT}]*)[\p{{Lu}}\p{{Lo}}]"
 
 
-def tokenize(text: str, language: str = "en", unwrap: bool = False) -> list[list[Token]]:
-    """Split raw text into sentences, each a list of tokens that a model can read.
-
-    A token is a `str`, and `text[token.start : token.end]` is its original spelling. A line break
-    ends a sentence. With `unwrap`, only a blank line does, which suits hard-wrapped text.
-    """
-    if not isinstance(text, str):
-        raise TypeError(f"text must be one str, not {type(text).__name__}.")
-    return split(text, language.lower(), unwrap, VERSION)
+def sentence_spans(
+    text: str, language: str, unwrap: bool, version: int
+) -> Iterator[tuple[int, int]]:
+    """Where each sentence starts and ends. Unless `unwrap`, a line break ends one."""
+    for paragraph in (_PARAGRAPH if unwrap else _LINE).finditer(text):
+        for start, end in pairwise(_bounds(paragraph[0], language, version)):
+            yield paragraph.start() + start, paragraph.start() + end
 
 
 def split(text: str, language: str, unwrap: bool, version: int) -> list[list[Token]]:
     cut, sentences = moses(language, version, in_order=True), []
-    for paragraph in (_PARAGRAPH if unwrap else _LINE).finditer(text):
-        for start, end in pairwise(_bounds(paragraph[0], language, version)):
-            sentence, offset = paragraph[0][start:end], paragraph.start() + start
-            sentences.append(list(located(cut(sentence), sentence, version, offset)))
+    for start, end in sentence_spans(text, language, unwrap, version):
+        sentences.append(list(located(cut(text[start:end]), text[start:end], version, start)))
     return list(filter(None, sentences))
 
 
