@@ -15,7 +15,7 @@ RAW = ["She opened the door, and he left.", '"Close the door!" he said.', "The d
         (RAW, "door,"),
         (["It is late.", "We go.", "They met in London."], "late."),
         (["it is late. we go home.", "so do they.", "and you."], "home."),
-        (["Он ушёл, она осталась.", "Почему?"], "ушёл,"),  # noqa: RUF001
+        (["Он ушёл, она осталась.", "Почему?"], "ушёл,"),
         (["यह घर है।", "वह आया।", "हम गए।"], "है।"),
         (["It is late, so we go."], None),  # only two words
         (["Mr. Li of Acme Corp.", "Dr. J. Wu vs. the U.S.", "Calif. has approx. ten etc."], None),

@@ -1,7 +1,6 @@
 import copy
 import pickle
 import unicodedata
-from itertools import islice
 
 import pytest
 import regex
@@ -86,7 +85,7 @@ def test_hard_wrapped_lines_are_joined_and_each_token_is_found(newline):
         ("en", "At 10 a.m. (CDT) Alcoa (AA.N) fell.", "At 10 a.m. ( CDT ) Alcoa ( AA.N ) fell ."),
         ("en", "At 10 a.m. ( CDT ) it fell.", "At 10 a.m. ( CDT ) it fell ."),
         ("en", "「好。你好。」走。", "「 好 。|你 好 。 」|走 。"),
-        ("xx", "One here. Two there.", "One here .|Two there ."),
+        ("und", "One here. Two there.", "One here .|Two there ."),
         ("en", " \u2060\n\n", ""),
     ],
 )
@@ -94,7 +93,7 @@ def test_sentences(language, text, wanted):
     assert "|".join(joined(tokenize(text, language))) == wanted
 
 
-@pytest.mark.parametrize("language", ["en", "fr", "ko", "xx"])
+@pytest.mark.parametrize("language", ["en", "fr", "ko", "und"])
 @pytest.mark.parametrize(
     "word",
     [
@@ -191,7 +190,4 @@ def test_every_word_of_a_book_is_found():
 )
 def test_the_tokens_of_a_whole_text_are_divided_among_its_sentences(text, wanted):
     tokenizer = Tokenizer("en")
-    tokens = iter(tokenizer(text))
-    lengths = tokenizer.sentence_lengths(text, tokenizer(text))
-    assert "|".join(" ".join(islice(tokens, n)) for n in lengths) == wanted
-    assert all(lengths) and not list(tokens)
+    assert "|".join(joined(tokenizer.in_sentences(text, tokenizer(text)))) == wanted

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Set
 
-from ..characters import TokenLists
+from ..characters import TokenLists, from_arrow
 from ..text.languages import language_code
 from ..text.tokenizer import Tokenizer, as_tokens
 
@@ -15,12 +15,14 @@ def tokenized(texts: Iterable[str], language: str, offsets: bool) -> TokenLists:
     return list(map(tokenizer, checked_texts(texts)))
 
 
-def sentence_lengths(texts: list[str], tokens: TokenLists, language: str) -> list[list[int]]:
-    """For each text that `tokenized` cut, how many tokens each of its sentences has."""
-    return list(map(Tokenizer(language_code(language)).sentence_lengths, texts, tokens))
+def raw_sentences(texts: Iterable[str], language: str, offsets: bool) -> list[TokenLists]:
+    """The same tokens as `tokenized` gives, with each text's divided among its sentences."""
+    texts, tokenizer = checked_texts(texts), Tokenizer(language_code(language))
+    return list(map(tokenizer.in_sentences, texts, tokenized(texts, language, offsets)))
 
 
 def checked_texts(texts: Iterable[object]) -> list[str]:
+    texts = from_arrow(texts)
     is_table = getattr(texts, "ndim", 1) != 1  # which would give its columns' names
     if (
         is_table
@@ -32,7 +34,7 @@ def checked_texts(texts: Iterable[object]) -> list[str]:
             f"not {type(texts).__name__}."
         )
     found = []
-    for i, text in enumerate(texts):
+    for i, text in enumerate(map(from_arrow, texts)):
         if not isinstance(text, str):
             is_cut = isinstance(text, Iterable) and not isinstance(text, bytes)
             raise TypeError(

@@ -48,8 +48,8 @@ class Tokenizer:
                 sentences.append((tokens, [(x.start, x.end) for x in found]))
         return sentences
 
-    def sentence_lengths(self, text: str, tokens: list[str]) -> list[int]:
-        """How many of `tokens`, which this tokeniser cut from `text`, each sentence has.
+    def in_sentences(self, text: str, tokens: list[str]) -> list[list[str]]:
+        """Divide `tokens`, which this tokeniser cut from `text`, among the text's sentences.
 
         Tokenised text is one sentence. A single line break does not end a sentence.
         """
@@ -61,7 +61,7 @@ class Tokenizer:
                 while later and later[-1] <= start:
                     later.pop()
                     firsts.append(i)
-        return [end - start for start, end in pairwise([*firsts, len(tokens)]) if end > start]
+        return [tokens[a:b] for a, b in pairwise([*firsts, len(tokens)]) if a < b]
 
     def _offsets(self, text: str, tokens: list[str]) -> Offsets:
         if not self.language:
