@@ -66,16 +66,13 @@ format: setup
 	$(BIN)/clang-format -i $(CPP)
 
 # TEXT is a file with one tokenised sentence a line.
-BENCH = mkdir -p build && $(BIN)/pytest bench -q --benchmark-quiet --benchmark-json build/bench.json \
-	$(if $(TEXT),--text='$(TEXT)') $(if $(ONLY),-k '$(ONLY)')
+BENCH = $(BIN)/python -m bench $(ONLY) $(if $(TEXT),--text='$(TEXT)') $(if $(DATA),--data='$(DATA)')
 
 bench: setup
-	$(BENCH)
-	$(BIN)/python -m bench.report build/bench.json bench/README.md
+	$(BENCH) --page bench/README.md
 
 bench-quick: setup
 	$(BENCH) --quick
-	$(BIN)/python -m bench.report build/bench.json
 
 # OpenVINO's one dependency besides NumPy sends telemetry, and is left out.
 bench-lstm: setup

@@ -11,6 +11,7 @@ from bench.peers import allennlp_import
 from flash_elmo.backends import GPU_PRECISIONS, available, cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
+from flash_elmo.settings import CPU_PRECISIONS
 from tests import varied
 from tests.emulated import backend as emulated
 
@@ -66,7 +67,7 @@ def cpu_target(request):
     return lambda precision: poisoned(kind(target, precision))
 
 
-@pytest.fixture(params=cpu.PRECISIONS)
+@pytest.fixture(params=CPU_PRECISIONS)
 def cpu_backend(request, cpu_target):
     return cpu_target(request.param)
 
@@ -81,7 +82,7 @@ def triton_backend(precision, coarse):
     return interpreted.backend(precision, coarse)
 
 
-def every_backend(cpu_precisions=cpu.PRECISIONS, quick_gpu_precisions=("fp32", "fp16")):
+def every_backend(cpu_precisions=CPU_PRECISIONS, quick_gpu_precisions=("fp32", "fp16")):
     for case in CPU_TARGETS:
         ((kind, target),) = case.values
         for precision in cpu_precisions:

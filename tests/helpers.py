@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from flash_elmo.backends.cpu.forward import CpuForward
+from flash_elmo.backends.cpu.layers import Lstm
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.tolerance import compare, compare_gradients
+from flash_elmo.checks.tolerance import compare, compare_gradients
 from flash_elmo.formats.text import SAMPLE, read_sentences
 from flash_elmo.tensors import as_tensors
 from tests.varied import VARIATION
@@ -77,11 +77,11 @@ def assert_identical(ours, wanted):
 def counted_steps(monkeypatch):
     """A list that gets, for each call of a CPU's LSTM layer, the tokens of each direction."""
     found = []
-    for name in "lstm", "lstm_from_inputs":
+    for name in "__call__", "from_inputs":
 
-        def counting(backend, x, steps, *rest, run=getattr(CpuForward, name)):  # noqa: B008
+        def counting(layer, x, steps, *rest, run=getattr(Lstm, name)):  # noqa: B008
             found.append([len(own.index) for own in steps])
-            return run(backend, x, steps, *rest)
+            return run(layer, x, steps, *rest)
 
-        monkeypatch.setattr(CpuForward, name, counting)
+        monkeypatch.setattr(Lstm, name, counting)
     return found

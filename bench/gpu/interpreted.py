@@ -27,8 +27,8 @@ from flash_elmo import backends
 from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.backends.triton.cuda import Chip, Gpu
 from flash_elmo.checkpoints import seeded
+from flash_elmo.checks import full_check
 from flash_elmo.diagnostics import gpu_bench, kernel_work, tuning
-from flash_elmo.engine import full_check
 
 from . import accesses
 from .waits import Waits

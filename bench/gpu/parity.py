@@ -10,9 +10,9 @@ from bench import fine_tuning
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.backends import GPU_PRECISIONS
 from flash_elmo.checkpoints.sources import read_model
+from flash_elmo.checks import self_check
+from flash_elmo.checks.tolerance import Error, compare, compare_gradients
 from flash_elmo.diagnostics.validate import Validator
-from flash_elmo.engine import self_check
-from flash_elmo.engine.tolerance import Error, compare, compare_gradients
 
 from .setting import Setting
 

@@ -105,7 +105,7 @@ def stubbed(meter: Meter) -> ExitStack:
     for patch in [
         mock.patch.object(cuda, "Gpu", lambda _: gpu),
         mock.patch.object(backends, "gpu_obstacle", lambda *_: None),
-        mock.patch("flash_elmo.engine.self_check.verify", lambda *_, **__: None),
+        mock.patch("flash_elmo.checks.self_check.verify", lambda *_, **__: None),
     ]:
         stack.enter_context(patch)
     stack.callback(backends._triton_backend.cache_clear)

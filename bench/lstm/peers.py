@@ -15,14 +15,14 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
 import flash_elmo
-from flash_elmo.backends import cpu
+from flash_elmo.settings import CPU_PRECISIONS
 
 from . import onnx_runtime
 from .shapes import Call
 
 Work = Callable[[], Any]
 Contender = Callable[[list[Call], bool], Work]
-OURS = tuple(x for x in cpu.PRECISIONS if x != "bf16")  # each goes by its precision
+OURS = tuple(x for x in CPU_PRECISIONS if x != "bf16")  # each goes by its precision
 TORCH, PLAIN, ONNX_RUNTIME = "torch", "torch, oneDNN off", "ONNX Runtime"
 FP32_PEERS = TORCH, PLAIN, ONNX_RUNTIME, "OpenVINO"
 INT8_PEERS = "torch int8", "ONNX Runtime int8"

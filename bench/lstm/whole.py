@@ -10,12 +10,12 @@ from pathlib import Path
 
 import torch
 
-from flash_elmo.backends import cpu
 from flash_elmo.nn import compare
+from flash_elmo.settings import CPU_PRECISIONS
 
 from .libraries import LIBRARIES, Text, folders
 
-PRECISIONS = tuple(x for x in cpu.PRECISIONS if x != "bf16")
+PRECISIONS = tuple(x for x in CPU_PRECISIONS if x != "bf16")
 _NO_NETWORK = "unshare", "--map-root-user", "--net"  # some packages download as they are imported
 
 

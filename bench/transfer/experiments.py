@@ -13,7 +13,7 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
-from flash_elmo.engine import open_engine
+from flash_elmo.checks.self_check import open_engine
 from flash_elmo.files.atomic import replacing
 from flash_elmo.formats.inputs import Input
 from flash_elmo.settings import Settings

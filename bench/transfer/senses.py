@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from flash_elmo.engine.batches import groups_of
+from flash_elmo.batches import groups_of
 from flash_elmo.model import Model
 
 from ..pages import table

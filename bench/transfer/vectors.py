@@ -13,7 +13,7 @@ from flash_elmo import load
 from flash_elmo.checkpoints.options import parse_options
 from flash_elmo.checkpoints.sources import DEFAULT, read_model
 from flash_elmo.checkpoints.writer import options_of
-from flash_elmo.engine import open_engine
+from flash_elmo.checks.self_check import open_engine
 from flash_elmo.formats.text import read_sentences
 from flash_elmo.settings import Settings
 from flash_elmo.training.initial import fresh_weights

@@ -5,11 +5,15 @@ reference and anything with gradients work on tensors.
 """
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import torch
+
 Array: TypeAlias = Any  # a NumPy array or a tensor
+Device: TypeAlias = "torch.device | str"  # the string "cpu" needs no torch
 State: TypeAlias = tuple[Array, Array]  # an LSTM's h and c
 
 
@@ -17,7 +21,7 @@ def is_array(x: object) -> bool:
     return hasattr(x, "shape")
 
 
-def device_of(x: Array) -> Any:
+def device_of(x: Array) -> Device:
     return "cpu" if isinstance(x, np.ndarray) else x.device
 
 
@@ -25,7 +29,11 @@ def to_numpy(x: Array) -> np.ndarray:
     """In float32. The result shares memory with `x` where it can."""
     if isinstance(x, np.ndarray):
         return x.astype(np.float32, copy=False)
-    return x.float().numpy(force=True)
+    import torch
+
+    # `x.numpy()` would mark the storage as seen by NumPy, and a parameter's edits could then be
+    # found only by a checksum. DLPack shares the memory without that.
+    return torch.from_dlpack(x.detach().float().cpu().resolve_neg()).numpy()
 
 
 def like(model: Array, x: Array) -> Array:
@@ -55,7 +63,7 @@ def take(x: Array, indices: np.ndarray, axis: int) -> Array:
     return x.index_select(axis, sent(indices, x.device))
 
 
-def sent(array: np.ndarray, device: Any) -> Array:
+def sent(array: np.ndarray, device: "torch.device") -> Array:
     """As a tensor, without waiting for a GPU. Apple's may read the array after it is freed."""
     import torch
 

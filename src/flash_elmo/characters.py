@@ -12,6 +12,8 @@ from .weights import EncoderWeights, Lexicon
 if TYPE_CHECKING:
     import torch
 
+    from .engine.layers import EncoderLayers
+
 
 class Mark(str):
     """A sentence mark, as opposed to a token of the text with the same spelling."""
@@ -94,7 +96,7 @@ def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> 
     return ids
 
 
-def speller(encoder: EncoderWeights) -> Speller:
+def speller(encoder: "EncoderWeights | EncoderLayers") -> Speller:
     """What turns words into the ids that this encoder takes."""
     if encoder.lexicon is not None:
         return partial(lexicon_ids, max_characters=encoder.max_characters, lexicon=encoder.lexicon)

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from .backends import usable_device
+from .batches import CARRIED_ROWS, check_size, groups_of
 from .characters import batch_to_ids, token_lists
 from .checkpoints.published import MODELS
 from .checkpoints.reader import PathLike
 from .checkpoints.sources import files_of, label
-from .engine.batches import CARRIED_ROWS, check_size, groups_of
 from .files.destination import require_apart, whole_or_nothing
 from .formats import allennlp_hdf5
 from .modules.bilm import _ElmoBiLm, engine_of, is_plain, max_characters_of, precision_of

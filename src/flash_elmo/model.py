@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 import numpy as np
 
 from . import threads
-from .arrays import State, device_of, like
+from .arrays import State, like
 from .backends import placed, usable_device
+from .backends.base import Backend
 from .characters import RAW_ADVICE, TokenLists, token_lists
 from .checkpoints.packed import PackedModel
 from .checkpoints.softmax import Softmax, Vocabulary
 from .checkpoints.sources import Source, label, packed_here, read_for_predicting
-from .engine import open_engine, self_check
-from .engine.assembly import can_unpack, unpacked
+from .checks import self_check
 from .language import filling, texts
 from .language.doubts import warn_if_raw
 from .language.scoring import LanguageModel, Score, TokenScores, summed
@@ -66,7 +66,7 @@ def load(
     if isinstance(found, PackedModel):
         found.require(device, precision, backend)
         settings = replace(settings, precision=found.origin.precision)
-        return Model(name, found, settings, stateful, found, found.origin.model_sha256)
+        return Model(name, found, settings, stateful, found.why_no_softmax())
     weights, output = found
     hashed = digest(weights) if sha256 else None
     return Model(name, placed(weights, device), settings, stateful, output, hashed)
@@ -81,22 +81,36 @@ class Model:
         weights: Weights | PackedModel,
         settings: Settings,
         stateful: bool = False,
-        softmax: Softmax | PackedModel | str = _NO_SOFTMAX,
+        softmax: Softmax | str = _NO_SOFTMAX,
         sha256: str | None = None,
+        *,
+        kernels: Backend | None = None,
     ) -> None:
-        self._name, self._settings, self.sha256 = name, settings, sha256
-        if isinstance(weights, PackedModel):
-            engine = open_engine(weights.weights(), "cpu", settings, stateful)
+        """`softmax` may be the reason that there is none. A packed model brings its own.
+
+        `kernels` is a backend to run on as it is, with no first-use check.
+        """
+        self._name, self._settings, self._checks_kernels = name, settings, kernels is None
+        self._softmax = None if isinstance(softmax, str) else softmax
+        self._softmax_error = softmax if isinstance(softmax, str) else _NO_SOFTMAX
+        device = "cpu" if isinstance(weights, PackedModel) else weights.device()
+        backend: Any = kernels or self_check.checked_backend(settings, device, beside_torch=False)
+        if backend.kind == "cpu":
+            if isinstance(weights, Weights):
+                weights = PackedModel.pack(name, weights, self._softmax, backend.precision, sha256)
+            self._softmax, sha256 = None, weights.origin.model_sha256
+            self._engine = backend.engine_on(*weights.layers(backend), stateful, settings.cache_mb)
         else:
-            device = device_of(weights.encoder.projection.bias)
-            engine = open_engine(weights, device, settings, stateful)
-        self._engine, self._shape = engine, (1 + engine.depth, engine.stack.zero[0].shape[2])
-        # For a pickle or a hash, unless the engine's layers can give the weights back.
-        self._kept = None if isinstance(weights, Weights) and can_unpack(engine) else weights
-        # Why there is no softmax, or where it is, or from its first use the two models together.
-        self._language: str | Softmax | PackedModel | LanguageModel = softmax
-        self._packing = threads.Lock()
+            self._engine = backend.engine(backend.place(weights), stateful, settings.cache_mb)
+        self._weights, self.sha256 = weights, sha256
+        self._shape = 1 + self._engine.depth, self._engine.stack.zero[0].shape[2]
+        self._language: LanguageModel | None = None  # made when it is first needed
         self._turns = threads.Lock() if stateful else nullcontext()
+
+    @property
+    def packed(self) -> PackedModel | None:
+        """Its layers, if it runs on the CPU's kernels."""
+        return self._weights if isinstance(self._weights, PackedModel) else None
 
     @property
     def width(self) -> int:
@@ -187,9 +201,17 @@ class Model:
                 bar.advance(len(lists[i]))
         return found
 
-    def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
-        """As `embed`, but the sentences run as one batch, so each carries its own row's state."""
-        return self._engine.embed_batch(batch)
+    def embed_batch(self, batch: TokenLists, marks: bool = False) -> list[np.ndarray]:
+        """As `embed`, but the sentences run as one batch, so each carries its own row's state.
+
+        With `marks`, each array also has the vectors of <S> and </S>.
+        """
+        return self._engine.embed_batch(batch, marks)
+
+    def clear_cache(self) -> None:
+        """Forget the cached words, so that a benchmark can start cold."""
+        for cache in self._engine.caches:
+            cache.clear()
 
     def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
         """As `Engine.embed_each`. With carried state, every call must have the same layout."""
@@ -310,7 +332,8 @@ class Model:
                     f"one word. For raw text, {advice}.",
                     stacklevel=3,
                 )
-        self_check.verify(self._engine.stack.backend)  # torch's threads may have changed
+        if self._checks_kernels:  # The number of torch's threads may have changed.
+            self_check.verify(self._engine.stack.backend)
         return lists
 
     def _scored(
@@ -331,35 +354,25 @@ class Model:
             raise ValueError(f"pool must be None or 'mean', not {pool!r}.")
         return Layout(str(layers), pool or "none", "float32", depth, width)
 
-    def _weights(self) -> Weights | PackedModel:
-        return self._kept or unpacked(self._engine)
-
     def _language_model(self) -> LanguageModel:
-        with self._packing:
-            if isinstance(self._language, PackedModel):
-                self._language = self._language.softmax()
-            if isinstance(self._language, str):
-                raise ValueError(self._language)
-            if isinstance(self._language, Softmax):
-                self._language = LanguageModel.of(self._engine, self._language)
-            return self._language
+        if self._language is None:
+            backend: Any = self._engine.stack.backend
+            softmax = self.packed.softmax(backend) if self.packed else self._softmax
+            if softmax is None:
+                raise ValueError(self._softmax_error)
+            self._language = LanguageModel.of(self._engine, softmax)
+        return self._language
 
     def __getstate__(self) -> dict[str, Any]:
-        """Of the softmax and a packed model it holds plain data, so as to name no further class."""
-        engine, weights, language = self._engine, self._weights(), self._language
-        stored: Weights | bytes
-        softmax: str | tuple[Any, ...] | None = None
-        if isinstance(weights, PackedModel):
-            stored = weights.to_bytes()
-        else:
-            stored = weights
-            found: Any = language.softmax() if isinstance(language, LanguageModel) else language
-            softmax = found if isinstance(found, str) else (*found[:2], found.vocabulary.words)
+        """The softmax and a packed model are stored as plain data, which names no class."""
+        engine, softmax = self._engine, self._softmax
+        weights = self.packed.to_bytes() if self.packed else self._weights
         return {
             "format": _PICKLE_FORMAT,
-            "arguments": (self._name, stored, engine.states.stateful, self._settings),
+            "arguments": (self._name, weights, engine.states.stateful, self._settings),
             "states": (engine.start(), engine.states.carried),
-            "softmax": softmax,
+            "softmax": (*softmax[:2], softmax.vocabulary.words) if softmax else self._softmax_error,
+            "sha256": self.sha256,
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -368,10 +381,11 @@ class Model:
         name, weights, stateful, settings = state["arguments"]
         softmax = state.get("softmax", _NO_SOFTMAX)
         if isinstance(weights, bytes):
-            weights = softmax = PackedModel.from_bytes(name, weights)
+            weights = PackedModel.from_bytes(name, weights)
+            softmax = softmax or weights.why_no_softmax()
         elif not isinstance(softmax, str):
             softmax = Softmax(softmax[0], softmax[1], Vocabulary(softmax[2]))
-        Model.__init__(self, name, weights, settings, stateful, softmax)
+        Model.__init__(self, name, weights, settings, stateful, softmax, state.get("sha256"))
         start, carried = map_tensors(lambda x: like(self._engine.stack.zero[0], x), state["states"])
         self._engine.start_from(start)
         self._engine.states.carried = carried

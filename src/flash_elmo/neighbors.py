@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .batches import SENTENCES_AT_ONCE, groups_of
 from .characters import TokenLists
-from .engine.batches import SENTENCES_AT_ONCE, groups_of
 from .files.lines import Record
 from .formats.stored import Stored
 from .layout import Layout

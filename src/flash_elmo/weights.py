@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from .arrays import Array, is_array, to_numpy
+from .arrays import Array, Device, device_of, is_array, to_numpy
 
 T = TypeVar("T")
 
@@ -72,6 +72,9 @@ class StackWeights(NamedTuple):
 class Weights(NamedTuple):
     encoder: EncoderWeights
     stack: StackWeights
+
+    def device(self) -> Device:
+        return device_of(self.encoder.projection.bias)
 
     def output_shape(self) -> tuple[int, int]:
         """How many layers the model gives, and how wide each is."""

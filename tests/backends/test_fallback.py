@@ -6,10 +6,10 @@ import torch
 
 from bench.gpu.waits import Waits
 from flash_elmo import Elmo, backends, batch_to_ids
+from flash_elmo.backends.reference import ReferenceStack
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checkpoints.softmax import SPECIAL, Softmax, Vocabulary
 from flash_elmo.cli import main
-from flash_elmo.engine.plain import ReferenceStack
 from flash_elmo.training.network import Network, StepInputs
 from flash_elmo.training.sampled_softmax import Sample
 from tests.command import write_text
@@ -25,7 +25,7 @@ def no_kernels(monkeypatch):
         return backends.choose(settings, "mps", *rest)
 
     monkeypatch.setattr(backends, "_warned", set())
-    return lambda: monkeypatch.setattr("flash_elmo.engine.choose", choose)
+    return lambda: monkeypatch.setattr("flash_elmo.checks.self_check.choose", choose)
 
 
 @pytest.mark.parametrize("requires_grad", [False, True])

@@ -4,7 +4,6 @@ import json
 import pickle
 import random
 import shutil
-import warnings
 
 import h5py
 import numpy as np
@@ -12,9 +11,9 @@ import pytest
 
 from flash_elmo import Elmo, load
 from flash_elmo.backends import cpu
-from flash_elmo.checkpoints.packed import PackedModel
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
+from flash_elmo.settings import CPU_PRECISIONS
 from tests import command
 from tests.data.make import CALLS
 from tests.helpers import DATA, TEXT, assert_identical, assert_within
@@ -37,7 +36,7 @@ def tiny(tmp_path):
     return pack(tmp_path / "tiny.h5", precision="int16")
 
 
-@pytest.mark.parametrize("precision", cpu.PRECISIONS)
+@pytest.mark.parametrize("precision", CPU_PRECISIONS)
 def test_each_target_gives_the_bits_of_the_source(odd_folder, tmp_path, monkeypatch, precision):
     path = pack(tmp_path / "odd.h5", odd_folder, precision)
     for target in cpu.targets():
@@ -62,10 +61,10 @@ def test_it_scores_and_fills_as_its_source_does(mini):
 
 def test_no_weight_is_copied(mini):
     model = load(mini)
-    engine, whole = model._engine, np.frombuffer(model._kept._memory, np.uint8)
-    softmax = model._language_model().output.product
-    for operation in *engine.stack.layers, *engine.encoder._highways, softmax:
-        assert np.shares_memory(operation.packed.buffer, whole)
+    engine, whole = model._engine, np.frombuffer(model.packed.file._memory, np.uint8)
+    softmax = model._language_model().output.layer
+    for layer in *engine.stack.layers, *engine.encoder.layers.highways, softmax:
+        assert np.shares_memory(layer.native.buffer, whole)
 
 
 def test_its_outputs_have_its_precision_and_its_source_s_hash(tiny, tmp_path):
@@ -146,24 +145,24 @@ def test_a_layer_of_the_wrong_size_never_reaches_the_kernels(tiny, size):
         load(tiny).embed(TEXT[:1])
 
 
-def test_damage_crashes_nothing_and_the_checksum_finds_it(tiny):
-    whole, rng, refused = tiny.read_bytes(), random.Random(0), 0
-    for trial in range(120):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_damaged_file_is_refused_or_gives_the_right_vectors(tiny, version):
+    whole = (tiny if version == 2 else DATA / "packed" / "tiny-1.int16.h5").read_bytes()
+    wanted, rng, refused = load(tiny).embed(TEXT[:1]), random.Random(0), 0
+    for trial in range(60):
         content = bytearray(whole)
         # HDF5's own records come first.
         content[rng.randrange(4096, 7000 if trial % 2 else len(whole))] ^= 1 << rng.randrange(8)
         tiny.unlink()
         tiny.write_bytes(content)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                load(tiny).embed(TEXT[:1])
+            found = load(tiny).embed(TEXT[:1])
         except ValueError as error:
             assert "tiny.h5" in str(error)
             refused += 1
         else:
-            assert not PackedModel.open(tiny, "tiny").is_intact()
-    assert 0 < refused < 120
+            assert_identical(found, wanted)
+    assert refused > 25
 
 
 def test_validate_checks_the_checksum(tiny, capsys):
@@ -174,7 +173,7 @@ def test_validate_checks_the_checksum(tiny, capsys):
     assert "damaged" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("precision", cpu.PRECISIONS)
+@pytest.mark.parametrize("precision", CPU_PRECISIONS)
 def test_a_stored_file_still_opens(precision):
     """Never remake these files. Later releases may round differently."""
     model = load(DATA / "packed" / f"tiny-1.{precision}.h5", stateful=True)

@@ -6,8 +6,8 @@ from torch import as_tensor as view
 from flash_elmo import load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu.forward import CpuForward
+from flash_elmo.checks import self_check
 from flash_elmo.cli import main
-from flash_elmo.engine import self_check
 
 FAULTS = {
     "char_conv": lambda out, arguments: view(out)[-1, -1].add_(1e-3),

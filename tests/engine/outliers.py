@@ -3,7 +3,7 @@
 import numpy as np
 
 from flash_elmo.backends import Settings
-from flash_elmo.engine import open_engine
+from flash_elmo.checks.self_check import open_engine
 from flash_elmo.weights import LinearWeights, Weights
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from flash_elmo import reference
-from flash_elmo.engine import stored_check
-from flash_elmo.engine.assembly import assemble
+from flash_elmo.backends.reference import ReferenceBackend
+from flash_elmo.checks import stored_check
 from flash_elmo.tensors import as_tensors
 
 
@@ -14,7 +14,10 @@ def from_the_reference():
     cell, x, (h,), (c,) = as_tensors(stored_check.lstm_case(), dtype=torch.float64)
     for step in x.split(len(h)):
         h, c = reference.lstm_step(step, h, c, cell)
-    return {"elmo": assemble(None, weights).run(batch, marks=True)[-1].numpy(), "lstm": h.numpy()}
+    return {
+        "elmo": ReferenceBackend().engine(weights).run(batch, marks=True)[-1].numpy(),
+        "lstm": h.numpy(),
+    }
 
 
 if __name__ == "__main__":

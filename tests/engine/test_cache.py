@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from flash_elmo import load
 from flash_elmo.backends import available
-from flash_elmo.backends.cpu.backward import CpuBackend
-from flash_elmo.backends.cpu.forward import CpuForward
+from flash_elmo.backends.cpu.layers import Linear
 from flash_elmo.engine.cache import RowCache
 from tests.helpers import TEXT
 
@@ -56,8 +55,8 @@ def test_the_tables_stay_within_the_limit(odd_folder):
 def test_known_words_skip_the_encoder_and_the_first_input_product(odd_folder, monkeypatch):
     model = load(odd_folder)
     model.embed(TEXT)
-    rows, linear = [], CpuBackend.linear
-    monkeypatch.setattr(CpuForward, "linear", lambda *a: rows.append(len(a[1])) or linear(*a))
+    rows, linear = [], Linear.__call__
+    monkeypatch.setattr(Linear, "__call__", lambda *a: rows.append(len(a[1])) or linear(*a))
     model.embed(TEXT[:1])
     assert rows == []
     model.embed([[*TEXT[0], "unseen"]])

@@ -4,12 +4,12 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from flash_elmo import load, ops
+from flash_elmo import load
 from flash_elmo.backends import available
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
+from flash_elmo.checks.tolerance import RELATIVE_LIMITS, compare
 from flash_elmo.diagnostics.validate import Validator
-from flash_elmo.engine.tolerance import RELATIVE_LIMITS, compare
 from flash_elmo.formats.text import SAMPLE, read_sample
 from flash_elmo.weights import LstmWeights
 from tests.engine.outliers import errors_of, with_outliers
@@ -63,7 +63,7 @@ def on_two_targets(cpu_target, precision, x, weight):
     cell = LstmWeights(weight, weight[:1], torch.zeros(64), torch.zeros(16, 1), 1, 1)
     found = []
     for backend in cpu_target(precision), CpuBackend("portable", precision):
-        product = ops.Lstm(backend, cell).inputs[0]
+        product = backend.lstm(cell).inputs[0]
         found.append(product(x, backend.empty(len(x), product.width))[:, :64])
     np.testing.assert_array_equal(*found)
     return found[0]

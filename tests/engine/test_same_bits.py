@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 
 from flash_elmo import Elmo, batch_to_ids, load
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.assembly import assemble
 from tests.helpers import TEXT, assert_identical
 
 # Three groups of cells, so that the order in which they are added matters.
@@ -27,7 +26,7 @@ CALLS = st.lists(
 
 
 def embedder(backend, cache_bytes):
-    engine = assemble(backend, WEIGHTS, cache_mb=cache_bytes / 1e6)
+    engine = backend.engine(WEIGHTS, cache_mb=cache_bytes / 1e6)
     return lambda batch: list(engine.embed_batch(batch))
 
 

@@ -9,7 +9,6 @@ from flash_elmo import load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.assembly import assemble
 from tests.command import embedded, every_format, write_text
 from tests.helpers import TEXT, TINY, assert_identical, counted_steps
 
@@ -30,7 +29,7 @@ def steps(monkeypatch):
 def test_each_beginning_and_each_ending_is_read_once(steps, sentences, max_rows, max_tokens):
     backend = CpuBackend(cpu.targets()[0], "fp32")
     backend.max_rows, backend.max_tokens = max_rows, max_tokens
-    engine = assemble(backend, WEIGHTS)
+    engine = backend.engine(WEIGHTS)
     alone = [engine.embed_batch([sentence])[0] for sentence in sentences]
     steps.clear()
     assert_identical(engine.embed_batch(sentences), alone)
@@ -42,7 +41,7 @@ def test_each_beginning_and_each_ending_is_read_once(steps, sentences, max_rows,
 def test_a_window_grows_with_the_threads_and_in_int8(set_threads, monkeypatch):
     def tokens(precision, threads):
         set_threads(threads)
-        return assemble(CpuBackend(cpu.targets()[0], precision), WEIGHTS).stack.max_tokens
+        return CpuBackend(cpu.targets()[0], precision).engine(WEIGHTS).stack.max_tokens
 
     token_work = 2 * 2 * 9 * TINY.cells * TINY.width
     monkeypatch.setattr("flash_elmo.backends.cpu.forward._WINDOW_WORK", 100 * token_work)

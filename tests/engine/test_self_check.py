@@ -11,9 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from flash_elmo import load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
-from flash_elmo.backends.cpu.forward import CpuForward
+from flash_elmo.backends.cpu.layers import Linear, Lstm
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine import full_check, self_check, stored_check
+from flash_elmo.checks import full_check, self_check, stored_check
 from flash_elmo.weights import map_tensors
 from tests.engine.stored_results import from_the_reference
 from tests.helpers import randn
@@ -30,7 +30,7 @@ def test_the_stored_results_are_the_references():
 
 
 def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
-    pack = cpu_backend.pack_lstm
+    pack = cpu_backend.lstm
 
     def faulty(*cells, **options):
         sound = (np.arange(len(cells[0].projection)) < 128)[:, None]
@@ -38,14 +38,14 @@ def test_a_fault_in_a_later_group_of_cells_is_caught(cpu_backend, monkeypatch):
 
     self_check.verify(cpu_backend)
     monkeypatch.setattr(self_check, "_passed", set())
-    monkeypatch.setattr(cpu_backend, "pack_lstm", faulty)
+    monkeypatch.setattr(cpu_backend, "lstm", faulty)
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         self_check.verify(cpu_backend)
 
 
 def test_a_fault_in_the_output_layer_is_caught_before_any_score(monkeypatch):
-    model, sound = load(precision="int8"), CpuForward.log_softmax
-    monkeypatch.setattr(CpuForward, "log_softmax", lambda *x: sound(*x) + 1e-3)
+    model, sound = load(precision="int8"), Linear.log_softmax
+    monkeypatch.setattr(Linear, "log_softmax", lambda *x: sound(*x) + 1e-3)
     with pytest.raises(RuntimeError, match="disagree with the reference"):
         model.score([["a"]])
 
@@ -53,8 +53,8 @@ def test_a_fault_in_the_output_layer_is_caught_before_any_score(monkeypatch):
 def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
     odd_folder, set_threads, monkeypatch
 ):
-    lstm = CpuBackend.lstm
-    monkeypatch.setattr(CpuForward, "lstm", lambda *x: lstm(*x) * torch.get_num_threads())
+    lstm = Lstm.__call__
+    monkeypatch.setattr(Lstm, "__call__", lambda *x: lstm(*x) * torch.get_num_threads())
     set_threads(1)
     model = load(odd_folder)
     model.embed([["a"]])

@@ -239,7 +239,7 @@ def test_a_pruned_model_is_packed_once_and_sees_a_new_mask(odd, monkeypatch):
     layers = [FOLLOWED["prune"](x.get_submodule(INPUT)) for x in (ours, plain)]
     vectors(ours, CALLS[0])
     with monkeypatch.context() as patch:
-        patch.delattr(CpuBackend.__base__, "pack_lstm")
+        patch.setattr(CpuBackend, "lstm", None)
         before = vectors(ours, CALLS[0])
     for layer in layers:
         layer.weight_mask[0, 1] = 50

@@ -8,10 +8,10 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from flash_elmo import Elmo, batch_to_ids
+from flash_elmo.backends import gradients
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine.tolerance import compare_gradients
-from flash_elmo.ops import gradients
+from flash_elmo.checks.tolerance import compare_gradients
 from tests.helpers import assert_close, assert_gradients_within, assert_identical, batches, randn
 
 CALLS = [batch_to_ids(batch) for batch in (*batches([4, 2]), [[], ["a"], []])]
@@ -40,7 +40,7 @@ def assert_same_gradients(ours, theirs):
 
 @pytest.fixture
 def unchecked(monkeypatch):
-    monkeypatch.setattr("flash_elmo.engine.self_check._passed", set())
+    monkeypatch.setattr("flash_elmo.checks.self_check._passed", set())
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ for key, moved in found[0].items():
     assert 0 < moved.norm() and (found[1][key] - moved).norm() < 1e-3 * moved.norm(), key
 
 wanted = predict(learner)
-CpuBackend.pack_lstm = None  # in evaluation, nothing may be packed again
+CpuBackend.lstm = None  # in evaluation, nothing may be packed again
 assert torch.equal(predict(learner), wanted)
 """
 

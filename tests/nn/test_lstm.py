@@ -15,8 +15,9 @@ from torch.nn.utils import parametrizations, prune
 from torch.nn.utils.rnn import PackedSequence, pack_sequence
 
 from flash_elmo.backends.cpu.backward import CpuBackend
-from flash_elmo.engine import self_check
-from flash_elmo.engine.tolerance import compare_gradients
+from flash_elmo.backends.cpu.layers import Lstm
+from flash_elmo.checks import self_check
+from flash_elmo.checks.tolerance import compare_gradients
 from flash_elmo.nn import LSTM, first_use, lstm
 from tests.helpers import DATA, assert_close, assert_identical, assert_within, randn
 
@@ -283,9 +284,9 @@ def test_an_edit_takes_effect(no_torch, edit):
 @torch.no_grad()
 def test_a_weight_that_is_made_for_each_call_is_packed_only_when_it_differs(monkeypatch):
     ours, theirs = pair(40, 30)
-    raw, packs, pack = ours._parameters.pop("weight_hh_l0").data, [], CpuBackend.pack_lstm
+    raw, packs, pack = ours._parameters.pop("weight_hh_l0").data, [], CpuBackend.lstm
     first_use.verified("fp32")
-    monkeypatch.setattr(CpuBackend, "pack_lstm", lambda *x, **y: packs.append(1) or pack(*x, **y))
+    monkeypatch.setattr(CpuBackend, "lstm", lambda *x, **y: packs.append(1) or pack(*x, **y))
     for value in (1, 1, 9):
         raw[7, 1] = theirs.weight_hh_l0[7, 1] = value
         ours.weight_hh_l0 = raw.clone()
@@ -384,15 +385,17 @@ def test_pickles_copies_and_threads():
         assert_identical(list(pool.map(torch.no_grad()(model), [X] * 20)), [wanted] * 20)
 
 
-@pytest.mark.parametrize("name, grad", [("lstm_sequences", False), ("lstm_backward", True)])
-def test_faulty_kernels_are_refused_at_first_use(monkeypatch, name, grad):
+@pytest.mark.parametrize(
+    "kind, name, grad", [(Lstm, "sequences", False), (CpuBackend, "lstm_backward", True)]
+)
+def test_faulty_kernels_are_refused_at_first_use(monkeypatch, kind, name, grad):
     def faulty(*arguments):
         found = own(*arguments)
         getattr(found, "gates", found)[..., -20:] *= 1.01
         return found
 
-    own = getattr(CpuBackend, name)
-    monkeypatch.setattr(CpuBackend, name, faulty)
+    own = getattr(kind, name)
+    monkeypatch.setattr(kind, name, faulty)
     monkeypatch.setattr(self_check, "_passed", set())
     with pytest.raises(RuntimeError, match="disagree"), torch.set_grad_enabled(grad):
         LSTM(4, 5)(X)

@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from flash_elmo.characters import word_ids
 from tests.helpers import assert_within, exact, on
 from tests.ops.weights import conv_weights
@@ -12,7 +12,7 @@ from tests.ops.weights import conv_weights
 
 def check(backend, ids, size, filters, activation):
     conv = conv_weights(size, filters, activation)
-    ours = ops.CharConv(backend, on(backend, conv))(ids)
+    ours = backend.char_conv(on(backend, conv))(ids)
     assert_within(ours, reference.char_conv(torch.from_numpy(ids), exact(conv)), backend.precision)
 
 

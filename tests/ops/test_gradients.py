@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from torch.overrides import TorchFunctionMode
 
 from flash_elmo import reference, threads
+from flash_elmo.backends import gradients
+from flash_elmo.backends.reference import ReferenceStack
+from flash_elmo.backends.trainable import TrainableStack
 from flash_elmo.characters import word_ids
-from flash_elmo.engine.plain import ReferenceStack
+from flash_elmo.checks.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
 from flash_elmo.engine.sentences import Sentences
-from flash_elmo.engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare_gradients
-from flash_elmo.engine.trainable import TrainableStack
-from flash_elmo.ops import gradients
 from flash_elmo.weights import map_tensors, tensors_of
 from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import conv_weights, highway_weights, stack_weights

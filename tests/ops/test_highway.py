@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from tests.helpers import assert_within, exact, on, randn
 from tests.ops.weights import highway_weights
 
 
 def check(backend, x, bias_scale=1.0):
     layer = highway_weights(x.shape[1], bias_scale)
-    ours = ops.Highway(backend, on(backend, layer))(x.to(backend.device))
+    ours = backend.highway(on(backend, layer))(x.to(backend.device))
     assert_within(ours, reference.highway(x.double(), exact(layer)), backend.precision)
 
 

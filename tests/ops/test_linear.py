@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from flash_elmo.weights import LinearWeights
 from tests.helpers import assert_within, exact, on, randn
 
@@ -17,7 +17,7 @@ def test_linear_writes_only_the_chosen_rows(backend, rows, inputs, outputs):
     )
     places = 2 * np.random.default_rng(0).permutation(rows)
     out = backend.empty(2 * rows, outputs)
-    ops.Linear(backend, on(backend, layer))(x.to(backend.device), out, places)
+    backend.linear(on(backend, layer))(x.to(backend.device), out, places)
     assert_within(out[places], reference.linear(x.double(), exact(layer)), backend.precision)
     assert torch.as_tensor(out[1::2]).isnan().all()
 
@@ -27,5 +27,5 @@ def test_small_whole_numbers_are_exact_in_every_floating_point_precision(backend
         pytest.skip("the integers scale their inputs: see tests/engine/test_precision.py")
     x, weight = (randn(*shape, scale=200).round().clamp(-127, 127) for shape in [(9, 70), (70, 20)])
     layer = LinearWeights(weight, randn(20).round())
-    ours = ops.Linear(backend, on(backend, layer))(x.to(backend.device), backend.empty(9, 20))
+    ours = backend.linear(on(backend, layer))(x.to(backend.device), backend.empty(9, 20))
     assert torch.as_tensor(ours).cpu().double().equal(reference.linear(x.double(), exact(layer)))

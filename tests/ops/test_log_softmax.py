@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from flash_elmo.backends import cpu
 from flash_elmo.weights import LinearWeights
 from tests.helpers import exact, randn
@@ -15,7 +15,7 @@ def case(rows, inputs, words, scale=1.0, offset=0.0):
 
 
 def log_softmax(backend, x, layer, targets):
-    return backend.log_softmax(x, ops.Linear(backend, layer).packed, targets)
+    return backend.linear(layer).log_softmax(x, targets)
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo import ops
-from flash_elmo.backends.base import Steps
-from flash_elmo.engine.kernel_stack import KernelStack
-from flash_elmo.engine.plain import ReferenceStack
+from flash_elmo.backends.reference import ReferenceStack
+from flash_elmo.engine.layers import Steps
 from flash_elmo.engine.sentences import Sentences
 from tests.helpers import assert_identical, assert_within, exact, on, randn
 from tests.ops.weights import stack_weights
@@ -20,7 +18,7 @@ def check(backend, weights, lengths):
     vectors = randn(11, width)
     sentences = Sentences(np.arange(sum(lengths)) * 7 % 11, np.array(lengths))
     state = tuple(randn(2, len(lengths), 2 * size, scale=0.5) for size in (width, cells))
-    layers, final = KernelStack(backend, on(backend, weights)).run(
+    layers, final = backend.stack(on(backend, weights)).run(
         on(backend, vectors), sentences, on(backend, state)
     )
     wanted, wanted_final = ReferenceStack(exact(weights)).run(vectors, sentences, state)
@@ -61,7 +59,7 @@ def test_threads_that_do_not_divide_the_cells(cpu_backend, set_threads, threads)
 def test_nan_in_one_sentence_shows_there_and_nowhere_else(backend):
     vectors = randn(2, 9)
     vectors[1, 4] = torch.nan
-    stack = KernelStack(backend, on(backend, stack_weights(20, 9)))
+    stack = backend.stack(on(backend, stack_weights(20, 9)))
     sentences = Sentences(np.array([0, 0, 1]), np.array([2, 1]))
     layers, _ = stack.run(on(backend, vectors), sentences, stack.zero)
     layers = torch.as_tensor(layers)
@@ -78,7 +76,7 @@ def test_an_identity_projection_is_not_packed(cpu_backend):
     layers = tuple(tuple(x._replace(projection=torch.eye(70)) for x in y) for y in weights.layers)
     h, _ = check(cpu_backend, weights._replace(layers=layers), [5, 2, 3])
     assert h.abs().max() == 0.3
-    assert cpu_backend.pack_lstm(*layers[0]).describe()["projected"] == 0
+    assert cpu_backend.lstm(*layers[0]).native.describe()["projected"] == 0
 
 
 def test_from_inputs_is_the_product_and_then_the_steps(backend):
@@ -90,7 +88,7 @@ def test_input_products_are_the_same_in_the_step_and_in_windows(cpu_backend):
 
 
 def check_from_inputs(backend, sizes):
-    layer = ops.Lstm(backend, *on(backend, stack_weights(20, 70)).layers[0])
+    layer = backend.lstm(*on(backend, stack_weights(20, 70)).layers[0])
     x, rng = backend.place(on(backend, randn(2, sum(sizes), 70))), np.random.default_rng(0)
     slots = np.stack([np.zeros(sizes[0], np.int64), rng.permutation(sizes[0])])
     steps = [Steps(rng.permutation(sum(sizes)), np.array(sizes), slots) for _ in range(2)]

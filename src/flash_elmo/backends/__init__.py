@@ -1,19 +1,19 @@
-"""Chooses the kernels for a device, which is torch's or else "cpu". That needs no torch."""
+"""Chooses the backend for a device. Choosing the CPU's kernels imports no torch."""
 
 import functools
 import importlib.util
 import os
 import shutil
 import warnings
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from ..arrays import to_numpy
+from ..arrays import Device, to_numpy
 from ..settings import BACKENDS as BACKENDS
 from ..settings import CPU_PRECISIONS, GPU_PRECISIONS
 from ..settings import PRECISIONS as PRECISIONS
 from ..settings import Settings as Settings  # stored pickles name it here
 from ..weights import map_tensors
-from .base import Backend
+from .base import Backend, KernelBackend
 
 if TYPE_CHECKING:
     import torch
@@ -27,7 +27,7 @@ OLDEST_TRITON = "3.2"  # which torch 2.6 brings
 _DEVICE_TYPES = {"cpu": "cpu", "triton": "cuda"}
 _SIXTEEN_BITS = {"torch.float16": "fp16", "torch.bfloat16": "bf16"}
 _warned: set[str] = set()
-_uncompiled: dict[tuple[str, bool], str] = {}  # the cause, by a backend's name and `needs_grad`
+_ruled_out: dict[tuple[str, bool], str] = {}  # the cause, by a backend's name and `needs_grad`
 
 
 def cpu_alone(precision: str) -> "CpuForward":
@@ -37,7 +37,7 @@ def cpu_alone(precision: str) -> "CpuForward":
     return cpu.backend(cpu.targets()[0], precision, beside_torch=False)
 
 
-def available(device: Any, precision: str, beside_torch: bool = True) -> list[Backend]:
+def available(device: Device, precision: str, beside_torch: bool = True) -> list[KernelBackend]:
     """Every set of kernels for this device, fastest first. Only that device's are imported.
 
     `beside_torch` says that torch's operations run between the kernels, or need their gradients.
@@ -45,7 +45,7 @@ def available(device: Any, precision: str, beside_torch: bool = True) -> list[Ba
     if _type_of(device) == "cpu":
         from . import cpu
 
-        targets = cpu.targets() if precision in cpu.PRECISIONS else []
+        targets = cpu.targets() if precision in CPU_PRECISIONS else []
         return [cpu.backend(target, precision, beside_torch) for target in targets]
     if _type_of(device) == "cuda" and precision in GPU_PRECISIONS:
         return [] if gpu_obstacle(device, precision) else [_triton_backend(device, precision)]
@@ -53,7 +53,7 @@ def available(device: Any, precision: str, beside_torch: bool = True) -> list[Ba
 
 
 @functools.cache  # it holds the CUDA graphs
-def _triton_backend(device: "torch.device", precision: str) -> Backend:
+def _triton_backend(device: "torch.device", precision: str) -> KernelBackend:
     from .triton import TritonBackend, cuda, tuned
 
     gpu = cuda.Gpu(device)
@@ -91,24 +91,24 @@ def gpu_obstacle(device: "torch.device", precision: str) -> str | None:
     return None
 
 
-def rule_out(backend: Backend, needs_grad: bool, error: Exception) -> None:
-    """From now on, `choose` passes over these kernels, which Triton could not compile."""
-    _uncompiled[backend.name, needs_grad] = f"GPUs for which Triton cannot compile ({error})"
+def rule_out(backend: Backend, needs_grad: bool, obstacle: str) -> None:
+    """From now on, `choose` passes over these kernels, as if there were none for `obstacle`."""
+    _ruled_out[backend.name, needs_grad] = obstacle
 
 
 def choose(
     settings: Settings,
-    device: Any,
+    device: Device,
     dtype: "torch.dtype | None" = None,
     needs_grad: bool = False,
     beside_torch: bool = True,
-) -> Backend | None:
-    """The kernels to use, or None for the reference. What was asked for by name runs or raises.
+) -> Backend:
+    """The backend to use. What was asked for by name runs or raises.
 
     On a GPU, a 16-bit `dtype` selects its own kernels in place of float32's, if there are any.
     """
     if settings.backend == "reference":
-        return None
+        return _reference(device)
     precision, kind = settings.precision, _type_of(device)
     if kind == "cuda" and precision == "fp32" and (own := _SIXTEEN_BITS.get(str(dtype))):
         precision = precision if gpu_obstacle(device, own) else own
@@ -123,7 +123,7 @@ def choose(
     elif not (found := available(device, precision, beside_torch)):
         could_run = kind == "cuda" and precision in GPU_PRECISIONS
         obstacle = (could_run and gpu_obstacle(device, precision)) or f"{kind} devices"
-    elif not (obstacle := _uncompiled.get((found[0].name, needs_grad), "")):
+    elif not (obstacle := _ruled_out.get((found[0].name, needs_grad), "")):
         return found[0]
     if settings.backend != "auto" or settings.precision != "fp32":
         raise RuntimeError(
@@ -131,7 +131,13 @@ def choose(
             f"for {obstacle}. {_advice(settings, kind)}"
         )
     _warn_once(obstacle)
-    return None
+    return _reference(device)
+
+
+def _reference(device: Device) -> Backend:
+    from .reference import ReferenceBackend
+
+    return ReferenceBackend(device)
 
 
 def _warn_once(obstacle: str) -> None:
@@ -145,7 +151,7 @@ def _warn_once(obstacle: str) -> None:
         )
 
 
-def _type_of(device: Any) -> str:
+def _type_of(device: Device) -> str:
     return str(device).partition(":")[0]
 
 
@@ -165,7 +171,7 @@ def _advice(settings: Settings, kind: str) -> str:
     return f"Use {' with '.join(changes)}."
 
 
-def placed(weights: T, device: Any) -> T:
+def placed(weights: T, device: Device) -> T:
     """As arrays for the CPU, and as tensors for any other device."""
     if _type_of(device) == "cpu":
         return map_tensors(to_numpy, weights)

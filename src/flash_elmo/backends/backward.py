@@ -1,33 +1,35 @@
 """What a backend provides for training. The weights change at every step, so they come unpacked."""
 
 from abc import abstractmethod
-from typing import NamedTuple
 
 from torch import Tensor
 
 from ..arrays import Array
+from ..engine.encoder import Encoder
+from ..engine.layers import Steps
+from ..engine.stack import Stack
 from ..tensors import tensor
-from ..weights import CharConvWeights, HighwayWeights, LstmWeights
-from .base import Backend, Steps
-
-Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
-
-
-class LstmGradients(NamedTuple):
-    """Plain products of these give the weights' gradients. Each is (directions, tokens, size)."""
-
-    gates: Tensor  # of the gates' sums, ordered i, f, g, o
-    projected: Tensor  # of the projection's result, before its clip
-    unprojected: Tensor  # not a gradient: what the projection multiplied
+from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LstmWeights, StackWeights
+from .base import KernelBackend
+from .gradients import Kept, LstmGradients
+from .trainable import TrainableEncoder, TrainableStack
 
 
-class TrainingBackend(Backend):
+class TrainingBackend(KernelBackend):
     """Each operation's forward kernel, in a form that keeps what is needed, and its backward one.
 
     `grad` is the gradient of `out`. A backward kernel leaves `kept` as it found it.
     """
 
     exact_products = False
+
+    def encoder(
+        self, weights: EncoderWeights, cache_mb: float = 0, needs_grad: bool = False
+    ) -> Encoder:
+        return TrainableEncoder(self, weights) if needs_grad else super().encoder(weights, cache_mb)
+
+    def stack(self, weights: StackWeights, cache_mb: float = 0, needs_grad: bool = False) -> Stack:
+        return TrainableStack(self, weights) if needs_grad else super().stack(weights, cache_mb)
 
     def product(self, x: Tensor, y: Tensor) -> Tensor:
         """A large plain product, which is torch's. No setting of torch's rounds float64."""
@@ -64,14 +66,14 @@ class TrainingBackend(Backend):
         c: Tensor,
         cells: tuple[LstmWeights, ...],
     ) -> tuple[Tensor, Kept]:
-        """`Backend.lstm` with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
-        packed, kept = self.pack_lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
-        gates = []
-        for x, product in zip(inputs, packed.inputs, strict=True):
-            gates.append(self.empty(len(x), product.width))
-            self.linear(x, product, gates[-1], None)
+        """An LSTM layer with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
+        layer, kept = self.lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
+        gates = [
+            product(x, self.empty(len(x), product.width))
+            for x, product in zip(inputs, layer.inputs, strict=True)
+        ]
         steps = [Steps(rows, sizes.numpy()) for rows in index.numpy()]
-        out = self.lstm(gates, steps, None, *self.place((h, c)), packed, kept)
+        out = layer(gates, steps, None, *self.place((h, c)), kept)
         return tensor(out), [tensor(kept)]
 
     @abstractmethod

@@ -1,157 +1,178 @@
-"""What a backend provides: weight packing and kernel launch, nothing else."""
+"""What every backend provides, and what those with kernels have in common."""
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Array
-from ..weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
+from ..arrays import Array, Device, sent
+from ..batches import CARRIED_ROWS
+from ..characters import speller
+from ..engine import Engine
+from ..engine.callers import Callers
+from ..engine.encoder import Encoder, KernelEncoder
+from ..engine.kernel_stack import KernelStack
+from ..engine.layers import CharConv, EncoderLayers, Highway, Linear, Lstm, StackLayers
+from ..engine.stack import Stack
+from ..engine.states import States
+from ..weights import (
+    CharConvWeights,
+    EncoderWeights,
+    HighwayWeights,
+    LinearWeights,
+    LstmWeights,
+    StackWeights,
+    Weights,
+)
 
-# A layer's weights in the backend's own layout. A product's have a `width` and an LSTM's have
-# `inputs`, as in the two tuples below.
-Packed = Any
 T = TypeVar("T")
+
+# The share of the word cache that holds word vectors. The rest holds their input products. A
+# vector saves as much work as its products, in a sixtieth of the space.
+_FRACTION_FOR_VECTORS = 1 / 8
 
 
 class CannotCompile(RuntimeError):
     """A kernel that is compiled at its first use could not be built or started on this device."""
 
 
-class PackedLinear(NamedTuple):
-    weights: Any
-    width: int  # of the table that it writes to
-
-
-class PackedLstm(NamedTuple):
-    inputs: list[PackedLinear]  # each direction's input product
-    weights: Any
-
-
-class Steps(NamedTuple):
-    """One direction's work, in int64 arrays. Its tokens are in step order."""
-
-    index: np.ndarray  # type: ignore[assignment]  # each token's row of the input products
-    sizes: np.ndarray  # step t runs the first sizes[t] rows, and the sizes never grow
-    # (2, sizes[0]): the row of the state that each row starts from, and the one where it ends.
-    # All are read before any is written. With None, the first rows are updated in place.
-    slots: np.ndarray | None = None
-
-
-def copy_parts(layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
-    """Each run of tokens of (layers, tokens, width), in an array of its own."""
-    return [layers[:, at : at + n].copy() for at, n in zip(firsts, lengths, strict=True)]
-
-
 class Backend(ABC):
-    """One set of kernels, at one precision, on one device.
+    """One way to run the model, at one precision, on one device."""
 
-    Activations and state are float32 at every precision. Indices are int64, on the host.
-    """
-
+    kind: str  # as a user chooses it: "cpu", "triton" or "reference"
     name: str  # unique among backends, such as "cpu/avx2/fp32"
     precision: str
-    device: Any  # torch's, or "cpu"
-    max_words: int  # encoded at once
-    max_rows: int  # sentences stepped together
-    max_tokens: int  # whose input products are held at once
-    is_exact = False  # whether the weights can be had back from the packed layers
-    shares_steps = True  # whether short windows are cheap, so that rows may join between them
-    caches_words: bool  # whether looking a word up is cheaper than computing it
-    keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
+    device: Device
+    max_rows = CARRIED_ROWS  # sentences stepped together
+    # Whether short windows are cheap. If so, sentences share the steps of a common beginning, and
+    # other threads' calls join between two windows.
+    shares_steps = False
+
+    @abstractmethod
+    def encoder(
+        self, weights: EncoderWeights, cache_mb: float = 0, needs_grad: bool = False
+    ) -> Encoder:
+        """With `needs_grad`, it reads the weights anew at each call, and gives them gradients."""
+
+    @abstractmethod
+    def stack(self, weights: StackWeights, cache_mb: float = 0, needs_grad: bool = False) -> Stack:
+        """As `encoder`. `cache_mb` is for the two together, and each takes its own share."""
+
+    def engine(
+        self,
+        weights: Weights,
+        stateful: bool = False,
+        cache_mb: float = 0,
+        needs_grad: bool = False,
+    ) -> Engine:
+        encoder = self.encoder(weights.encoder, cache_mb, needs_grad)
+        stack = self.stack(weights.stack, cache_mb, needs_grad)
+        return Engine(speller(weights.encoder), encoder, stack, States(stateful))
+
+    def place(self, weights: T) -> T:
+        """Arrays or tensors, in any nested tuples, as this backend's own kind on its device."""
+        from ..tensors import as_tensors
+
+        return as_tensors(weights, self.device)
 
     def threads(self) -> int:
-        """Among how many CPU threads a kernel would divide its work now."""
+        """Among how many of the CPU's threads our own kernels would divide their work now."""
         return 0
-
-    def max_work(self) -> float:
-        """The multiply-adds in a window, which a new caller must wait for."""
-        return math.inf
-
-    @abstractmethod
-    def place(self, weights: T) -> T:
-        """Arrays or tensors, in any nested tuples, as this backend's own kind."""
-
-    @abstractmethod
-    def empty(self, *shape: int) -> Array: ...
-
-    @abstractmethod
-    def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
-        """`to[to_rows] = source[rows]`, for two matrices."""
 
     def copy_parts(
         self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
     ) -> list[np.ndarray]:
-        return copy_parts(layers, firsts, lengths)
+        """Each run of tokens of (layers, tokens, width), in an array of its own."""
+        return [layers[:, at : at + n].copy() for at, n in zip(firsts, lengths, strict=True)]
 
-    def unpack(self, packed: Packed) -> tuple[Any, ...]:
-        """The fields of the weights that were packed, if `is_exact`."""
-        raise NotImplementedError
 
-    def scratch(self, *shape: int) -> Array:
-        """As `empty`, for what is no longer needed when an operation returns."""
-        return self.empty(*shape)
+class KernelBackend(Backend):
+    """A backend that packs each layer's weights for its kernels, and returns a layer to call.
 
-    @abstractmethod
-    def pack_char_conv(self, conv: CharConvWeights) -> Packed: ...
+    It works on torch's tensors, unless it overrides `place`, `empty` and `copy_rows`.
+    """
 
-    @abstractmethod
-    def char_conv(self, ids: Array, packed: Packed) -> Array:
-        """(words, channels), from int32 ids of shape (words, characters) on the host."""
+    max_words: int  # encoded at once
+    max_tokens: int  # whose input products are held at once
+    caches_words: bool  # whether looking a word up is cheaper than computing it
+    keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
 
     @abstractmethod
-    def pack_highway(self, layer: HighwayWeights) -> Packed: ...
+    def char_conv(self, conv: CharConvWeights) -> CharConv: ...
 
     @abstractmethod
-    def highway(self, x: Array, packed: Packed) -> Array: ...
+    def highway(self, layer: HighwayWeights) -> Highway: ...
 
     @abstractmethod
-    def pack_linear(self, layer: LinearWeights) -> Packed: ...
+    def linear(self, layer: LinearWeights) -> Linear: ...
 
     @abstractmethod
-    def linear(self, x: Array, packed: Packed, out: Array, rows: np.ndarray | None) -> None:
-        """Write the product to `out[rows]`, or to the first rows of `out`."""
-
-    @abstractmethod
-    def pack_lstm(self, *cells: LstmWeights, of_words: bool = False) -> Packed:
+    def lstm(self, *cells: LstmWeights, of_words: bool = False) -> Lstm:
         """One cell for each direction. Only the CPU's kernels take a single direction.
 
         `of_words` says that the inputs are word vectors, so that their products will be reused.
         """
 
-    @abstractmethod
-    def lstm(
+    def pack_encoder(self, weights: EncoderWeights) -> EncoderLayers:
+        return EncoderLayers(
+            self.char_conv(weights.conv),
+            [self.highway(layer) for layer in weights.highways],
+            self.linear(weights.projection),
+            weights.max_characters,
+            weights.lexicon,
+            self.place(weights.word_embedding),
+        )
+
+    def pack_stack(self, weights: StackWeights) -> StackLayers:
+        lstms = [self.lstm(*cells, of_words=i == 0) for i, cells in enumerate(weights.layers)]
+        return StackLayers(lstms, weights.skip_connections)
+
+    def encoder(
+        self, weights: EncoderWeights, cache_mb: float = 0, needs_grad: bool = False
+    ) -> Encoder:
+        return self._encoder_on(self.pack_encoder(weights), cache_mb)
+
+    def stack(self, weights: StackWeights, cache_mb: float = 0, needs_grad: bool = False) -> Stack:
+        return self._stack_on(self.pack_stack(weights), cache_mb)
+
+    def engine_on(
+        self, encoder: EncoderLayers, stack: StackLayers, stateful: bool, cache_mb: float
+    ) -> Engine:
+        """An engine on layers that are packed already, which several threads can share."""
+        parts = self._encoder_on(encoder, cache_mb), self._stack_on(stack, cache_mb)
+        # On a GPU each thread may have its own stream, so their calls do not join.
+        callers = Callers(*parts) if self.shares_steps else None
+        return Engine(speller(encoder), *parts, States(stateful), callers)
+
+    def engine(
         self,
-        gates: list[Array],
-        steps: list[Steps],
-        residual: Array | None,
-        h: Array,
-        c: Array,
-        packed: Packed,
-        kept: Array | None = None,
-    ) -> Array:
-        """Step each direction of a layer, and return the outputs, (directions, tokens, width).
+        weights: Weights,
+        stateful: bool = False,
+        cache_mb: float = 0,
+        needs_grad: bool = False,
+    ) -> Engine:
+        if needs_grad:
+            return super().engine(weights, stateful, cache_mb, needs_grad)
+        layers = self.pack_encoder(weights.encoder), self.pack_stack(weights.stack)
+        return self.engine_on(*layers, stateful, cache_mb)
 
-        Token i of direction d has the input product `gates[d][steps[d].index[i]]`. If a direction
-        has fewer tokens than the other, the rest of its outputs are undefined. `residual` is added
-        to the outputs. The state is in h and c, each (directions, rows, size).
-        """
+    def max_work(self) -> float:
+        """The multiply-adds in a window, which a new caller must wait for."""
+        return math.inf
 
-    def lstm_from_inputs(
-        self,
-        x: Array,
-        steps: list[Steps],
-        residual: Array | None,
-        h: Array,
-        c: Array,
-        packed: Packed,
-    ) -> Array:
-        """As `lstm`, but token i of direction d has the input `x[d, steps[d].index[i]]`.
+    def empty(self, *shape: int) -> Array:
+        import torch
 
-        Each index stays below its own length.
-        """
-        gates = list(self.scratch(len(steps), x.shape[1], packed.inputs[0].width))
-        for d, own in enumerate(steps):
-            self.linear(x[d, : len(own.index)], packed.inputs[d], gates[d], None)
-        return self.lstm(gates, steps, residual, h, c, packed)
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
+        """`to[to_rows] = source[rows]`, for two matrices."""
+        places = sent(np.stack([to_rows, rows]), to.device)
+        to.index_copy_(0, places[0], source.index_select(0, places[1]))
+
+    def _encoder_on(self, layers: EncoderLayers, cache_mb: float) -> KernelEncoder:
+        return KernelEncoder(self, layers, cache_mb * 1e6 * _FRACTION_FOR_VECTORS)
+
+    def _stack_on(self, layers: StackLayers, cache_mb: float) -> KernelStack:
+        return KernelStack(self, layers, cache_mb * 1e6 * (1 - _FRACTION_FOR_VECTORS))

@@ -2,16 +2,19 @@
 
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, to_numpy
 from ..characters import END, MARKS, START
-from ..ops import Prepacked
 from ..weights import LinearWeights, Weights
 from . import folders
 from .weight_file import WeightFile
+
+if TYPE_CHECKING:
+    from ..backends.cpu.forward import CpuForward
+    from ..backends.cpu.layers import Linear
 
 SOFTMAX, VOCABULARY = "softmax.hdf5", "vocab.txt"
 FORMAT_VERSION = 1
@@ -36,14 +39,20 @@ class Vocabulary:
 
 
 class Softmax(NamedTuple):
-    weight: Array  # (words, width). In a packed model it is `Prepacked`, together with the bias
+    weight: Array  # (words, width)
     bias: Array
     vocabulary: Vocabulary
 
-    def product(self) -> LinearWeights | Prepacked:
-        if isinstance(self.weight, Prepacked):
-            return self.weight
+    def product(self) -> LinearWeights:
         return LinearWeights(self.weight.T, self.bias)
+
+    def packed(self, backend: "CpuForward") -> "PackedSoftmax":
+        return PackedSoftmax(backend.linear(self.product(), "fp32"), self.vocabulary)
+
+
+class PackedSoftmax(NamedTuple):
+    layer: "Linear"
+    vocabulary: Vocabulary
 
 
 def no_softmax(name: str) -> str:

@@ -166,7 +166,10 @@ def _opened(model: Source) -> Iterator[tuple[Weights | PackedModel, folders.Entr
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
         if is_packed(path):
-            yield PackedModel.open(path, os.fspath(model)), None
+            packed = PackedModel.open(path, os.fspath(model))
+            if is_url(model):  # An error here keeps a damaged download out of the cache.
+                packed.verify()
+            yield packed, None
             return
         if tars.is_tar(path):
             yield _read_tar(path), None

@@ -49,8 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..batches import groups_of
     from ..checkpoints.sources import files_of, label
-    from ..engine.batches import groups_of
     from ..model import load
 
     files = args.options_file, args.weight_file

@@ -45,7 +45,7 @@ def task_model(args: argparse.Namespace) -> "TaskModel":
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..engine.batches import SENTENCES_AT_ONCE, groups_of
+    from ..batches import SENTENCES_AT_ONCE, groups_of
 
     source, task = input_of(args, args.text), task_model(args)
     if args.conll and task.kind == "classes":

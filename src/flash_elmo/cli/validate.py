@@ -53,14 +53,18 @@ def run(args: argparse.Namespace) -> int:
 
 def _validate_packed(args: argparse.Namespace, packed: PackedModel) -> int:
     """It lacks the weights that the reference needs, so it is checked to be as it was written."""
-    from ..engine import open_engine
+    from ..model import Model
 
     packed.require(args.device, args.precision, "auto")
     if args.text or args.against:
         raise packed.refusal("be compared on a text")
-    origin, is_intact = packed.origin, packed.is_intact()
+    origin, is_intact = packed.origin, True
+    try:
+        packed.verify()
+    except ValueError:
+        is_intact = False
     if is_intact:  # this runs the kernels' first-use check
-        open_engine(packed.weights(), "cpu", Settings(origin.precision))
+        Model(packed.name, packed, Settings(origin.precision))
     if args.json:
         print(json.dumps({"model": packed.name, "ok": is_intact, **origin._asdict()}, indent=2))
     elif is_intact:
@@ -77,9 +81,9 @@ def _validate_packed(args: argparse.Namespace, packed: PackedModel) -> int:
 def _validate_weights(args: argparse.Namespace, weights: Weights) -> int:
     from ..backends import available, usable_device
     from ..checkpoints.sources import label
+    from ..checks.self_check import open_engine
     from ..diagnostics import allennlp_checks
     from ..diagnostics.validate import Validator
-    from ..engine import open_engine
 
     old = _old_output(args)
     sentences = read_sample(args.text or SAMPLE, args.max_tokens)

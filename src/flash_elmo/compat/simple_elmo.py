@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings, usable_device
+from ..batches import check_size, groups_of
 from ..characters import MARKS, token_lists
 from ..checkpoints.reader import PathLike
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.sources import read_model, read_with_softmax
-from ..engine import Engine, open_engine
-from ..engine.batches import check_size, groups_of
+from ..checks.self_check import open_engine
+from ..engine import Engine
 from ..formats.allennlp_hdf5 import LAYERS
 from ..layout import combined
 from ..tensors import as_tensors, tensor

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from ..batches import groups_of
 from ..checkpoints.downloads import local
 from ..checkpoints.reader import PathLike
-from ..engine.batches import groups_of
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 import torch
 
+from ..batches import groups_of
 from ..checkpoints.folders import damaged
 from ..checkpoints.published import MODELS
+from ..checks.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
 from ..engine import Engine
-from ..engine.batches import groups_of
-from ..engine.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
 from ..formats import allennlp_hdf5
 from ..layout import combined
 from .validate import Check
@@ -99,9 +99,7 @@ class OldOutput:
 
         def check(name: str, mine: list[np.ndarray], old: list[np.ndarray]) -> Check:
             x, y = (torch.from_numpy(np.concatenate(part, axis=-2)) for part in (mine, old))
-            return Check(
-                backend.name if backend else "reference", f"old {name}", compare(x, y, precision)
-            )
+            return Check(backend.name, f"old {name}", compare(x, y, precision))
 
         if old[0].ndim == 3:
             checks = [

@@ -13,11 +13,10 @@ from torch import Tensor
 from ..backends.base import Backend
 from ..backends.triton import TritonBackend, tuned
 from ..characters import TokenLists, speller
-from ..engine import self_check
-from ..engine.assembly import assemble, make_encoder
+from ..checks import self_check
+from ..checks.tolerance import compare
 from ..engine.sentences import Sentences, from_tokens
 from ..engine.stack import Stack
-from ..engine.tolerance import compare
 from ..tensors import as_tensors
 from ..weights import Weights
 from .gpu_peers import DTYPES, Cudnn, PlainTorch, Run, torch_precision
@@ -47,7 +46,7 @@ def report(backends: Sequence[Backend], weights: Weights, text: TokenLists) -> I
     timed = partial(_fastest, gpu.wait)
     for backend in backends:
         self_check.verify(backend)
-        precision, stack = backend.precision, assemble(backend, weights).stack
+        precision, stack = backend.precision, backend.engine(weights).stack
         is_tuned = "yes" if tuned.load(gpu, precision) else "no"
         plain = PlainTorch(weights.stack, DTYPES[precision])
         cudnn = Cudnn(weights.stack, precision).ways()
@@ -91,7 +90,7 @@ def _word_vectors(
     backend: Backend, weights: Weights, text: TokenLists
 ) -> dict[int, list[list[Tensor]]]:
     """Successive batches of the text, unsorted. Every token then counts as a distinct word."""
-    encoder = make_encoder(backend, weights.encoder, cache_mb=0, needs_grad=False)
+    encoder = backend.encoder(weights.encoder)
 
     def vectors(batch: TokenLists) -> list[Tensor]:
         words, sentences = from_tokens(batch, speller(weights.encoder))

@@ -8,10 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .. import ops
 from ..backends.backward import TrainingBackend
-from ..backends.base import Steps
 from ..characters import speller
+from ..engine.layers import Steps
 from ..weights import EncoderWeights, HighwayWeights, LstmWeights, Weights
 from .synthetic import synthetic_text
 
@@ -28,7 +27,7 @@ def work_for(kernel: str, backend: TrainingBackend, weights: Weights) -> Work:
     if kernel.startswith("highway"):
         return _highway(backend, weights.encoder.highways[0], backward)
     if kernel == "linear":
-        product = ops.Lstm(backend, *cells).inputs[0]
+        product = backend.lstm(*cells).inputs[0]
         x = _random(backend, _WORDS, len(cells[0].input))
         return partial(product, x, backend.empty(_WORDS, product.width))
     return _lstm(backend, cells, *_ROWS_AND_STEPS[kernel.partition("_")[0]], backward)
@@ -38,7 +37,7 @@ def _char_conv(backend: TrainingBackend, encoder: EncoderWeights, backward: bool
     words = list(dict.fromkeys(chain(*synthetic_text(_WORDS))))[:_WORDS]
     ids = np.ascontiguousarray(speller(encoder)(words)[:, : encoder.max_characters])
     if not backward:
-        return partial(ops.CharConv(backend, encoder.conv), ids)
+        return partial(backend.char_conv(encoder.conv), ids)
     given = torch.from_numpy(ids), encoder.conv
     out, kept = backend.char_conv_keeping(*given)
     return partial(backend.char_conv_backward, *given, out, kept, _random(backend, *out.shape))
@@ -47,7 +46,7 @@ def _char_conv(backend: TrainingBackend, encoder: EncoderWeights, backward: bool
 def _highway(backend: TrainingBackend, layer: HighwayWeights, backward: bool) -> Work:
     x = _random(backend, _WORDS, len(layer.carry))
     if not backward:
-        return partial(ops.Highway(backend, layer), x)
+        return partial(backend.highway(layer), x)
     return partial(backend.highway_backward, x, backend.highway_keeping(x, layer)[1], x)
 
 
@@ -63,7 +62,7 @@ def _lstm(
     sizes = np.full(steps, rows, np.int64)
     state = _random(backend, 2, rows, width), _random(backend, 2, rows, count)
     if not backward:
-        layer = ops.Lstm(backend, *cells)
+        layer = backend.lstm(*cells)
         gates = [product(x, backend.empty(len(x), product.width)) for product in layer.inputs]
         return partial(layer, gates, [Steps(index, sizes)] * 2, None, *state)
     both, lengths = torch.from_numpy(np.stack([index, index])), torch.from_numpy(sizes)

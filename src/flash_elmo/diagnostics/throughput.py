@@ -6,8 +6,9 @@ import numpy as np
 
 from ..arrays import device_of
 from ..backends.base import Backend
-from ..engine import Engine, open_engine
-from ..engine.tolerance import compare
+from ..checks.self_check import open_engine
+from ..checks.tolerance import compare
+from ..engine import Engine
 from ..settings import Settings
 from ..weights import Weights
 from .gpu_peers import torch_precision

@@ -11,7 +11,7 @@ import torch
 
 from ..backends.triton import TritonBackend, tuned
 from ..backends.triton.cuda import Gpu
-from ..engine import self_check
+from ..checks import self_check
 from ..errors import is_out_of_memory
 from ..tensors import as_tensors
 from ..weights import Weights

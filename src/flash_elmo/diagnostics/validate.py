@@ -6,14 +6,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import ops, reference
-from ..backends.base import Backend
+from .. import reference
+from ..backends.base import KernelBackend
+from ..backends.reference import ReferenceBackend, ReferenceStack
 from ..characters import speller
-from ..engine.assembly import assemble
+from ..checks.tolerance import Error, compare
 from ..engine.kernel_stack import KernelStack
-from ..engine.plain import ReferenceStack
+from ..engine.layers import StackLayers
 from ..engine.sentences import Sentences, from_tokens
-from ..engine.tolerance import Error, compare
 from ..tensors import as_tensors
 from ..weights import StackWeights, Weights
 
@@ -40,7 +40,7 @@ class Validator:
         joined = reference.with_word_embedding(stages[-1], ids, encoder.word_embedding)
         vectors = reference.linear(joined, encoder.projection)
         self._stages = [*stages, joined, vectors]
-        exact = assemble(None, Weights(encoder, stack), stateful=True)
+        exact = ReferenceBackend().engine(Weights(encoder, stack), stateful=True)
         self._fresh, self._carried = (
             exact.run_on(vectors, self._sentences, marks=True) for _ in range(2)
         )
@@ -49,30 +49,36 @@ class Validator:
             alone = ReferenceStack(StackWeights((cells,), False))
             self._lstms.append(alone.run(*self._lstm_input(depth), alone.zero)[0][1])
 
-    def check(self, backend: Backend) -> Iterator[Check]:
+    def check(self, backend: KernelBackend) -> Iterator[Check]:
         weights = backend.place(self._weights)
         for results in (self._kernels(backend, weights), self._layers(backend, weights)):
             for name, ours, exact in results:
                 yield Check(backend.name, name, compare(ours, exact, backend.precision))
 
-    def _kernels(self, backend: Backend, weights: Weights) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def _kernels(
+        self, backend: KernelBackend, weights: Weights
+    ) -> Iterator[tuple[str, Tensor, Tensor]]:
         """Each kernel gets the exact input, so an error is its own."""
         encoder, exact = weights.encoder, self._stages
         given = [backend.place(stage.float()) for stage in exact]
-        yield "char_conv", ops.CharConv(backend, encoder.conv)(self._characters.numpy()), exact[0]
+        yield "char_conv", backend.char_conv(encoder.conv)(self._characters.numpy()), exact[0]
         for k, layer in enumerate(encoder.highways):
-            yield f"highway {k + 1}", ops.Highway(backend, layer)(given[k]), exact[k + 1]
+            yield f"highway {k + 1}", backend.highway(layer)(given[k]), exact[k + 1]
         out = backend.empty(*exact[-1].shape)
-        yield "linear", ops.Linear(backend, encoder.projection)(given[-2], out), exact[-1]
+        yield "linear", backend.linear(encoder.projection)(given[-2], out), exact[-1]
         for depth, cells in enumerate(weights.stack.layers):
-            alone = KernelStack(backend, StackWeights((cells,), False), of_words=not depth)
+            alone = KernelStack(
+                backend, StackLayers([backend.lstm(*cells, of_words=not depth)], False)
+            )
             x, sentences = self._lstm_input(depth)
             layers, _ = alone.run(x, sentences, alone.zero)
             yield f"lstm {depth + 1}", layers[1], self._lstms[depth]
 
-    def _layers(self, backend: Backend, weights: Weights) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def _layers(
+        self, backend: KernelBackend, weights: Weights
+    ) -> Iterator[tuple[str, Tensor, Tensor]]:
         """The whole model: from a zero state, then again from the state which that leaves."""
-        engine = assemble(backend, weights)
+        engine = backend.engine(weights)
         batch = engine.encoder(self._words), self._sentences
         fresh = engine.run_on(*batch, marks=False)
         for depth, exact in enumerate(self._sentences.unmarked(self._fresh)):

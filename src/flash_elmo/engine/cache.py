@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from itertools import repeat
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..backends.base import Backend
+if TYPE_CHECKING:
+    from ..backends.base import KernelBackend
+
 
 _BOOKKEEPING_BYTES = 320  # of Python objects for each row
 _MAX_ROWS = 1 << 16
@@ -15,7 +18,7 @@ _FREED_AT_ONCE = 1 / 32  # of the rows, so that the search for the oldest is rar
 class RowCache:
     """A table within `budget` bytes, whose least recently used rows give way."""
 
-    def __init__(self, backend: Backend, budget: float, width: int, key_bytes: int) -> None:
+    def __init__(self, backend: "KernelBackend", budget: float, width: int, key_bytes: int) -> None:
         fitting = int(budget // (4 * width + key_bytes + _BOOKKEEPING_BYTES))
         self.capacity = min(fitting, _MAX_ROWS) if backend.caches_words else 0
         self.table = backend.empty(self.capacity, width)

@@ -9,9 +9,9 @@ import numpy as np
 
 from .. import threads
 from ..arrays import Array, State, concatenate, take, to_numpy
-from ..backends.base import copy_parts
+from ..batches import BATCH_TOKENS, CARRIED_ROWS, STREAMED_TOKENS, by_length, groups_of
 from ..characters import Speller, TokenLists
-from .batches import BATCH_TOKENS, CARRIED_ROWS, STREAMED_TOKENS, by_length, groups_of
+from .cache import RowCache
 from .callers import Callers
 from .encoder import Encoder
 from .sentences import Sentences, from_tokens
@@ -45,6 +45,11 @@ class Engine:
     @property
     def depth(self) -> int:
         return len(self.stack.zero[0])
+
+    @property
+    def caches(self) -> list[RowCache]:
+        """That of the word vectors, then those of their input products. The reference has none."""
+        return [*self.encoder.caches, *self.stack.caches]
 
     def start(self, depth: int | None = None) -> State:
         """The state of a sentence that has nothing carried: zero, or what a warm-up left."""
@@ -88,9 +93,9 @@ class Engine:
         layers = self.states.run(self.stack, vectors, sentences.marked(), self.start(depth))
         return layers if marks else sentences.unmarked(layers)
 
-    def embed_batch(self, batch: TokenLists) -> list[np.ndarray]:
+    def embed_batch(self, batch: TokenLists, marks: bool = False) -> list[np.ndarray]:
         """Run one batch as it is given, and return each sentence's float32 layers."""
-        return self._copies(self._embedded(batch, None))
+        return self._copies(self._embedded(batch, None, marks))
 
     def embed(self, sentences: TokenLists) -> list[np.ndarray]:
         """The same for any number of sentences, which this sorts and batches."""
@@ -114,9 +119,7 @@ class Engine:
         if self.states.stateful:
             return groups_of(range(len(sentences)), CARRIED_ROWS)
         backend = self.stack.backend
-        if backend is None or not backend.shares_steps:
-            return by_length(sentences, backend.max_rows if backend else CARRIED_ROWS, 0)
-        return by_length(sentences, backend.max_rows, enough)
+        return by_length(sentences, backend.max_rows, enough if backend.shares_steps else 0)
 
     def _each_batch(
         self, sentences: TokenLists, enough: int, depth: int | None
@@ -136,18 +139,19 @@ class Engine:
             yield _Batch(numbers, layers, firsts.repeat(counts), lengths.repeat(counts))
             del layers
 
-    def _embedded(self, batch: TokenLists, depth: int | None) -> _Batch:
-        marks = self.states.stateful  # they ran anyway, and leaving them in spares a copy
+    def _embedded(self, batch: TokenLists, depth: int | None, with_marks: bool = False) -> _Batch:
+        marks = with_marks or self.states.stateful  # They ran anyway, so this spares a copy.
         layers = to_numpy(self.run(batch, marks, depth))
         lengths = np.fromiter(map(len, batch), np.int64, len(batch))
         firsts = (lengths + 2 * marks).cumsum() - lengths - marks
-        return _Batch(list(range(len(batch))), layers, firsts, lengths)
+        return _Batch(
+            list(range(len(batch))), layers, firsts - with_marks, lengths + 2 * with_marks
+        )
 
     def _copies(self, batch: _Batch) -> list[np.ndarray]:
         """So that keeping one sentence does not keep its whole batch in memory."""
         if batch.lengths.tolist() == [batch.layers.shape[1]]:
             return [np.ascontiguousarray(batch.layers)]
-        copy = self.stack.backend.copy_parts if self.stack.backend else copy_parts
         # The threads belong to whoever is doing the other callers' work.
         with threads.using(1) if self.callers and self.callers.busy else nullcontext():
-            return copy(batch.layers, batch.firsts, batch.lengths)
+            return self.stack.backend.copy_parts(batch.layers, batch.firsts, batch.lengths)

@@ -1,29 +1,29 @@
 """The LSTM layers on a backend's kernels, a window of steps at a time."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from .. import ops, threads
+from .. import threads
 from ..arrays import Array, State, detached, like
-from ..backends.base import Backend, Steps
-from ..weights import StackWeights
 from .cache import RowCache
+from .layers import StackLayers, Steps
 from .request import Request
 from .running import RunningBatch, Window
 from .sentences import Sentences
 from .stack import Stack, with_rows
 
+if TYPE_CHECKING:
+    from ..backends.base import KernelBackend
+
 
 class KernelStack(Stack):
-    backend: Backend
+    backend: "KernelBackend"
 
     def __init__(
-        self, backend: Backend, weights: StackWeights, cache_bytes: float = 0, of_words: bool = True
+        self, backend: "KernelBackend", layers: StackLayers, cache_bytes: float = 0
     ) -> None:
-        self.layers = [
-            ops.Lstm(backend, *cells, of_words=of_words and not depth)
-            for depth, cells in enumerate(weights.layers)
-        ]
-        self.skip_connections = weights.skip_connections
+        self.layers, self.skip_connections = layers
         cells, width = self.layers[0].cells, self.layers[0].width
         h, c = (backend.empty(len(self.layers), 1, 2 * size) for size in (width, cells))
         h[...] = c[...] = 0
@@ -41,9 +41,6 @@ class KernelStack(Stack):
     def max_tokens(self) -> int:
         """In a window."""
         return int(min(self.backend.max_tokens, self.backend.max_work() / self._token_work))
-
-    def unpack(self) -> StackWeights:
-        return StackWeights(tuple(layer.unpack() for layer in self.layers), self.skip_connections)
 
     def new_batch(self) -> RunningBatch:
         return RunningBatch(self.backend, self.zero, self.max_tokens, self._run_window)

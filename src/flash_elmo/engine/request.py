@@ -1,13 +1,15 @@
 """One call's sentences on their way through the LSTM layers, and the array that receives them."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, to_numpy
-from ..backends.base import Backend
 from .segments import SegmentQueue, Slots, one_for_each, prefix_tree
 from .sentences import Sentences, row_keys
+
+if TYPE_CHECKING:
+    from ..backends.base import KernelBackend
 
 
 class _Copies(NamedTuple):
@@ -23,7 +25,9 @@ class Request:
     Going backward, a token's position counts from the end of the last sentence.
     """
 
-    def __init__(self, backend: Backend, vectors: Array, sentences: Sentences, depth: int) -> None:
+    def __init__(
+        self, backend: "KernelBackend", vectors: Array, sentences: Sentences, depth: int
+    ) -> None:
         """`vectors` has a row for each word, and need not be filled until `begin`."""
         self.vectors, self.depth = vectors, depth
         self._backend, self._lengths = backend, (sentences.lengths, sentences.lengths[::-1])

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from itertools import accumulate, chain, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, State
-from ..backends.base import Backend
 from .request import Request
 from .schedule import PackedRows, pack_rows
 from .segments import Segment, Slots
 from .stack import by_direction, by_row
+
+if TYPE_CHECKING:
+    from ..backends.base import KernelBackend
 
 # A step of few rows waits for its weights, and takes about as long as this many more rows would.
 _STEP_COST = 8
@@ -39,7 +41,9 @@ RunWindow = Callable[[Window, Array, Array], list[Array]]
 
 
 class RunningBatch:
-    def __init__(self, backend: Backend, zero: State, max_tokens: int, run: RunWindow) -> None:
+    def __init__(
+        self, backend: "KernelBackend", zero: State, max_tokens: int, run: RunWindow
+    ) -> None:
         self.requests: list[Request] = []  # the next to be served come first
         self._backend, self._max_tokens, self._run = backend, max_tokens, run
         self._slots = Slots(), Slots()

@@ -1,14 +1,18 @@
 """The LSTM layers over a batch, from a given state, on any backend."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, State, concatenate, take
-from ..backends.base import Backend
 from ..characters import END, START
+from .cache import RowCache
 from .sentences import Sentences
+
+if TYPE_CHECKING:
+    from ..backends.base import Backend
 
 _MARKS = Sentences(np.array([START, END]), np.ones(2, np.int64))  # each a sentence by itself
 
@@ -27,7 +31,9 @@ class Stack(ABC):
     the kind of `zero`.
     """
 
-    def __init__(self, zero: State, backend: Backend | None = None) -> None:
+    caches: Sequence[RowCache] = ()
+
+    def __init__(self, zero: State, backend: "Backend") -> None:
         self.zero, self.backend = zero, backend
         self._opened: dict[int, _Opened] = {}  # by the number of layers
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from ..batches import CARRIED_ROWS
 from ..checkpoints.sources import files_of, label
-from ..engine.batches import CARRIED_ROWS
 from ..files.destination import publish, require_apart
 from ..files.lines import Record, name_of, peek
 from ..formats.inputs import Input

@@ -7,9 +7,9 @@ from numbers import Integral
 import numpy as np
 
 from ..arrays import concatenate
+from ..batches import check_size, groups_of
 from ..characters import TokenLists
 from ..checkpoints.softmax import SPECIAL
-from ..engine.batches import check_size, groups_of
 from ..engine.states import States
 from ..settings import MAX_FILL_TOKENS, TOP
 from .scoring import LanguageModel, check_unknown, summed, top_states

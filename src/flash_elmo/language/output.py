@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from .. import ops
 from ..arrays import Array, like, sent, to_numpy
 from ..weights import LinearWeights
 
 if TYPE_CHECKING:
-    from ..backends.cpu.forward import CpuForward
+    from ..backends.cpu.layers import Linear
 
 # Torch stores the logits of a pass, which are 16 MB unless that would be too few rows to hide the
 # reading of the weights.
@@ -29,23 +28,18 @@ class OutputLayer(Protocol):
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
         """One word's log-probability for each row."""
 
-    def weights(self) -> LinearWeights: ...
-
 
 class KernelOutput:
     rows_at_once = 144  # as many as the kernel multiplies together. It stores no logits
 
-    def __init__(self, backend: "CpuForward", weights: LinearWeights | ops.Prepacked) -> None:
-        self._backend, self.product = backend, ops.Linear(backend, weights)
+    def __init__(self, layer: "Linear") -> None:
+        self.layer = layer
 
     def logits(self, states: Array) -> np.ndarray:
-        return self.product(states, self._backend.empty(len(states), self.product.width))
+        return self.layer(states, np.empty((len(states), self.layer.width), np.float32))
 
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
-        return self._backend.log_softmax(states, self.product.packed, targets)
-
-    def weights(self) -> LinearWeights:
-        return self.product.unpack()
+        return self.layer.log_softmax(states, targets)
 
 
 class TorchOutput:
@@ -64,6 +58,3 @@ class TorchOutput:
     def of_targets(self, states: Array, targets: np.ndarray) -> np.ndarray:
         every = self._bias.addmm(states, self._weight).log_softmax(dim=1)
         return to_numpy(every.gather(1, sent(targets, states.device)[:, None])[:, 0])
-
-    def weights(self) -> LinearWeights:
-        return LinearWeights(self._weight, self._bias)

@@ -11,12 +11,12 @@ import numpy as np
 
 from ..arrays import Array, concatenate, take
 from ..backends import cpu_alone
+from ..batches import SENTENCES_AT_ONCE, groups_of
 from ..characters import END, MARKS, START, TokenLists
-from ..checkpoints.softmax import SPECIAL, UNKNOWN, Softmax, Vocabulary
-from ..engine import Engine, self_check
-from ..engine.batches import SENTENCES_AT_ONCE, groups_of
+from ..checkpoints.softmax import SPECIAL, UNKNOWN, PackedSoftmax, Softmax, Vocabulary
+from ..checks import self_check
+from ..engine import Engine
 from ..progress import HIDDEN, Progress
-from ..weights import LinearWeights
 from .output import KernelOutput, OutputLayer, TorchOutput
 from .spelling import SpellingModel
 
@@ -81,22 +81,15 @@ class LanguageModel:
     spelling: SpellingModel
 
     @staticmethod
-    def of(engine: Engine, softmax: Softmax) -> "LanguageModel":
-        """This packs the softmax."""
-        weights, zero = softmax.product(), engine.stack.zero[0]
+    def of(engine: Engine, softmax: Softmax | PackedSoftmax) -> "LanguageModel":
         output: OutputLayer
-        if isinstance(weights, LinearWeights) and not isinstance(zero, np.ndarray):
-            output = TorchOutput(zero, weights)
+        if isinstance(softmax, Softmax):
+            output = TorchOutput(engine.stack.zero[0], softmax.product())
         else:
-            backend = cpu_alone("fp32")
-            self_check.verify_softmax(backend)
-            output = KernelOutput(backend, weights)
+            self_check.verify_softmax(cpu_alone("fp32"))
+            output = KernelOutput(softmax.layer)
         spelling = SpellingModel(softmax.vocabulary.words[len(SPECIAL) :])
         return LanguageModel(engine, softmax.vocabulary, output, spelling)
-
-    def softmax(self) -> Softmax:
-        weight, bias = self.output.weights()
-        return Softmax(weight.T, bias, self.vocabulary)
 
     def token_scores(
         self, texts: Iterable[TokenLists], unknown: str = "spell", progress: Progress = HIDDEN

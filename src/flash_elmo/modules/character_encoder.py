@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from ..backends import Settings
 from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
-from ..engine.assembly import make_encoder
 from ..engine.encoder import Encoder
 from ..reference import ACTIVATIONS
 from ..tensors import as_tensors, parameter, tensor
@@ -144,7 +143,7 @@ class _ElmoCharacterEncoder(KernelModule):
         return self._options["char_cnn"]["max_characters_per_token"]
 
     def _encoder(self) -> Encoder:
-        return self._part(make_encoder, self._weights, self._activation)
+        return self._part(lambda backend: backend.encoder, self._weights, self._activation)
 
     def _weights(self) -> EncoderWeights:
         filters = tuple(LinearWeights(x.weight.permute(2, 1, 0), x.bias) for x in self._convs())

@@ -11,7 +11,6 @@ from ..backends import Settings
 from ..checkpoints.assumed import assumed_options
 from ..checkpoints.folders import open_hdf5
 from ..checkpoints.reader import Checkpoint, PathLike, local_file
-from ..engine.assembly import make_stack
 from ..engine.sentences import Sentences
 from ..engine.stack import Stack
 from ..engine.states import States
@@ -152,7 +151,10 @@ class ElmoLstm(KernelModule, States):
     def _stack(self, input_needs_grad: bool) -> Stack:
         clips = [cell._clips() for pair in self._cells() for cell in pair]
         return self._part(
-            make_stack, self._weights, (clips, self._skip_connections), input_needs_grad
+            lambda backend: backend.stack,
+            self._weights,
+            (clips, self._skip_connections),
+            input_needs_grad,
         )
 
     def _weights(self) -> StackWeights:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..arrays import Array
 from ..backends import TOO_LARGE_FOR_FP16, Settings
 from ..backends.base import Backend
-from ..engine import checked_backend
+from ..checks.self_check import checked_backend
 from ..tensors import need_derivatives, parameter
 from ..weights import map_tensors, tensors_of
 from . import edits, weight_cache
@@ -38,7 +38,7 @@ class KernelModule(nn.Module):
 
     def _part(
         self,
-        make: Callable[[Backend | None, W, float, bool], T],
+        make: Callable[[Backend], Callable[[W, float, bool], T]],
         weights: Callable[[], W],
         context: object = None,
         input_needs_grad: bool = False,
@@ -50,20 +50,20 @@ class KernelModule(nn.Module):
             dtype = torch.get_autocast_dtype("cuda")
         needs_grad = input_needs_grad or need_derivatives(stored + computed)
         backend = checked_backend(self._settings, device, dtype, needs_grad)
-        if backend is None or needs_grad:
+        if backend.kind == "reference" or needs_grad:
             weight_cache.forget(self)  # Training would soon outdate the packed copy.
             edits.run_weight_hooks(self)
             given = weights()
-            if backend:
+            if backend.kind != "reference":
                 _require_usable(tensors_of(given), backend)
-            return make(backend, map_tensors(_widened, given), 0, needs_grad)
+            return make(backend)(map_tensors(_widened, given), 0, needs_grad)
 
         def pack() -> T:
             edits.run_weight_hooks(self)
             stored[:] = edits.stored_tensors(self)  # The hooks have replaced some of them.
             given = map_tensors(Tensor.detach, weights())
             _require_usable(tensors_of(given), backend)
-            return make(backend, given, self._settings.cache_mb, False)
+            return make(backend)(given, self._settings.cache_mb, False)
 
         options = backend.name, self._settings, context
         return weight_cache.packed(self, weight_cache.Sources(stored, computed, options), pack)

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
+from ..backends.reference import ReferenceBackend
 from ..engine.sentences import Sentences
 from ..engine.stack import Stack
 from ..reference import State
@@ -99,7 +100,7 @@ class CalledStack(Stack):
     """Calls each cell as AllenNLP does, so that hooks and replaced layers meet the same tensors."""
 
     def __init__(self, cells: list[tuple[LstmCell, LstmCell]], skips: bool, zero: State) -> None:
-        super().__init__(zero)
+        super().__init__(zero, ReferenceBackend(zero[0].device))
         self._cells, self._skips = cells, skips
 
     def run(

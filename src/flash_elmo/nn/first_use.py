@@ -4,7 +4,7 @@ import functools
 
 from ..backends import cpu
 from ..backends.cpu.backward import CpuBackend
-from ..engine import self_check
+from ..checks import self_check
 
 
 def verified(precision: str, needs_grad: bool = False) -> CpuBackend:

@@ -13,10 +13,10 @@ from torch.nn import Parameter
 from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
-from ..backends import cpu
+from ..backends.gradients import has_memory
 from ..modules import weight_cache
 from ..modules.tracing import untraced
-from ..ops.gradients import has_memory
+from ..settings import CPU_PRECISIONS
 from ..tensors import in_forward_mode
 from ..weights import LstmWeights
 from . import steps
@@ -30,9 +30,9 @@ _FEW_STEPS, _FEW_TOKENS = 8, 2000
 
 
 def check_precision(precision: str) -> str:
-    if precision not in cpu.PRECISIONS:
+    if precision not in CPU_PRECISIONS:
         raise ValueError(
-            f"precision must be one of {', '.join(cpu.PRECISIONS)}, not {precision!r}."
+            f"precision must be one of {', '.join(CPU_PRECISIONS)}, not {precision!r}."
         )
     return precision
 

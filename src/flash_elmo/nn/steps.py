@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..backends import gradients
 from ..backends.cpu.backward import CpuBackend
-from ..ops import gradients
 from ..reference import State
 from ..weights import LstmWeights
 
@@ -36,13 +36,13 @@ class PackedLayer:
         # lose much of those, and their product is a small part of the work.
         is_narrow = len(layer[0].input) <= max(_NARROW, len(layer[0].recurrent) // 2)
         wider = _WIDER.get(backend.precision) if is_narrow else None
-        self._backend, self._layer = backend, backend.pack_lstm(*layer, input_precision=wider)
+        self._layer = backend.lstm(*layer, input_precision=wider)
 
     def __call__(
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray
     ) -> np.ndarray:
         """As `with_gradients`, but the state is updated in place."""
-        return self._backend.lstm_sequences(x, sizes, h, c, self._layer)
+        return self._layer.sequences(x, sizes, h, c)
 
 
 def _mirror(sizes: np.ndarray) -> np.ndarray:

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..backends.reference import ReferenceStack
+from ..backends.trainable import TrainableStack
 from ..checkpoints.softmax import Softmax
-from ..engine import open_trainable
-from ..engine.plain import ReferenceStack
-from ..engine.trainable import TrainableStack
+from ..checks.self_check import open_trainable
 from ..tensors import as_parameters
 from ..weights import Weights, tensors_of
 from .sampled_softmax import Sample, sampled_loss

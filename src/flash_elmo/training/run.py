@@ -14,12 +14,12 @@ import numpy as np
 from tqdm import tqdm
 
 from ..arrays import detached
-from ..backends import Settings
+from ..backends import Settings, placed
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.writer import options_of, require_exportable
-from ..engine import open_engine
 from ..files.destination import require_room
-from ..language.scoring import LanguageModel, Score
+from ..language.scoring import Score
+from ..model import Model
 from ..weights import Weights, map_tensors, tensors_of
 from . import model_folder
 from .corpus import hold_out, read_corpus
@@ -162,7 +162,7 @@ class Run:
     def _perplexity(self, weights: Weights, head: Softmax, held_out: list[list[str]]) -> str:
         device = self.team.device
         weights, head = map_tensors(detached, (weights, head))
-        model = LanguageModel.of(open_engine(weights, device, Settings(), stateful=True), head)
+        model = Model("", placed(weights, device), Settings(), True, head)._language_model()  # noqa: SLF001
         own = model.total(held_out[self.team.rank :: self.team.size])
         forward, backward, count = self.team.summed(*own[:3])
         both = Score(forward, backward, int(count)).perplexities()

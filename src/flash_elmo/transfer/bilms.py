@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..characters import END, START, TokenLists
 from ..checkpoints.softmax import Softmax
-from ..engine import open_trainable
+from ..checks.self_check import open_trainable
 from ..engine.sentences import Sentences
 from ..tensors import as_parameters
 from ..training.corpus import Corpus

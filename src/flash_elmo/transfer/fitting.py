@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings
+from ..batches import by_length
 from ..characters import TokenLists
 from ..checkpoints.softmax import Softmax
-from ..engine import open_engine
-from ..engine.batches import by_length
+from ..checks.self_check import open_engine
 from ..training.corpus import read_corpus
 from ..weights import Weights, map_tensors, tensors_of
 from .bilms import Frozen, Tunable

@@ -4,7 +4,7 @@ import math
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from ..engine.batches import check_size
+from ..batches import check_size
 
 _LEAST_BATCHES = 10
 _LIMITS = {"learning_rate": math.inf, "dropout": 1, "mix_l2": math.inf, "lm_loss": math.inf}

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from ..backends import Settings, usable_device
+from ..batches import check_size
 from ..characters import TokenLists
 from ..checkpoints.sources import Source
-from ..engine import open_engine
-from ..engine.batches import check_size
+from ..checks.self_check import open_engine
 from ..files.lines import Record, name_of
 from . import fitting
 from .bilms import Frozen

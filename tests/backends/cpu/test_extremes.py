@@ -26,8 +26,8 @@ def both_ways(backend, cell, x):
     h, c = (torch.zeros(1, rows, len(part)) for part in (cell.recurrent, cell.projection))
     x, sizes = x.flatten(0, 1), np.full(length, rows, np.int64)
     trained, _ = steps.with_gradients(backend, (cell,), x, sizes, (h, c))
-    state, packed = (h.numpy().copy(), c.numpy().copy()), backend.pack_lstm(cell)
-    predicted = backend.lstm_sequences(x.detach().numpy(), sizes, *state, packed)
+    state, packed = (h.numpy().copy(), c.numpy().copy()), backend.lstm(cell)
+    predicted = packed.sequences(x.detach().numpy(), sizes, *state)
     return [torch.as_tensor(out).view(length, rows, -1) for out in (predicted, trained)]
 
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from flash_elmo import _native
 from flash_elmo._native import Conv, Highway, Linear, LstmLayer
-from flash_elmo.backends import cpu
+from flash_elmo.settings import CPU_PRECISIONS
 
 LAUNCHER = _native.Launcher(_native.targets()[0], 1)
 KINDS = Conv, Highway, Linear, LstmLayer
@@ -158,7 +158,7 @@ LAYOUTS = np.asfortranarray, lambda x: x.repeat(2, -1)[..., ::2], lambda x: x[::
 @pytest.mark.parametrize("kind", KINDS)
 @given(st.integers(1, 150), st.integers(1, 300), st.integers(0, 70), st.integers(1, 2), st.data())
 def test_the_bytes_depend_on_the_weights_alone_and_unpack_to_them(kind, a, b, width, ways, data):
-    layout, precision = (data.draw(st.sampled_from(x)) for x in (LAYOUTS, cpu.PRECISIONS))
+    layout, precision = (data.draw(st.sampled_from(x)) for x in (LAYOUTS, CPU_PRECISIONS))
     weights = weights_of(kind, a, b, width, ways)
     strided = weights_of(kind, a, b, width, ways, lambda *shape: layout(drawn(*shape)))
     other = packed(kind, strided, precision, _native.Launcher("portable", 3))
@@ -179,7 +179,7 @@ def results(layer):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("precision", cpu.PRECISIONS)
+@pytest.mark.parametrize("precision", CPU_PRECISIONS)
 def test_a_layer_runs_from_a_mapped_file_and_keeps_it_alive(kind, precision, tmp_path):
     layer = packed(kind, precision=precision)
     layer.buffer.tofile(tmp_path / "packed")
@@ -200,7 +200,7 @@ def aligned(size, offset=0):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("precision", cpu.PRECISIONS)
+@pytest.mark.parametrize("precision", CPU_PRECISIONS)
 def test_a_damaged_buffer_or_description_is_refused_or_harmless(kind, precision):
     layer = packed(kind, precision=precision)
     size, description = len(layer.buffer), layer.describe()

@@ -19,15 +19,15 @@ import triton
 from flash_elmo.kernels import tiles
 from triton.backends.compiler import GPUTarget
 
+from flash_elmo.backends.trainable import TrainableEncoder, TrainableStack
 from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.backends.triton.cuda import Gpu
 from flash_elmo.characters import word_ids
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine import full_check
+from flash_elmo.checks import full_check
 from flash_elmo.engine.encoder import KernelEncoder
 from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
-from flash_elmo.engine.trainable import TrainableEncoder, TrainableStack
 from flash_elmo.tensors import as_tensors
 from flash_elmo.weights import map_tensors
 

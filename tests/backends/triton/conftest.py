@@ -10,7 +10,7 @@ def interpreted(monkeypatch):
         pytest.skip("with a GPU, `make gpu-check` takes the stand-in's place")
     from bench.gpu import interpreted
 
-    monkeypatch.setattr("flash_elmo.engine.self_check._passed", set())
+    monkeypatch.setattr("flash_elmo.checks.self_check._passed", set())
     return interpreted
 
 

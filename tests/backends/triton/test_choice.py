@@ -12,10 +12,11 @@ import pytest
 import torch
 
 from flash_elmo import Elmo, backends, batch_to_ids, load
-from flash_elmo.backends import Settings, choose, cpu
+from flash_elmo.backends import Settings, choose
 from flash_elmo.checkpoints import seeded
-from flash_elmo.engine import checked_backend
-from flash_elmo.engine.tolerance import RELATIVE_LIMITS
+from flash_elmo.checks.self_check import checked_backend
+from flash_elmo.checks.tolerance import RELATIVE_LIMITS
+from flash_elmo.settings import CPU_PRECISIONS
 from tests.helpers import TINY, assert_close, assert_within
 
 CUDA = torch.device("cuda", 1)
@@ -40,7 +41,7 @@ def capability(monkeypatch, tmp_path):
 
 
 def test_every_precision_has_kernels_and_a_tolerance():
-    assert {*cpu.PRECISIONS, *backends.GPU_PRECISIONS} == set(backends.PRECISIONS)
+    assert {*CPU_PRECISIONS, *backends.GPU_PRECISIONS} == set(backends.PRECISIONS)
     assert {"fp32", *RELATIVE_LIMITS} == set(backends.PRECISIONS)
 
 
@@ -94,7 +95,7 @@ def test_a_gpu_that_triton_cannot_compile_for_warns_once_or_raises(failing, tmp_
     wanted = Elmo(*files, 1, backend="reference").eval()(ids)
     with pytest.warns(UserWarning, match="cannot compile .*PTXASError.*: Value 'sm_99'") as said:
         found = [Elmo(*files, 1, grad).eval()(ids) for grad in (False, True)]
-        assert load(tmp_path)._engine.stack.backend is None
+        assert load(tmp_path)._engine.stack.backend.kind == "reference"
     assert len(said) == 1
     assert_close(found, [wanted] * 2)
     with pytest.raises(RuntimeError, match=r"cannot compile .*sm_99"):
@@ -164,7 +165,7 @@ def test_what_a_device_lacks_is_refused(capability, settings, device):
 def test_modules_run_on_the_kernels_that_their_dtype_selects(interpreted, tmp_path, monkeypatch):
     files, ids, used = seeded.write(tmp_path, TINY), batch_to_ids(BATCH), []
     monkeypatch.setattr(
-        "flash_elmo.engine.self_check.verify", lambda x, *_: x and used.append(x.name)
+        "flash_elmo.checks.self_check.verify", lambda x, *_: x and used.append(x.name)
     )
     wanted = Elmo(*files, 1, stateful=False, backend="reference").eval()(ids)
     wanted_arrays = load(tmp_path, backend="reference").embed(BATCH)

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from flash_elmo.backends import GPU_PRECISIONS
-from flash_elmo.backends.base import Steps
-from flash_elmo.engine import self_check
+from flash_elmo.checks import self_check
+from flash_elmo.engine.layers import Steps
 from flash_elmo.weights import LinearWeights
 from tests.conftest import poisoned
 from tests.helpers import assert_identical, assert_within, exact, randn
@@ -84,7 +84,7 @@ def test_the_stand_in_notices_a_stale_address(backend):
 def test_input_and_output_at_any_stride_and_alignment(backend):
     layer = LinearWeights(randn(64, 64, scale=0.1), randn(64))
     x, out = randn(1 + 3 * 64)[1:].view(3, 64), backend.empty(64, 3).T
-    ops.Linear(backend, layer)(x, out)
+    backend.linear(layer)(x, out)
     assert_within(out, reference.linear(x.double(), exact(layer)))
 
 
@@ -94,7 +94,7 @@ def test_rows_past_two_to_the_31_entries(backend):
         table = torch.empty(row + 1, 256)  # only the pages of two rows are ever touched
     except RuntimeError:
         pytest.skip("needs 8.6 GB of address space")
-    layer, x, one = ops.Lstm(backend, cell, cell), randn(1, 64), np.ones(1, np.int64)
+    layer, x, one = backend.lstm(cell, cell), randn(1, 64), np.ones(1, np.int64)
 
     def run(row):
         gates = layer.inputs[0](x, table, row * one)
@@ -111,11 +111,11 @@ def test_operands_round_to_nearest_and_keep_every_nan(interpreted, precision):
     x = torch.tensor([[1 + 0.75 * step], [-1 - 0.25 * step], [0]])
     x.view(torch.int32)[2] = 0x7FFFFFFF  # a GPU's own NaN
     layer = LinearWeights(torch.tensor([[1, 1 - 0.125 * step]]), torch.zeros(2))
-    out = ops.Linear(backend, layer)(x, backend.empty(3, 2))
+    out = backend.linear(layer)(x, backend.empty(3, 2))
     assert out[:2].tolist() == [[1 + step] * 2, [-1, -1]] and out[2].isnan().all()
 
 
 def test_weights_too_large_for_fp16_are_refused(interpreted):
     layer = LinearWeights(torch.full((1, 1), 1e5), torch.zeros(1))
     with pytest.raises(ValueError, match=r"too large for fp16.*bf16"):
-        ops.Linear(interpreted.backend("fp16"), layer)
+        interpreted.backend("fp16").linear(layer)

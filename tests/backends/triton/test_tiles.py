@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from flash_elmo import ops, reference
+from flash_elmo import reference
 from flash_elmo.backends import GPU_PRECISIONS
-from flash_elmo.backends.base import Steps
 from flash_elmo.characters import word_ids
-from flash_elmo.engine import full_check
+from flash_elmo.checks import full_check
+from flash_elmo.engine.layers import Steps
 from flash_elmo.weights import LinearWeights
 from tests.conftest import poisoned
 from tests.helpers import assert_identical, assert_within, exact, randn
@@ -29,7 +29,7 @@ EVERY = {precision: tiles.candidates(precision, (9, 0)) for precision in GPU_PRE
 
 def with_tiles(interpreted, precision, chosen):
     coarse = interpreted.backend(precision, coarse=True)
-    return poisoned(TritonBackend(coarse.gpu, precision, coarse._tiles | chosen))
+    return poisoned(TritonBackend(coarse.gpu, precision, coarse.tiles | chosen))
 
 
 def distinct_candidates():
@@ -67,7 +67,7 @@ def test_each_candidate_forward_and_back(interpreted, precision, name, tile):
 
 def check_linear(backend, rows, places):
     x, layer = randn(rows, 70), LinearWeights(randn(70, 65, seed=1, scale=0.1), randn(65))
-    out = ops.Linear(backend, layer)(x, backend.empty(2 * rows, 65), places)
+    out = backend.linear(layer)(x, backend.empty(2 * rows, 65), places)
     written = np.arange(rows) if places is None else places
     assert_within(out[written], reference.linear(x.double(), exact(layer)), backend.precision)
     assert out.isnan().all(dim=1).sum() == rows
@@ -96,7 +96,7 @@ def test_three_tf32_products_are_as_good_as_float32_and_one_is_not(interpreted):
     errors = []
     for precision, three in [("fp32", True), ("tf32", False)]:
         backend = with_tiles(interpreted, precision, {"linear": tile._replace(tf32x3=three)})
-        errors.append((ops.Linear(backend, layer)(x, backend.empty(16, 64)) - wanted).abs().max())
+        errors.append((backend.linear(layer)(x, backend.empty(16, 64)) - wanted).abs().max())
     assert errors[0] < 1e-5 and errors[1] > 1e-3
 
 
@@ -132,7 +132,7 @@ def test_shares_give_the_same_bits_in_any_order_of_blocks(interpreted, cells):
     backend = with_tiles(interpreted, "fp32", {"few_shares": tiles.Tile(16, 64, 16, 4, 4, 16)})
     weights = stack_weights(cells, 9)
     weights = weights._replace(layers=weights.layers[:1])
-    layer, x = ops.Lstm(backend, *weights.layers[0]), randn(2, 9)
+    layer, x = backend.lstm(*weights.layers[0]), randn(2, 9)
     gates = [product(x, backend.empty(2, product.width)) for product in layer.inputs]
     steps = [Steps(np.arange(2), np.array([2]))] * 2
     runs = [layer(gates, steps, None, torch.zeros(2, 2, 9), torch.zeros(2, 2, cells)) for _ in "ab"]

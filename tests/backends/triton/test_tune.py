@@ -8,9 +8,9 @@ import torch
 
 from flash_elmo import backends
 from flash_elmo.checkpoints import seeded
+from flash_elmo.checks import self_check
+from flash_elmo.checks.tolerance import compare
 from flash_elmo.cli import main
-from flash_elmo.engine import self_check
-from flash_elmo.engine.tolerance import compare
 
 pytest.importorskip("triton")
 from flash_elmo.kernels import tiles
@@ -35,11 +35,11 @@ def race(gpu, monkeypatch):
 
     def run(times, wrong=()):
         def milliseconds(backend, name):
-            time = times[backend._tiles[name].splits] if name == "few_shares" else 1
+            time = times[backend.tiles[name].splits] if name == "few_shares" else 1
             return time if time else {}["no such kernel"]
 
         def error_of(backend, needs_grad):
-            off = needs_grad and backend._tiles["few_shares"].splits in wrong
+            off = needs_grad and backend.tiles["few_shares"].splits in wrong
             return compare(torch.ones(1, 1) + off, torch.ones(1, 1), "fp32")
 
         monkeypatch.setattr(tuning, "work_for", lambda name, *_: name)
@@ -79,7 +79,7 @@ def test_nothing_is_tuned_or_written_unasked(gpu, interpreted, tmp_path):
     with warnings.catch_warnings(), interpreted.in_place_of_cuda():
         warnings.simplefilter("error")
         (backend,) = backends.available(torch.device("cuda", 0), "fp16")
-        assert backend._tiles == tiles.untuned("fp16", (9, 0))
+        assert backend.tiles == tiles.untuned("fp16", (9, 0))
     assert not list(tmp_path.rglob("*.json"))
 
 

@@ -41,7 +41,7 @@ def test_what_the_stand_in_counts(interpreted, call, waits):
     ids=str,
 )
 def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypatch, arguments):
-    monkeypatch.setattr("flash_elmo.engine.self_check.verify", lambda *_: None)
+    monkeypatch.setattr("flash_elmo.checks.self_check.verify", lambda *_: None)
     monkeypatch.setattr(interpreted, "_run", lambda *_: None)  # no value matters here
     model = Elmo(*seeded.write(tmp_path, TINY), 1, **arguments)
     ids = batch_to_ids([["A", "cat"] * 10, ["sat"]])
@@ -57,7 +57,7 @@ def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypa
 def test_fine_tuning_still_refuses_unusable_weights(
     interpreted, tmp_path, monkeypatch, value, cause
 ):
-    monkeypatch.setattr("flash_elmo.engine.self_check.verify", lambda *_: None)
+    monkeypatch.setattr("flash_elmo.checks.self_check.verify", lambda *_: None)
     model = Elmo(*seeded.write(tmp_path, TINY), 1, requires_grad=True, precision="fp16")
     model._elmo_lstm._token_embedder._projection.weight.data[0, 0] = value
     with interpreted.in_place_of_cuda(), pytest.raises(ValueError, match=cause):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from ... import _native
-from ...settings import CPU_PRECISIONS
 from .forward import CpuForward
+from .layers import CharConv, Highway, Linear, Lstm
 
-PRECISIONS = CPU_PRECISIONS
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 LAYOUT_VERSION, ALIGNMENT = _native.LAYOUT_VERSION, _native.ALIGNMENT
-_LAYERS = _native.Conv, _native.Highway, _native.Linear, _native.LstmLayer
+# By the name of its native class, which is the kind that a packed file gives it.
+_LAYERS = {"Conv": CharConv, "Highway": Highway, "Linear": Linear, "LstmLayer": Lstm}
 
 
 def targets() -> list[str]:
@@ -38,6 +38,9 @@ def describe(layer: _native.PackedLayer) -> dict[str, Any]:
     return {"kind": type(layer).__name__, "sizes": layer.describe()}
 
 
-def adopt(buffer: np.ndarray, description: dict[str, Any]) -> _native.PackedLayer:
-    kinds = {kind.__name__: kind for kind in _LAYERS}
-    return kinds[description["kind"]].adopt(buffer, **description["sizes"])
+def adopt(
+    backend: CpuForward, buffer: np.ndarray, description: dict[str, Any]
+) -> CharConv | Highway | Linear | Lstm:
+    """The layer whose packed weights are in this buffer."""
+    kind = description["kind"]
+    return _LAYERS[kind](backend, getattr(_native, kind).adopt(buffer, **description["sizes"]))

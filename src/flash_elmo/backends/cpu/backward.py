@@ -7,24 +7,27 @@ import torch
 from torch import Tensor
 
 from ... import _native
+from ...profiling import named
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
-from ..backward import Kept, LstmGradients, TrainingBackend
-from .forward import CpuForward, as_input
+from ..backward import TrainingBackend
+from ..gradients import Kept, LstmGradients
+from .forward import CpuForward
+from .layers import as_input
 
 
 class CpuBackend(CpuForward, TrainingBackend):
     beside_torch = True
 
     def with_relative_tanh(self) -> "CpuBackend":
-        """One whose `lstm` keeps the digits of a quiet signal, as `lstm_sequences` does."""
+        """One whose `lstm` keeps the digits of a quiet signal, as torch's LSTM does."""
         backend = copy.copy(self)
         backend.relative_tanh = True
         return backend
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
-        packed = self.pack_char_conv(conv)
-        kept = self._tensor(len(ids), packed.channels)
-        return torch.from_numpy(self.char_conv(ids, packed, kept.numpy())), [kept]
+        layer = self.char_conv(conv)
+        kept = self._tensor(len(ids), layer.channels)
+        return torch.from_numpy(layer(ids, kept.numpy())), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
@@ -34,7 +37,7 @@ class CpuBackend(CpuForward, TrainingBackend):
         for weight, bias in conv.filters:
             filters = as_input(weight.permute(2, 0, 1))
             grad_filters, grad_bias = self._tensor(*filters.shape), self._tensor(len(bias))
-            self.native.char_conv_backward(
+            named("char_conv_backward", self.native.char_conv_backward)(
                 self.launcher(),
                 ids=as_input(ids),
                 embedding=as_input(conv.embedding),
@@ -54,11 +57,11 @@ class CpuBackend(CpuForward, TrainingBackend):
 
     def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
         kept = self._tensor(len(x), 2 * x.shape[1])
-        return torch.from_numpy(self.highway(x, self.pack_highway(layer), kept.numpy())), [kept]
+        return torch.from_numpy(self.highway(layer)(x, kept.numpy())), [kept]
 
     def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
         sums, direct = self._tensor(*kept[0].shape), self._tensor(*x.shape)
-        self.native.highway_backward(
+        named("highway_backward", self.native.highway_backward)(
             self.launcher(),
             x=as_input(x),
             kept=as_input(kept[0]),
@@ -85,7 +88,7 @@ class CpuBackend(CpuForward, TrainingBackend):
         widths = 4 * count, width, count * projects
         found = LstmGradients(*(self._tensor(*out.shape[:2], n) for n in widths))
         for d, cell in enumerate(self.place(cells)):
-            self.native.lstm_backward(
+            named("lstm_backward", self.native.lstm_backward)(
                 self.launcher(),
                 recurrent=cell.recurrent,
                 projection=cell.projection,

@@ -9,9 +9,11 @@ from torch import Tensor
 
 from ...kernels import char_conv_backward, frames, highway_backward, tiles  # type: ignore[import-not-found]
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
-from ..backward import Kept, LstmGradients, TrainingBackend
+from ..backward import TrainingBackend
+from ..gradients import Kept, LstmGradients
 from .cuda import Gpu
-from .forward import TritonForward, filter_table, to_tf32
+from .forward import TritonForward, to_tf32
+from .layers import filter_table
 from .padding import padded, padded_in_place, side_by_side, trimmed
 from .time_loop import TimeLoop
 
@@ -23,14 +25,14 @@ class TritonBackend(TritonForward, TrainingBackend):
         self._loop_back = TimeLoop(gpu, back, chosen, backward=True)
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
-        packed = self._for_one_call().pack_char_conv(conv)
-        kept = self.empty(len(ids), packed[0][1].shape[1]).view(torch.int32)
-        return self.char_conv(ids, packed, kept), [kept]
+        layer = self._for_one_call().char_conv(conv)
+        kept = self.empty(len(ids), layer.padded_channels).view(torch.int32)
+        return layer(ids, kept), [kept]
 
     def char_conv_backward(
         self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
     ) -> list[Tensor]:
-        tile = self._tiles["char_conv_backward"]
+        tile = self.tiles["char_conv_backward"]
         embedding, weight, bias, spans = filter_table(conv, tile.DEPTH)
         (depth, channels), size, ids = weight.shape, embedding.shape[1], self.gpu.upload(ids)
         by_word = padded(out), kept[0], padded(grad)
@@ -59,12 +61,12 @@ class TritonBackend(TritonForward, TrainingBackend):
         return found
 
     def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
-        packed = self._for_one_call().pack_highway(layer)
-        kept = self.empty(len(x), packed[0].shape[1])
-        return self.highway(x, packed, kept), [kept]
+        packed = self._for_one_call().highway(layer)
+        kept = self.empty(len(x), packed.saved_width)
+        return packed(x, kept), [kept]
 
     def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
-        tile, inputs = self._tiles["highway_backward"], padded(x)
+        tile, inputs = self.tiles["highway_backward"], padded(x)
         sums, direct = self.empty(*kept[0].shape), self.empty(*inputs.shape)
         self._launch_grid(
             highway_backward.highway_backward,
@@ -102,7 +104,7 @@ class TritonBackend(TritonForward, TrainingBackend):
                 frames.PROJECTION.value: projection,
                 frames.H.value: list(state),
                 frames.C.value: list(memory),
-                frames.SHARES.value: self._shares(self._loop_back, state),
+                frames.SHARES.value: self.partial_sums(self._loop_back, state),
                 frames.OUT.value: list(padded(out)),
                 frames.KEPT.value: list(kept[0]),
                 frames.GRAD.value: list(padded(grad)),

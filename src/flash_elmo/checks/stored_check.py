@@ -16,7 +16,6 @@ from ..characters import TokenLists
 from ..checkpoints import seeded
 from ..checkpoints.reader import Checkpoint
 from ..weights import LinearWeights, LstmWeights, Weights
-from .assembly import assemble
 from .tolerance import Error, compare
 
 RESULTS = {name: Path(__file__).with_name(f"{name}_results.npy") for name in ("elmo", "lstm")}
@@ -30,12 +29,12 @@ _ROWS = 26  # enough to be cut into slices
 def error_of(backend: Any) -> Error:
     """That of ELMo if it fails, and otherwise of a layer of `nn.LSTM`."""
     weights, batch = elmo_case()
-    top = assemble(backend, weights, cache_mb=1).run(batch, marks=True)[-1]
+    top = backend.engine(weights, cache_mb=1).run(batch, marks=True)[-1]
     if not (error := compare(top, np.load(RESULTS["elmo"]), backend.precision)).ok:
         return error
     cell, x, h, c = lstm_case()
     sizes = np.full(len(x) // _ROWS, _ROWS, np.int64)
-    out = backend.lstm_sequences(x, sizes, h, c, backend.pack_lstm(cell))
+    out = backend.lstm(cell).sequences(x, sizes, h, c)
     return compare(out[-_ROWS:], np.load(RESULTS["lstm"]), backend.precision)
 
 
@@ -46,7 +45,7 @@ def softmax_error_of(backend: Any) -> Error:
     targets = np.linspace(0, words - 1, _ROWS).astype(np.int64)
     logits = np.einsum("ri,iw->rw", x, layer.weight, dtype=np.float64) + layer.bias  # with no BLAS
     exact = logits[np.arange(_ROWS), targets] - np.log(np.exp(logits).sum(axis=1))
-    return compare(backend.log_softmax(x, backend.pack_linear(layer), targets), exact, "fp32")
+    return compare(backend.linear(layer).log_softmax(x, targets), exact, "fp32")
 
 
 def elmo_case() -> tuple[Weights, TokenLists]:

@@ -3,22 +3,35 @@
 The kernels do what is recurrent, sparse or element by element. Large plain products are torch's.
 """
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import reference
-from ..backends.backward import Kept, LstmGradients, TrainingBackend
 from ..reference import State
 from ..weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
+
+if TYPE_CHECKING:
+    from .backward import TrainingBackend
 
 T = TypeVar("T")
 Tensors = Sequence[Tensor]
 Gradients = Sequence[Tensor | None]  # None where none is wanted
+Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
+
+
+class LstmGradients(NamedTuple):
+    """Plain products of these give the weights' gradients. Each is (directions, tokens, size)."""
+
+    gates: Tensor  # of the gates' sums, ordered i, f, g, o
+    projected: Tensor  # of the projection's result, before its clip
+    unprojected: Tensor  # not a gradient: what the projection multiplied
 
 
 def char_conv(backend: TrainingBackend, ids: np.ndarray, conv: CharConvWeights) -> Tensor:

@@ -8,12 +8,12 @@ from torch import Tensor
 
 from ..backends.backward import TrainingBackend
 from ..backends.base import Backend
+from ..backends.reference import ReferenceBackend
 from ..characters import TokenLists
 from ..checkpoints import seeded
+from ..engine import Engine
 from ..tensors import as_tensors, tensor
 from ..weights import LstmWeights, Weights, map_tensors, tensors_of
-from .assembly import assemble
-from .core import Engine
 from .stored_check import DIVIDED, TEXT
 from .tolerance import Error, compare, compare_gradients
 
@@ -27,7 +27,7 @@ def error_of(backend: Backend, needs_grad: bool = False) -> Error:
     """That of the first model which fails, or else of the last."""
     kind = torch.device(backend.device).type
     with torch.inference_mode(False), torch.autocast(kind, enabled=False):
-        for shape in [DIVIDED, _UNPROJECTED] if backend.threads() else [seeded.ODD, _DEEP]:
+        for shape in [DIVIDED, _UNPROJECTED] if backend.kind == "cpu" else [seeded.ODD, _DEEP]:
             if not (error := (_gradient_error if needs_grad else _error)(backend, shape)).ok:
                 break
     return error
@@ -35,7 +35,7 @@ def error_of(backend: Backend, needs_grad: bool = False) -> Error:
 
 def _error(backend: Backend, shape: seeded.Shape) -> Error:
     ours, exact = _weights(backend, shape)
-    engines = assemble(backend, ours, cache_mb=1), assemble(None, exact)
+    engines = backend.engine(ours, cache_mb=1), ReferenceBackend().engine(exact)
     found = [_layers(engine, _batches(backend, shape)) for engine in engines]
     return compare(found[0], found[1], backend.precision)
 
@@ -46,7 +46,7 @@ def _gradient_error(backend: Backend, shape: seeded.Shape) -> Error:
     backend = copy.copy(backend)
     backend.exact_products = True  # torch's own follow its global settings, and are not on trial
     ours, exact = map_tensors(Tensor.requires_grad_, _weights(backend, shape))
-    engines = assemble(backend, ours, needs_grad=True), assemble(None, exact)
+    engines = backend.engine(ours, needs_grad=True), ReferenceBackend().engine(exact)
     # The caller may be inside a checkpoint, which counts the tensors that autograd saves.
     with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach):
         found = [
@@ -82,7 +82,7 @@ def _batches(backend: Backend, shape: seeded.Shape) -> list[TokenLists]:
     if shape is _DEEP:  # many rows, then few. The marks add two steps
         return [[[x] for x in (tokens * 2)[:17]], [[]]]
     long = [tokens[start:] for start in range(0, len(tokens), 4)]
-    return [long + [[x] for x in tokens[:13]] * (2 if backend.threads() else 1)]
+    return [long + [[x] for x in tokens[:13]] * (2 if backend.kind == "cpu" else 1)]
 
 
 def _layers(engine: Engine, batches: list[TokenLists]) -> Tensor:

@@ -1,20 +1,27 @@
 """The encoder and the LSTM layers on a backend's kernels, with gradients."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..arrays import Array, State, like
-from ..backends.backward import TrainingBackend
-from ..ops import gradients
+from ..engine.encoder import Encoder
+from ..engine.schedule import pack_sentences
+from ..engine.sentences import Sentences
+from ..engine.stack import Stack, by_direction, by_row
 from ..weights import EncoderWeights, StackWeights
-from .plain import zero_state
-from .schedule import pack_sentences
-from .sentences import Sentences
-from .stack import Stack, by_direction, by_row
+from . import gradients
+from .reference import zero_state
+
+if TYPE_CHECKING:
+    from .backward import TrainingBackend
 
 
-class TrainableEncoder:
+class TrainableEncoder(Encoder):
     needs_grad = True
 
     def __init__(self, backend: TrainingBackend, weights: EncoderWeights) -> None:

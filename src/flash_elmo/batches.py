@@ -5,7 +5,7 @@ from itertools import islice
 from numbers import Integral
 from typing import TypeVar
 
-from ..characters import TokenLists
+from .characters import TokenLists
 
 T = TypeVar("T")
 

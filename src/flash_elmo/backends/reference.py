@@ -1,18 +1,40 @@
-"""The encoder and the LSTM layers on the plain torch reference."""
+"""The backend that runs `reference.py`: plain torch, on any device and in any dtype."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .. import reference
-from ..arrays import Array, State, like, sent, take
+from ..arrays import Array, Device, State, like, sent, take
+from ..engine.encoder import Encoder
+from ..engine.sentences import Sentences
+from ..engine.stack import Stack, by_direction, by_row
 from ..tensors import as_tensors, need_derivatives
 from ..weights import EncoderWeights, LstmWeights, StackWeights, tensors_of
-from .sentences import Sentences
-from .stack import Stack, by_direction, by_row
+from .base import Backend
 
 
-class ReferenceEncoder:
+class ReferenceBackend(Backend):
+    """It packs and caches nothing, and torch's autograd gives its gradients."""
+
+    kind = name = "reference"
+    precision = "fp32"
+
+    def __init__(self, device: Device = "cpu") -> None:
+        self.device = device
+
+    def encoder(
+        self, weights: EncoderWeights, cache_mb: float = 0, needs_grad: bool = False
+    ) -> "ReferenceEncoder":
+        return ReferenceEncoder(weights)
+
+    def stack(
+        self, weights: StackWeights, cache_mb: float = 0, needs_grad: bool = False
+    ) -> "ReferenceStack":
+        return ReferenceStack(weights)
+
+
+class ReferenceEncoder(Encoder):
     _MAX_WORDS = 512  # bounds the convolution's output for every position
 
     def __init__(self, weights: EncoderWeights) -> None:
@@ -28,7 +50,8 @@ class ReferenceEncoder:
 class ReferenceStack(Stack):
     def __init__(self, weights: StackWeights) -> None:
         self._weights = weights = as_tensors(weights)
-        super().__init__(zero_state(weights, weights.layers[0][0].projection.dtype))
+        zero = zero_state(weights, weights.layers[0][0].projection.dtype)
+        super().__init__(zero, ReferenceBackend(zero[0].device))
 
     def run(
         self, vectors: Array, sentences: Sentences, state: State, keep_state: bool = True
