@@ -36,30 +36,40 @@ def cores() -> int:
     """How many cores this process may use, within its affinity and its CPU quotas."""
     from . import _native  # Imported late, because a GPU runs without it.
 
-    return min([_native.usable_cpus(), *_quotas()])
+    quotas = _limits("cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+    return min([_native.usable_cpus(), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
-def _quotas() -> Iterator[int]:
-    """The CPU quota, in whole cores, of this process's control group and of each one above it."""
+def free_memory() -> int:
+    """How many more bytes this process and its children may use, at most."""
+    import psutil
+
+    limits = _limits("memory", ["memory.max"], ["memory.limit_in_bytes"])
+    return min([psutil.virtual_memory().available, *(limit for (limit,) in limits)])
+
+
+def _limits(controller: str, files: list[str], version_1_files: list[str]) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control group and for each one above it.
+
+    A group that sets no limit is left out.
+    """
     try:
-        groups = [
-            line.split(":", 2) for line in os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines()
-        ]
+        lines = os.fsdecode(_OWN_CGROUPS.read_bytes()).splitlines()
     except OSError:  # Only Linux has control groups.
         return
-    for _, controllers, group in groups:
-        if not controllers:  # version 2
-            root, names = _CGROUP_ROOT, ["cpu.max"]
-        elif "cpu" in controllers.split(","):  # version 1
-            root, names = _CGROUP_ROOT / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if not controllers:
+            root, names = _CGROUP_ROOT, files
+        elif controller in controllers.split(","):
+            root, names = _CGROUP_ROOT / controller, version_1_files
         else:
             continue
         own = Path(group.lstrip("/"))
         for folder in own, *own.parents:
             with suppress(OSError):  # A container sees only its own part of the tree.
-                quota, period = " ".join((root / folder / x).read_text() for x in names).split()
-                if quota.isdecimal():
-                    yield math.ceil(int(quota) / int(period))
+                values = " ".join((root / folder / name).read_text() for name in names).split()
+                if values and all(map(str.isdecimal, values)):
+                    yield list(map(int, values))
 
 
 @functools.cache

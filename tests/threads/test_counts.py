@@ -62,6 +62,20 @@ def test_the_affinity_limits_the_threads():
     assert python(code, env=environment(OMP_NUM_THREADS="8")).split() == ["1"]
 
 
+@pytest.fixture
+def control_groups(tmp_path, monkeypatch):
+    """Makes the process's list of its groups, and the files of their tree."""
+
+    def make(groups, files):
+        for name, content in (files | ({"groups": groups} if groups else {})).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(content + "\n")
+
+    monkeypatch.setattr(threads, "_OWN_CGROUPS", tmp_path / "groups")
+    monkeypatch.setattr(threads, "_CGROUP_ROOT", tmp_path)
+    return make
+
+
 def version_1(folder, quota):
     return {f"cpu/{folder}/cpu.cfs_quota_us": quota, f"cpu/{folder}/cpu.cfs_period_us": "100000"}
 
@@ -92,15 +106,27 @@ SERVICE = "0::/system.slice/a:b.service"
     ],
 )
 def test_the_lowest_quota_on_the_process_s_groups_counts(
-    tmp_path, monkeypatch, groups, files, wanted
+    control_groups, monkeypatch, groups, files, wanted
 ):
-    for name, content in (files | ({"groups": groups} if groups else {})).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content + "\n")
-    monkeypatch.setattr(threads, "_OWN_CGROUPS", tmp_path / "groups")
-    monkeypatch.setattr(threads, "_CGROUP_ROOT", tmp_path)
+    control_groups(groups, files)
     monkeypatch.setattr("flash_elmo._native.usable_cpus", lambda: 64)
     assert CORES() == wanted
+
+
+@pytest.mark.parametrize(
+    "groups, files, wanted",
+    [
+        ("0::/a/b", {"a/memory.max": "700", "a/b/memory.max": "max"}, 700),
+        ("4:memory:/a", {"memory/a/memory.limit_in_bytes": "800"}, 800),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": str(2**63 - 4096)}, 1000),
+    ],
+)
+def test_free_memory_is_within_the_groups_limits(
+    control_groups, monkeypatch, groups, files, wanted
+):
+    control_groups(groups, files)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=1000))
+    assert threads.free_memory() == wanted
 
 
 @pytest.mark.parametrize("performance_cores, wanted", [(6, 6), (None, 10)])
