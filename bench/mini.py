@@ -17,12 +17,13 @@ import torch
 from flash_elmo import load
 from flash_elmo.backends.reference import ReferenceBackend
 from flash_elmo.batches import CARRIED_ROWS
-from flash_elmo.checkpoints.sources import DEFAULT, read_model
+from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.checks.tolerance import compare
 from flash_elmo.diagnostics import measure
 from flash_elmo.engine import Engine
 from flash_elmo.formats.text import read_sentences
 from flash_elmo.language.scoring import LanguageModel
+from flash_elmo.settings import DEFAULT_MODEL
 from flash_elmo.tensors import as_tensors
 
 from . import kneser_ney
@@ -42,7 +43,7 @@ def joined(arrays: list[np.ndarray]) -> torch.Tensor:
 
 
 def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]]:
-    weights = as_tensors(read_model(DEFAULT), dtype=torch.float64)
+    weights = as_tensors(read_model(DEFAULT_MODEL), dtype=torch.float64)
     exact = joined(ReferenceBackend().engine(weights).embed(text[:_COMPARED]))
     for precision in ("fp32", "bf16", "int16", "int8"):
         model = language_model(precision)

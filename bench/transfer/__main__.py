@@ -11,8 +11,9 @@ import torch
 from matplotlib import pyplot
 from tqdm import tqdm
 
-from flash_elmo.checkpoints.sources import DEFAULT, read_model
+from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.diagnostics import measure
+from flash_elmo.settings import DEFAULT_MODEL
 from flash_elmo.weights import digest
 
 from ..pages import rewrite, table
@@ -86,7 +87,7 @@ def main() -> None:
     choice.add_argument("--page", type=Path, help="the page to write the tables into")
     choice.add_argument("--limit", type=int, help="rehearse on this many examples of each file")
     args = parser.parse_args()
-    name = f"{digest(read_model(DEFAULT))[:12]}-{args.limit or 'all'}"
+    name = f"{digest(read_model(DEFAULT_MODEL))[:12]}-{args.limit or 'all'}"
     study = Study(args.data, Path(__file__).parents[2] / "build/transfer" / name, args.limit)
     study.folder.mkdir(parents=True, exist_ok=True)
     if not study.word2vec.exists():

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import torch
 from sklearn.linear_model import LogisticRegression
 
-from flash_elmo.checkpoints.sources import DEFAULT, read_with_softmax
+from flash_elmo.checkpoints.sources import read_with_softmax
 from flash_elmo.checks.self_check import open_engine
 from flash_elmo.files.atomic import replacing
 from flash_elmo.formats.inputs import Input
-from flash_elmo.settings import Settings
+from flash_elmo.settings import DEFAULT_MODEL, Settings
 from flash_elmo.transfer.bilms import Frozen
 from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
 from flash_elmo.transfer.labelled import Example, read_labelled, texts_of
@@ -100,7 +100,7 @@ class Study(NamedTuple):
             sized = options.sized_for(count)
             if recipe:
                 tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
-                weights, softmax = read_with_softmax(DEFAULT)
+                weights, softmax = read_with_softmax(DEFAULT_MODEL)
                 fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
                 embed = open_engine(fitted.changed or weights, CPU, Settings()).embed
                 bilm = Frozen(embed, texts_of(test), CPU)

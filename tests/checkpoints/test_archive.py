@@ -3,6 +3,7 @@
 import io
 import json
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -10,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flash_elmo import batch_to_ids, load
+from flash_elmo.checkpoints.published import MODELS
+from flash_elmo.checkpoints.reopening import reopen
 from flash_elmo.cli import main
 from tests.checkpoints.files import assert_same_model, write_folder, write_tar, write_zip
 from tests.helpers import DATA, TEXT, assert_close
@@ -54,10 +57,34 @@ def assert_gives(source, bilm):
 
 
 @pytest.mark.parametrize("pack", [write_tar, write_folder, write_zip])
-def test_without_options_the_assumed_ones_are_named(tmp_path, tuned, state, pack):
-    named = "cell_clip 3, proj_clip 3, activation relu, max_characters_per_token 50"
-    with pytest.warns(UserWarning, match=f"{named}.*OPTIONS,ARCHIVE"):
-        assert_gives(pack(tmp_path / "model", files_of(state)), tuned)
+def test_without_options_the_user_must_ask_for_the_published_ones(tmp_path, tuned, state, pack):
+    path = pack(tmp_path / "model", files_of(state, f"{GONE}?token=TOKEN"))
+    with pytest.raises(ValueError, match=f"names {GONE}\\. .*--model original,model.tar.gz"):
+        load(path)
+    for source in ("original", path), f"original,{path}", f"5.5b, {path}":
+        assert_gives(source, tuned)
+
+
+@pytest.mark.parametrize(
+    "named", [MODELS["seqvec"][0], "/gone/elmo_2x1024_128_2048cnn_1xhighway_options.json"]
+)
+def test_a_configuration_that_names_published_options(tmp_path, tuned, state, named):
+    assert_gives(write_tar(tmp_path / "model", files_of(state, named)), tuned)
+
+
+def test_options_that_nobody_has_seen_are_downloaded(tmp_path, tuned, state, server, monkeypatch):
+    tuned._token_embedder._options["char_cnn"]["activation"] = "tanh"
+    monkeypatch.setitem(MODELS, "basque", (server.offer("/options.json", TANH), server.url("/w")))
+    assert_gives(("basque", write_tar(tmp_path / "model", files_of(state))), tuned)
+
+
+def test_what_was_stored_with_assumed_options_reopens(tmp_path, state, server):
+    path = write_tar(tmp_path / "model", files_of(state))
+    url, hashing = server.offer("/m.tgz", path.read_bytes()), partial(load, sha256=True)
+    stored = hashing(("original", path)).sha256
+    for source, download in (str(path), False), (url, True), (url, False):
+        assert reopen(source, stored, hashing, download).sha256 == stored
+    assert reopen(str(path), "another", hashing) is None and len(server.requests) == 1
 
 
 @pytest.mark.parametrize("pack", [write_tar, write_folder])
@@ -114,8 +141,8 @@ def test_the_configuration_is_jsonnet(tmp_path, tuned, state, config, encoding):
 @pytest.mark.parametrize("config", [b'{options_file: "own.json" + suffix}', b"\xff/*", b""])
 def test_a_name_that_only_running_the_configuration_would_give(tmp_path, tuned, state, config):
     path = write_tar(tmp_path / "m", files_of(state) | {"config.json": config, "own.json": TANH})
-    with pytest.warns(UserWarning, match="values are assumed"):
-        assert_gives(path, tuned)
+    with pytest.raises(ValueError, match="does not hold its ELMo's options"):
+        load(path)
     assert_gives((TINY / "options.json", path), tuned)
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -71,6 +72,49 @@ def test_mirrors_are_tried_in_order_and_the_good_one_is_remembered(
     assert server.requests == ["/o.json", "/login.zip", "/good.zip"] and len(said) == 2
 
 
+def sums_of(files):
+    return [published.Checksum("md5", hashlib.md5(body).hexdigest()) for body in files.values()]
+
+
+def test_a_download_must_have_its_published_sum(
+    server, urls, files, odd, monkeypatch, download_cache
+):
+    sound = files["weights.hdf5"]
+    server.offer("/weights.hdf5", sound[:-100] + bytes(100))
+    load(urls)  # as a release that checked nothing left it
+    monkeypatch.setattr(published, "SUMS", dict(zip(urls, sums_of(files), strict=True)))
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"MD5 sum .* give its path.*discarded"):
+            load(urls)
+        assert "weights.hdf5" not in cached(download_cache)
+    server.offer("/weights.hdf5", sound)
+    assert_same_model(urls, odd)
+
+
+def test_a_mirrors_files_must_have_the_sums(server, files, odd, monkeypatch, tmp_path):
+    changed = files | {"options.json": files["options.json"] + b" "}
+    bad, good = (
+        server.offer(f"/{name}.zip", write_zip(tmp_path / name, content).read_bytes())
+        for name, content in [("bad", changed), ("good", files)]
+    )
+    monkeypatch.setattr(published, "SUMS_IN_MIRRORS", dict.fromkeys([bad, good], sums_of(files)))
+    with pytest.raises(ValueError, match=r"options\.json has the MD5 sum.*discarded"):
+        load(bad)
+    assert_same_model(good, odd)
+
+
+@pytest.mark.parametrize("name", ["options.json", "weights.hdf5"])
+def test_a_git_lfs_pointer_is_called_one(server, files, tmp_path, download_cache, name):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"0" * 64)
+    folder = write_folder(tmp_path / "m", files | {name: pointer})
+    zipped = write_zip(tmp_path / "z", files | {name: pointer})
+    pair = folder / "options.json", folder / "weights.hdf5"
+    for source in folder, zipped, pair, folder / name, server.offer("/m.zip", pointer):
+        with pytest.raises(ValueError, match=r"is a Git LFS pointer.*git lfs pull"):
+            load(source)
+    assert cached(download_cache) == []
+
+
 def test_a_folder_goes_before_a_published_name(server, urls, files, odd, monkeypatch, tmp_path):
     monkeypatch.chdir(write_folder(tmp_path / "small", files).parent)
     monkeypatch.setitem(published.MODELS, "small", urls)
@@ -140,7 +184,7 @@ def test_mismatched_downloads_are_kept(server, urls, files, download_cache):
 
 
 def test_a_zip_with_another_softmax_is_kept_and_still_embeds(server, tmp_path, download_cache):
-    files = {path.name: path.read_bytes() for path in sources.files_of(sources.DEFAULT)}
+    files = {path.name: path.read_bytes() for path in sources.files_of("builtin:mini")}
     files["vocab.txt"] += b"extra\n"
     url = server.offer("/m.zip", write_zip(tmp_path / "m", files).read_bytes())
     model = load(url)

@@ -73,9 +73,10 @@ def folder(tmp_path_factory):
     python(ROOT / "tests/cli/tensorflow_peer.py", cwd=folder, path=path, offline=True)
     (folder / "trained" / "checkpoint").write_text('model_checkpoint_path: "/gone/model.ckpt-1"')
     shutil.make_archive(folder / "hub", "gztar", folder / "hub")
-    said = convert(folder, "trained --out model", "hub.tar.gz --out module")
-    assert [status for status, _ in said] == [0, 0], said
-    assert "warning" not in said[0][1] and "cell_clip 3" in said[1][1]
+    lent = "--out module --options original"
+    said = convert(folder, "trained --out model", "hub.tar.gz --out module", f"hub.tar.gz {lent}")
+    assert [status for status, _ in said] == [0, 2, 0], said
+    assert "warning" not in said[0][1] and "--options original" in said[1][1]
     return folder
 
 

@@ -16,12 +16,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import folders, tars
-from .assumed import assumed_checkpoint
+from . import folders, published, tars
+from .assumed import OptionsUnknown, assumed_checkpoint, assumed_options
 from .downloads import path_of
 from .folders import Entry
 from .options import read_json
 from .reader import Checkpoint, cell_name
+from .urls import without_secrets
 from .weight_file import read_tensors
 
 if TYPE_CHECKING:
@@ -58,8 +59,10 @@ def unpacked(path: Path) -> Iterator[Path]:
         yield Path(scratch)
 
 
-def read_archive(folder: Entry, name: str, options: Entry | None = None) -> Checkpoint:
-    """`name` is the archive's in messages, and `options` is the user's own file."""
+def read_archive(
+    folder: Entry, name: str, options: Entry | None = None, assume: bool = False
+) -> Checkpoint:
+    """`name` is the archive's in messages. The user may give `options`, or ask to `assume` them."""
     config, weights = files_of(folder)
     found = bilms_in(read_tensors(weights, f"{weights.name} in {name}"), name)
     if not found:
@@ -70,16 +73,39 @@ def read_archive(folder: Entry, name: str, options: Entry | None = None) -> Chec
             f"{name} holds several different ELMos: {', '.join(found)}. "
             "Load the whole model under flash_elmo.compat.install(real=True)."
         )
-    for named in _options_named_in(config.read_bytes()):
-        options = options or carried_options(folder, named) or local_options(named)
-    way_out = "give the model as OPTIONS,ARCHIVE, such as options.json,model.tar.gz"
-    return checkpoint_of(first, name, options, way_out)
+    if assume:
+        return assumed_checkpoint(first, name)
+    tokens = _tokens_of(config.read_bytes())
+    named = list(_options_named_in(tokens))
+    for file in named:
+        options = options or carried_options(folder, file) or local_options(file)
+    if not named and _has_default_elmo(tokens, first, name):
+        named = [published.MODELS["original"][0]]
+    way_out = (
+        "Give them before it, as in --model options.json,model.tar.gz, or ask for the published "
+        'values with --model original,model.tar.gz or load(("original", "model.tar.gz")).'
+    )
+    return checkpoint_of(first, name, options, named, way_out)
 
 
-def checkpoint_of(arrays: Arrays, name: str, options: Entry | None, way_out: str) -> Checkpoint:
-    if options is None:
-        return assumed_checkpoint(arrays, name, way_out)
-    return Checkpoint(read_json(options), arrays, str(options), name)
+def checkpoint_of(
+    arrays: Arrays, name: str, options: Entry | None, named: list[str], way_out: str
+) -> Checkpoint:
+    """`named` are the options files in the configuration, and `options` is one that is at hand."""
+    if options is not None:
+        return Checkpoint(read_json(options), arrays, str(options), name)
+    if named and all(map(published.has_usual_options, named)):
+        return assumed_checkpoint(arrays, name)
+    if any(named):
+        way_out = f"Its configuration names {without_secrets(max(named, key=bool))}. {way_out}"
+    raise OptionsUnknown.of(name, way_out)
+
+
+def _has_default_elmo(tokens: list[str], arrays: Arrays, name: str) -> bool:
+    """AllenNLP's token embedder takes the original model when its configuration names no files."""
+    lstm = assumed_options(arrays, name)["lstm"]
+    is_embedder = any(token.strip("\"'") == "elmo_token_embedder" for token in tokens)
+    return is_embedder and (lstm["dim"], lstm["projection_dim"]) == (4096, 512)
 
 
 def local_options(named: str) -> Path | None:
@@ -143,14 +169,14 @@ def _are_equal(one: Arrays, other: Arrays) -> bool:
     return one.keys() == other.keys() and all(np.array_equal(one[k], other[k]) for k in one)
 
 
-def _options_named_in(config: bytes) -> Iterator[str]:
-    """Each `options_file` of a configuration, or "" for one that only running it would give.
-
-    The configuration is Jsonnet, a program that may read files and the environment, so it is not
-    run. An ELMo that names no file has the published options, which are the assumed ones.
-    """
+def _tokens_of(config: bytes) -> list[str]:
+    """The configuration is Jsonnet, which can read files and the environment, so it is not run."""
     text = config.decode(json.detect_encoding(config), "replace")
-    tokens = [token for token in _JSONNET_TOKEN.findall(text) if token]
+    return [token for token in _JSONNET_TOKEN.findall(text) if token]
+
+
+def _options_named_in(tokens: list[str]) -> Iterator[str]:
+    """Each `options_file` of a configuration, or "" for one that only running it would give."""
     for at in range(len(tokens) - 3):
         key, colon, value, after = tokens[at : at + 4]
         if key.strip("\"'") == "options_file" and colon == ":":

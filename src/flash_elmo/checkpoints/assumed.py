@@ -1,14 +1,39 @@
 """Options for weights that came with none: their sizes, and otherwise the published values."""
 
-import warnings
+import os
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count, takewhile
 from typing import Any
 
 from ..characters import MAX_CHARACTERS
-from .reader import Checkpoint, cell_name
+from . import published
+from .reader import Checkpoint, PathLike, cell_name
+from .weight_file import Mismatch
 
 _CLIP = 3
+
+
+class OptionsUnknown(Mismatch):
+    """The weights are sound, but nothing says which options they were trained with."""
+
+    @staticmethod
+    def of(name: str, way_out: str) -> "OptionsUnknown":
+        return OptionsUnknown(
+            f"{name} does not hold its ELMo's options, and its vectors depend on them. {way_out} "
+            f"The published values are clips of {_CLIP}, relu, {MAX_CHARACTERS} characters and "
+            "skip connections."
+        )
+
+
+def lent_options(given: PathLike) -> PathLike | None:
+    """The options file that `given` names, or None if it asks for the usual published values.
+
+    A published model's name lends that model's options, unless a file has the name.
+    """
+    name = published.name_of(given)
+    if name is None or os.path.isfile(given):
+        return given
+    return None if name in published.WITH_USUAL_OPTIONS else published.MODELS[name][0]
 
 
 def assumed_options(datasets: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -40,14 +65,6 @@ def assumed_options(datasets: Mapping[str, Any], name: str) -> dict[str, Any]:
     }
 
 
-def assumed_checkpoint(datasets: Mapping[str, Any], name: str, way_out: str) -> Checkpoint:
-    """With a warning, whose `way_out` says how to give the true options."""
+def assumed_checkpoint(datasets: Mapping[str, Any], name: str) -> Checkpoint:
     document = assumed_options(datasets, name)
-    checkpoint = Checkpoint(document, datasets, "the shape of its first layers", name)
-    warnings.warn(
-        f"{name} does not hold its ELMo's options, so the published models' values are assumed: "
-        f"cell_clip {_CLIP}, proj_clip {_CLIP}, activation relu, max_characters_per_token "
-        f"{MAX_CHARACTERS} and use_skip_connections. If it had others, {way_out}.",
-        stacklevel=2,
-    )
-    return checkpoint
+    return Checkpoint(document, datasets, "the shape of its first layers", name)

@@ -1,5 +1,6 @@
 """Finds and opens a model's files, alike on disk and inside a zip."""
 
+import codecs
 import shutil
 import tempfile
 import zipfile
@@ -19,6 +20,7 @@ Entry = Path | zipfile.Path
 Names = tuple[tuple[str, ...], ...]
 
 _MAX_DEPTH = 4
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def damaged(file: Entry | str, kind: str, cause: Exception | str, brief: bool = False) -> Exception:
@@ -29,6 +31,18 @@ def damaged(file: Entry | str, kind: str, cause: Exception | str, brief: bool = 
     return ValueError(
         f"{file} is incomplete, damaged or not {kind} ({shown}). Replace it with a fresh copy."
     )
+
+
+def refuse_lfs_pointer(file: Entry) -> None:
+    if not file.is_file():
+        return
+    with file.open("rb") as content:
+        start = content.read(64)
+    if start.removeprefix(codecs.BOM_UTF8).startswith(_LFS_POINTER):
+        raise ValueError(
+            f"{file} is a Git LFS pointer, and not the file that it stands for. Run `git lfs pull` "
+            "in its repository, or download the file itself."
+        )
 
 
 @contextmanager
@@ -108,6 +122,7 @@ def only(folder: Entry, names: Names) -> Entry:
     file = best(folder, names, "Keep one, or name the model's two files as OPTIONS,WEIGHTS.")
     if file is None:
         raise FileNotFoundError(f"{folder} has no {names[0][0]}.")
+    refuse_lfs_pointer(file)
     return file
 
 

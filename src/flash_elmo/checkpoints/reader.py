@@ -23,6 +23,7 @@ from .downloads import local, naming_origin
 from .folders import Entry, open_hdf5
 from .options import parse_options, read_json
 from .packed import NEEDS_WEIGHTS, PackedModel, is_packed
+from .urls import without_secrets
 from .weight_file import WeightFile
 
 PathLike = str | os.PathLike[str]
@@ -169,9 +170,9 @@ def local_file(given: PathLike, argument: str) -> Iterator[Path]:
         raise TypeError(f"{argument} must be a path or a URL, not {type(given).__name__}.")
     with local(given) as path:
         if not path.is_file():
-            raise FileNotFoundError(f"{argument} {given} is not a file.")
+            raise FileNotFoundError(f"{argument} {without_secrets(given)} is not a file.")
         if not is_packed(path):
             yield path
             return
-        packed = PackedModel.open(path, os.fspath(given))
+        packed = PackedModel.open(path, without_secrets(given))
     raise packed.refusal(NEEDS_WEIGHTS)  # which is no reason to discard a download

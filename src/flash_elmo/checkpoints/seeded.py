@@ -44,7 +44,7 @@ def write(folder: Path, shape: Shape, seed: int = 0) -> tuple[Path, Path]:
     folder.mkdir(parents=True, exist_ok=True)
     options_file, weight_file = folder / "options.json", folder / "weights.hdf5"
     options_file.write_text(json.dumps(options(shape)))
-    with h5py.File(weight_file, "w") as out:
+    with h5py.File(weight_file, "w", locking=False) as out:
         out.update(datasets(shape, seed))
     return options_file, weight_file
 

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -13,14 +14,16 @@ import h5py
 from ..settings import DEFAULT_MODEL
 from ..weights import Weights
 from . import archive, folders, manylangs, published, seeded, tars
-from .downloads import is_url, local, naming_origin, path_of
+from .assumed import assumed_checkpoint, lent_options
+from .downloads import local, naming_origin, path_of, verify
 from .packed import NEEDS_WEIGHTS, PackedModel, is_packed
-from .reader import PathLike, checked_options, open_checkpoint, open_files
+from .reader import PathLike, checked_options, local_file, open_checkpoint, open_files
 from .softmax import SOFTMAX, VOCABULARY, Softmax, no_softmax, read_softmax
+from .urls import is_url, without_secrets
 
 Source = PathLike | tuple[PathLike, PathLike]
 
-DEFAULT = DEFAULT_MODEL
+UNTRAINED = " (untrained)"  # ends the label of a seeded model
 _MINI = Path(__file__).parents[1] / "mini"
 _SEEDED = "seeded:"
 _WAYS = (
@@ -50,18 +53,30 @@ def is_untrained(model: Source) -> bool:
 
 
 def label(model: Source) -> str:
-    """The model's name, for reports and output files."""
+    """The model's name for messages and for all that is stored, without a URL's secrets."""
+    name = ",".join(without_secrets(os.fspath(part)) for part in parts_of(model))
+    return name.removesuffix(UNTRAINED) + UNTRAINED if is_untrained(model) else name
+
+
+def has_secrets(model: Source) -> bool:
+    return any(without_secrets(part) != str(part) for part in parts_of(model))
+
+
+def parts_of(model: Source) -> tuple[PathLike, ...]:
+    """The options and the weights if the model is given as a pair, and otherwise itself."""
     if isinstance(model, tuple | list):
-        return ",".join(os.fspath(file) for file in model)
-    return os.fspath(model) + (" (untrained)" if is_untrained(model) else "")
+        return tuple(model)
+    return (isinstance(model, str) and _split(model)) or (model,)
 
 
-def absolute(model: str) -> str:
-    """The same model, named so that it is found from any folder."""
-    if _is_mini(model):
-        return DEFAULT
-    parts = [os.path.expanduser(part) for part in _pair(model) or [model]]
-    return ",".join(os.path.abspath(part) if os.path.exists(part) else part for part in parts)
+def absolute(model: Source) -> str:
+    """The same model, named so that it is found from any folder. A URL keeps its secrets."""
+    if isinstance(model, str) and _is_mini(model):
+        return DEFAULT_MODEL
+    parts = (isinstance(model, str) and _pair(model)) or parts_of(model)
+    *options, weights = (os.path.expanduser(part) for part in parts)
+    options = [os.path.abspath(file) if os.path.isfile(file) else file for file in options]
+    return ",".join([*options, os.path.abspath(weights) if os.path.exists(weights) else weights])
 
 
 def files_of(model: Source) -> list[Path]:
@@ -158,15 +173,18 @@ def _opened(model: Source) -> Iterator[tuple[Weights | PackedModel, folders.Entr
     if is_untrained(model):
         shape = seeded.PUBLISHED.get(os.fspath(model).removeprefix(_SEEDED))
         if shape is None:
-            raise ValueError(f"There is no model {model}. {_WAYS}.")
+            raise ValueError(f"There is no model {without_secrets(model)}. {_WAYS}.")
         warnings.warn(f"{model} is untrained: its vectors mean nothing.", stacklevel=6)
         yield seeded.checkpoint(shape).weights(), None
         return
     if not os.fspath(model):
         raise ValueError(f"The model's name is empty. {_WAYS}.")
     with local(model) as path:
+        if isinstance(model, str) and model in published.SUMS_IN_MIRRORS:
+            yield _read_mirror(path, published.SUMS_IN_MIRRORS[model]), None
+            return
         if is_packed(path):
-            packed = PackedModel.open(path, os.fspath(model))
+            packed = PackedModel.open(path, without_secrets(model))
             if is_url(model):  # An error here keeps a damaged download out of the cache.
                 packed.verify()
             yield packed, None
@@ -191,21 +209,23 @@ def _places(model: Source) -> list[Source]:
 
 
 def _is_mini(model: str) -> bool:
-    return model == DEFAULT or (model.lower() == "mini" and not os.path.exists(model))
+    return model == DEFAULT_MODEL or (model.lower() == "mini" and not os.path.exists(model))
 
 
 def _pair(model: str) -> tuple[str, str] | None:
     """The two files of a published name or of OPTIONS,WEIGHTS, unless a path has that name."""
-    path = os.path.expanduser(model)
-    for name, urls in published.MODELS.items():
-        if model.lower() == name.lower() and not os.path.isdir(path):
-            return urls
-    if os.path.exists(path):
+    name = published.name_of(model)
+    return published.MODELS[name] if name and not os.path.isdir(model) else _split(model)
+
+
+def _split(model: str) -> tuple[str, str] | None:
+    if os.path.exists(os.path.expanduser(model)):
         return None
     # A path or a URL may have commas of its own.
     cuts = [(model[: at.start()], model[at.end() :]) for at in re.finditer(", *", model)]
     whole = (cut for cut in cuts if all(map(_is_file_or_url, cut)))
-    return next(chain(whole, (cut for cut in cuts if cut[0].endswith(".json"))), None)
+    named = (cut for cut in cuts if cut[0].endswith(".json") or published.name_of(cut[0]))
+    return next(chain(whole, named), None)
 
 
 def _is_file_or_url(given: str) -> bool:
@@ -216,9 +236,9 @@ def _require_whole_model(path: Path, model: PathLike) -> None:
     if path.is_dir():
         return
     if not path.is_file():
-        raise FileNotFoundError(f"There is no model {model}. {_WAYS}.")
+        raise FileNotFoundError(f"There is no model {without_secrets(model)}. {_WAYS}.")
     if path.suffix.lower() in (".hdf5", ".h5", ".json", ".pkl", ".th") or h5py.is_hdf5(path):
-        raise ValueError(f"{model} is only one of a model's files. {_WAYS}.")
+        raise ValueError(f"{without_secrets(model)} is only one of a model's files. {_WAYS}.")
 
 
 def _has(folder: folders.Entry, names: folders.Names) -> bool:
@@ -238,21 +258,38 @@ def _is_archive(folder: folders.Entry) -> bool:
 
 
 def _read_pair(options: PathLike, weights: PathLike) -> Weights:
+    lent = lent_options(options)
+    own = None if lent is None else checked_options(lent)  # before any long download
     if isinstance(weights, str | os.PathLike):
-        own = checked_options(options)  # before any long download
         with naming_origin(options), local(weights) as path:
             if tars.is_tar(path):
-                return _read_tar(path, own)
-            if path.is_dir() and archive.is_archive(path):
-                return archive.read_archive(path, str(path), own).weights()
-    with open_checkpoint(options, weights) as checkpoint:
+                return _read_tar(path, own, assume=own is None)
+            if path.is_dir() or (not h5py.is_hdf5(path) and zipfile.is_zipfile(path)):
+                with folders.open_folder(path) as top:
+                    if archive.is_archive(folder := folders.descend(top, *_SIGNS)):
+                        return archive.read_archive(folder, str(path), own, own is None).weights()
+    if lent is None:
+        with local_file(weights, "weight_file") as path, folders.open_hdf5(path) as datasets:
+            return assumed_checkpoint(datasets, str(path)).weights()
+    with open_checkpoint(lent, weights) as checkpoint:
         return checkpoint.weights()
 
 
-def _read_tar(path: Path, options: Path | None = None) -> Weights:
+def _read_mirror(path: Path, sums: tuple[published.Checksum, ...]) -> Weights:
+    """Only the two files in a mirror's zip have published sums, so nothing else is read."""
+    with folders.open_folder(path) as top:
+        folder = folders.descend(top, *_SIGNS)
+        files = [folders.only(folder, names) for names in (_OPTIONS, _WEIGHTS)]
+        for file, checksum in zip(files, sums, strict=True):
+            verify(file, checksum)
+        with open_files(*files) as checkpoint:
+            return checkpoint.weights()
+
+
+def _read_tar(path: Path, options: Path | None = None, assume: bool = False) -> Weights:
     with archive.unpacked(path) as folder:
         if archive.is_archive(folder):
-            return archive.read_archive(folder, str(path), options).weights()
+            return archive.read_archive(folder, str(path), options, assume).weights()
     raise ValueError(
         f"{path} is a tar archive, but not AllenNLP's. Unpack it, and give the folder. "
         "If it holds a TensorFlow model, give it to `flash-elmo convert`."

@@ -17,11 +17,12 @@ from ..errors import writing_to
 from ..files.lines import read_lines
 from ..weights import Weights
 from . import folders, tars
-from .assumed import assumed_checkpoint
+from .assumed import OptionsUnknown, assumed_checkpoint, lent_options
 from .downloads import local
 from .options import read_json
-from .reader import Checkpoint, cell_name
+from .reader import Checkpoint, cell_name, checked_options
 from .softmax import SPECIAL, Softmax, Vocabulary
+from .urls import without_secrets
 from .weight_file import WeightFile
 
 _HUB = "tfhub_module.pb", "saved_model.pb"
@@ -45,6 +46,7 @@ class Files:
     options: Path | None
     vocabulary: Path | None
     name: str  # for messages, since the files may be temporary
+    assume: bool = False  # whether the user asked for the published options
 
     def all(self) -> list[Path]:
         data = [file for file in self.index.parent.iterdir() if file.stem == self.index.stem]
@@ -52,17 +54,22 @@ class Files:
 
 
 @contextmanager
-def find_files(given: str, options: Path | None, vocabulary: Path | None) -> Iterator[Files]:
+def find_files(given: str, options: str | None, vocabulary: Path | None) -> Iterator[Files]:
     """`given` is a folder, a tar or zip of one, its URL, or a checkpoint. The user's files win."""
+    lent = options and lent_options(options)
+    own, assume = checked_options(lent) if lent else None, bool(options) and not lent
     with ExitStack() as unpacked:
         with local(given) as source:  # only a download that holds no checkpoint is discarded
             top = unpacked.enter_context(_unpacked(source))
             index, folder = _index_in(top, source)
         places = _places_around(folder, top)
-        options = options or _nearest(places, _OPTIONS, "--options")
+        own = own if options else _nearest(places, _OPTIONS, "--options")
         vocabulary = vocabulary or _nearest(places, _VOCABULARY, "--vocab")
         name = str(index.with_suffix("") if top == source and index.parent == folder else source)
-        yield Files(index, options, vocabulary, name)
+        files = Files(index, own, vocabulary, name, assume)
+        for file in files.all():
+            folders.refuse_lfs_pointer(file)
+        yield files
 
 
 def read_tensorflow(files: Files) -> tuple[Weights, Softmax | None]:
@@ -76,8 +83,11 @@ def read_tensorflow(files: Files) -> tuple[Weights, Softmax | None]:
         datasets["char_embed"] = datasets["char_embed"][1:]
     if files.options:
         checkpoint = Checkpoint(read_json(files.options), datasets, files.options.name, files.name)
+    elif files.assume:
+        checkpoint = assumed_checkpoint(datasets, files.name)
     else:
-        checkpoint = assumed_checkpoint(datasets, files.name, "give --options")
+        way_out = "Give --options its options.json, or --options original for the published values."
+        raise OptionsUnknown.of(files.name, way_out)
     weights = checkpoint.weights()
     if "softmax/W" not in datasets:
         return weights, None
@@ -125,7 +135,7 @@ def _index_in(top: Path, source: Path) -> tuple[Path, Path]:
             if index.is_file():
                 return index, index.parent
         if not top.exists():
-            raise FileNotFoundError(f"There is no file or folder {source}.")
+            raise FileNotFoundError(f"There is no file or folder {without_secrets(source)}.")
     else:
         folder = _latest_epoch(top) or Path(str(folders.descend(top, _INDEX, *_HUB)))
         is_hub = folders.matching(folder, *_HUB) and (folder / "variables").is_dir()

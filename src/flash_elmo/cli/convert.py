@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", help="a folder, a tar or zip of one, its URL, or a checkpoint: model.ckpt-100")
     add("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
     add("--vocab", type=Path, metavar="FILE", help="its vocabulary, if that is not in the folder")
-    add("--options", type=Path, metavar="FILE", help="its options.json, if not in the folder")
+    add(
+        "--options", metavar="FILE", help="its options.json, or `original` for the published values"
+    )
     add("--force", action="store_true", help="replace an earlier model in DIR")
 
 

@@ -53,8 +53,11 @@ class _Saved:
         self._built += 1
         own = archive.local_options(options_file)
         options = own or archive.carried_options(self._folder, options_file)
-        way_out = f"override options_file, which is {options_file}, with a file on this machine"
-        return archive.checkpoint_of(arrays, "The archive", options, way_out)
+        way_out = (
+            "Override options_file with a file on this machine, or with a published one's name "
+            "such as elmo_2x4096_512_2048cnn_2xhighway_options.json for the published values."
+        )
+        return archive.checkpoint_of(arrays, "The archive", options, [options_file], way_out)
 
 
 _loading: ContextVar[_Saved | None] = ContextVar("loading", default=None)

@@ -12,10 +12,11 @@ import torch
 
 from ..backends import Settings, usable_device
 from ..characters import TokenLists
-from ..checkpoints.sources import DEFAULT, Source, files_of, read_model, read_with_softmax
+from ..checkpoints.sources import Source, files_of, read_model, read_with_softmax
 from ..checkpoints.writer import require_exportable
 from ..files.destination import require_apart, require_room
 from ..formats.inputs import Input, format_of
+from ..settings import DEFAULT_MODEL
 from ..weights import tensors_of
 from . import fitting, task_folder
 from .inputs import File, Flags, Texts, language_of, records_of, with_own_columns
@@ -36,7 +37,7 @@ def fit(
     dev: File | None = None,
     also: Iterable[File | Iterable[File]] = (),
     labels: PathLike | None = None,
-    model: Source = DEFAULT,
+    model: Source = DEFAULT_MODEL,
     word_vectors: PathLike | None = None,
     warm_up: PathLike | Texts = (),
     tokenize: bool = False,
