@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,8 @@ from .head import Head, HeadShape, with_vectors
 from .labelled import Example, texts_of
 from .loop import Group, epochs_of, shuffled_batches
 from .options import FitOptions
-from .schemes import spans_of
-from .scores import metric_of, report
+from .schemes import SCORES, spans_of
+from .scores import named_score, report
 from .spans import SpanPredictor, choose_spans
 from .tasks import Task
 from .ulmfit import layered, slanted
@@ -102,15 +102,18 @@ def fit_heads(
         if isinstance(bilm, Tunable):
             bilm.warm_up()
         scores = [evaluate(head, bilm, task.dev) for head, task in zip(heads, tasks, strict=True)]
-        found = ", ".join(
-            f"{metric_of(t.kind)} {100 * x:.2f}" for t, x in zip(tasks, scores, strict=True)
-        )
+        found = ", ".join(named_score(t.kind, x) for t, x in zip(tasks, scores, strict=True))
         say(f"epoch {epoch}: loss {mean:.3f}, development {found}")
-        if fmean(scores) >= fmean(best):
+        if _merit(scores) >= _merit(best):
             best, kept = scores, [parameter.detach().clone() for parameter in parameters]
     for parameter, value in zip(parameters, kept, strict=True):
         parameter.detach().copy_(value)
     return Fitted(heads, best)
+
+
+def _merit(scores: list[float]) -> float:
+    """A correlation that is undefined, as it is for a single example, counts as none."""
+    return fmean(np.nan_to_num(scores))
 
 
 def evaluate(head: Head, bilm: Layers, examples: list[Example]) -> float:
@@ -150,6 +153,9 @@ def _new_head(
     shape = HeadShape(
         task.kind, task.labels(), task.words(), *sizes, standardised=True, pairs=task.has_pairs
     )
+    if task.kind == SCORES:
+        values = [float(example.labels[0]) for example in task.train]
+        shape = shape._replace(score_mean=fmean(values), score_deviation=pstdev(values) or 1)
     head = Head(shape, options.dropout, vectors).to(sample.device)
     assert head.standardiser is not None
     head.standardiser.measure(sample)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import cross_entropy, dropout, mse_loss
 
 from ..characters import TokenLists
 from ..nn import LSTM
@@ -14,7 +14,7 @@ from .crf import Crf
 from .labelled import Example, texts_of
 from .packing import Packing
 from .pairs import PairComparer
-from .schemes import CLASSES
+from .schemes import LABEL_TYPES, SCORES
 from .word_vectors import WordVectors
 
 _EMBEDDING = 64
@@ -33,6 +33,8 @@ class HeadShape(NamedTuple):
     concatenated_pooling: bool
     standardised: bool = False
     pairs: bool = False  # whether each two texts of a batch have one label between them
+    score_mean: float = 0  # A regression learns scores that are standardised by these two.
+    score_deviation: float = 1
 
 
 class Standardiser(nn.Module):
@@ -76,18 +78,22 @@ class Head(nn.Module):
         self.mixes = nn.ModuleList(ScalarMix(shape.layers) for _ in range(1 + shape.at_output))
         self.lstm = LSTM(_EMBEDDING + shape.width, shape.hidden, bidirectional=True)
         size = 2 * shape.hidden + shape.at_output * shape.width
-        if shape.kind == CLASSES and shape.concatenated_pooling:
+        if shape.kind in LABEL_TYPES and shape.concatenated_pooling:
             size = 2 * size + 2 * shape.hidden
         self.comparer = PairComparer(_EMBEDDING, size, 2 * shape.hidden) if shape.pairs else None
         size = 2 * shape.hidden if shape.pairs else size
-        self.output = nn.Linear(size, len(shape.labels))
-        self.crf = None if shape.kind == CLASSES else Crf(len(shape.labels))
+        self.output = nn.Linear(size, 1 if shape.kind == SCORES else len(shape.labels))
+        self.crf = None if shape.kind in LABEL_TYPES else Crf(len(shape.labels))
 
     def loss(self, examples: list[Example], layers: Tensor) -> Tensor:
         """The mean for each label."""
         batch = texts_of(examples)
         layers = self._prepared(batch, layers)  # so the biLM's own are freed before the BiLSTM runs
         scores = self._scores(batch, layers)
+        if self.shape.kind == SCORES:
+            mean, deviation = self.shape.score_mean, self.shape.score_deviation
+            wanted = [(float(x.labels[0]) - mean) / deviation for x in examples]
+            return mse_loss(scores[:, 0], scores.new_tensor(wanted))
         ids = [self._labels[y] for x in examples for y in x.labels]
         labels = torch.tensor(ids, device=scores.device)
         if self.crf is None:
@@ -100,7 +106,10 @@ class Head(nn.Module):
         return torch.cat(list(weights)).square().sum()
 
     def labels(self, batch: TokenLists, scores: Tensor) -> list[list[str]]:
-        """Each text's likeliest label, or its likeliest tags."""
+        """Each text's likeliest label, its likeliest tags, or its score written as a label."""
+        if self.shape.kind == SCORES:
+            mean, deviation = self.shape.score_mean, self.shape.score_deviation
+            return [[repr(mean + deviation * value)] for value in scores[:, 0].tolist()]
         counts = self._counts(batch)
         best = scores.argmax(1) if self.crf is None else self.crf.best(scores, counts)
         return [[self.shape.labels[i] for i in row.tolist()] for row in best.split(counts)]
@@ -132,7 +141,7 @@ class Head(nn.Module):
         mixes = (mix(layers.unbind()) for mix in self.mixes)  # each is held only while it is needed
         states = self._read(self._dropped(torch.cat([words, next(mixes)], dim=1)), lengths)
         x = torch.cat([states, *mixes], dim=1)
-        if self.shape.kind == CLASSES:
+        if self.crf is None:
             x = torch.stack([self._pooled(text) for text in x.split(lengths)])
         if self.comparer:
             x = self.comparer(x, self._dropped)

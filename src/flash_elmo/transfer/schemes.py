@@ -5,7 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 # These are saved. RUNS are spans whose tags have no prefix, as in O LOC LOC O.
-CLASSES, TAGS, SPANS, RUNS = "classes", "tags", "spans", "runs"
+CLASSES, SCORES, TAGS, SPANS, RUNS = "classes", "scores", "tags", "spans", "runs"
+LABEL_TYPES = CLASSES, SCORES  # the kinds that have one label for a whole text
 OUTSIDE = "O"
 PREFIXED = re.compile(r"([BIMELSUW])[-_](.+)")
 _UNTYPED = "span"  # the label of what plain B and I mark

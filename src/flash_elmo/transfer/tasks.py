@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ..files.lines import name_of
 from ..formats.inputs import Input
 from .labelled import Example, read_labelled, texts_of
-from .schemes import CLASSES, class_of
+from .schemes import CLASSES, SCORES, class_of
 
 
 class Task(NamedTuple):
@@ -23,7 +23,7 @@ class Task(NamedTuple):
         return self.train[0].pair is not None
 
     def labels(self) -> list[str]:
-        return sorted(_labels(self.train))
+        return [] if self.kind == SCORES else sorted(_labels(self.train))
 
     def words(self) -> list[str]:
         """Those that get an embedding of their own."""
