@@ -17,9 +17,10 @@ from ..formats.fasta import residues_of
 from ..formats.inputs import FORMATS, TABLES, TOKENISED, Input, format_of
 from ..layout import LAYERS
 from ..settings import DEFAULT_MODEL, PRECISIONS
-from ..text.tokens import VERSION, Tokenizer, moses
+from ..text import VERSION, Tokenizer, language_code
 
 N = TypeVar("N", int, float)
+_TARGETS = "word", "lemma", "words_file", "lemmas_file"
 _EXTRAS = {  # the modules that each installs
     "dask": ["distributed"],
     "onnx": ["onnx"],
@@ -62,8 +63,8 @@ def add_input_arguments(
     `labels` and `pairs` are for a command that reads them, and `split` offers to split raw text.
     With `allow_raw`, plainly raw text needs neither --tokenize nor --no-tokenize.
     """
-    # Something stored may replace the tokeniser's version with its own.
-    parser.set_defaults(tokenizer_version=VERSION, allow_raw=allow_raw)
+    # Something stored has its own version of the rules, and its own spelling of the language.
+    parser.set_defaults(tokenizer_version=VERSION, stored_language=None, allow_raw=allow_raw)
     group = parser.add_argument_group("input", "Files are UTF-8, and may be compressed.")
     add, usual = group.add_argument, "conll" if labels else "text"
     add("--input-format", choices=FORMATS, help=f"(default: by the file's name, or else {usual})")
@@ -107,14 +108,16 @@ def refuse_flags(args: argparse.Namespace, *flags: str, because: str) -> None:
 def raw_language(args: argparse.Namespace) -> str | None:
     """The language whose rules cut the text, or None if it needs none."""
     if not (args.tokenize or _splits(args)):
-        refuse_flags(args, "--language", because="has no effect without --tokenize")
+        # The language also decides how the chosen words match in letter case.
+        if not any(getattr(args, name, None) for name in _TARGETS):
+            refuse_flags(args, "--language", because="has no effect without --tokenize")
         return None
     because = "cannot go with --tokenize or --split-sentences"
     refuse_flags(args, "--no-tokenize", "--residues", because=because)
-    return (args.language or "en").lower()
+    return language_code("en" if args.language is None else args.language, args.stored_language)
 
 
-def tokenizer(args: argparse.Namespace) -> Tokenizer:
+def tokenizer(args: argparse.Namespace) -> Callable[[str], list[str]]:
     """What cuts a sentence that is given as an argument."""
 
     def residues(text: str) -> list[str]:
@@ -123,9 +126,8 @@ def tokenizer(args: argparse.Namespace) -> Tokenizer:
         except ValueError as error:
             raise ValueError(f"The sequence {error}") from None
 
-    if language := raw_language(args):
-        return moses(language, args.tokenizer_version)
-    return residues if args.residues else str.split
+    words = Tokenizer(raw_language(args), args.tokenizer_version)
+    return residues if args.residues else words
 
 
 def input_of(args: argparse.Namespace, path: Path, shares_flags: bool = False) -> Input:

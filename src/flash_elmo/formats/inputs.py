@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from ..files.lines import bad_line, cleaned, name_of, peek, raw_lines
-from ..text.sentences import split
-from ..text.tokens import VERSION, moses, words
+from ..text import VERSION, Tokenizer
+from ..text.raw import RECORDS_TO_JUDGE, sign_of_raw_text
 from . import fasta
 from .columns import Columns
 from .conll import read_conll
@@ -34,7 +34,6 @@ FORMATS = {
 }
 TABLES = ("csv", "tsv", "jsonl")
 TOKENISED = ("conll", "conllu", "fasta")
-_SAMPLE_RECORDS = 1000  # which show whether a file holds raw text or proteins
 
 
 def format_of(path: Path) -> str | None:
@@ -75,6 +74,10 @@ class Input:
         return "conll" if labelled and named == "text" else named
 
     @property
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer(self.language, self.tokenizer_version)
+
+    @property
     def is_protein(self) -> bool:
         return self.residues or self.kind() == "fasta"
 
@@ -96,11 +99,11 @@ class Input:
         if not self.split_sentences or record.text is None:
             return [self._with_tokens(record)]
         sentences = []
-        language = self.language or "en"
-        for found in split(record.text, language, self.unwrap, self.tokenizer_version):
-            check_length(found, self.path, record.lines[0])
-            tokens, offsets = list(map(str, found)), [(x.start, x.end) for x in found]
-            key = f"{record.key}.{len(sentences)}"
+        for count, (tokens, offsets) in enumerate(
+            self.tokenizer.sentences(record.text, self.unwrap)
+        ):
+            check_length(tokens, self.path, record.lines[0])
+            key = f"{record.key}.{count}"
             sentences.append(record._replace(key=key, tokens=tokens, offsets=offsets))
         return sentences
 
@@ -151,7 +154,7 @@ class Input:
         records = self._parsed(labelled)
         if self.residues or self.kind(labelled) in TOKENISED:
             return records
-        first, records = peek(records, _SAMPLE_RECORDS)
+        first, records = peek(records, RECORDS_TO_JUDGE)
         texts = [x.text for record in first for x in (record, record.pair) if x and x.text]
         if self.format != "text" and are_proteins(texts):
             raise ValueError(
@@ -159,6 +162,13 @@ class Input:
                 "Add --residues to read each letter as a token, or save them as FASTA. "
                 "If they are words, one on each line, add --input-format text."
             )
+        if self.refuse_raw and not (self.language or self.split_sentences):
+            rows = (f"{x.text or ''} {(x.pair and x.pair.text) or ''}" for x in first)
+            if word := sign_of_raw_text(rows):
+                raise ValueError(
+                    f"{name_of(self.path)} seems to be raw text, in which {word[:40]!r} would be "
+                    "read as one word. Add --tokenize, or --no-tokenize to cut it at spaces alone."
+                )
         return records
 
     def _parsed(self, labelled: bool) -> Iterator[Record]:
@@ -199,25 +209,24 @@ class Input:
 
     def _with_tokens(self, record: Record) -> Record:
         if (text := record.text) is not None:
-            try:
-                tokens, offsets = self._tokens_and_offsets(text)
-            except ValueError as error:
-                raise bad_line(self.path, record.lines[0], str(error)) from None
+            if self.residues:
+                tokens, offsets = self._letters(text, record.lines[0])
+            elif self.offsets:
+                tokens, offsets = self.tokenizer.with_offsets(text)
+            else:
+                tokens, offsets = self.tokenizer(text), None
             record = record._replace(tokens=tokens, offsets=offsets)
         check_length(record.tokens, self.path, record.lines[0])
         return record._replace(pair=self._with_tokens(record.pair)) if record.pair else record
 
-    def _tokens_and_offsets(self, text: str) -> tuple[list[str], list[tuple[int, int]] | None]:
-        if self.residues:
-            letters = re.finditer(r"[^-.\s]" if self.drop_gaps else r"\S", text)
-            return self._residues_of(text), [x.span() for x in letters] if self.offsets else None
-        if not self.offsets:
-            cut = moses(self.language, self.tokenizer_version) if self.language else str.split
-            return cut(text), None
-        if self.language:
-            found = words(text, self.language, self.tokenizer_version)
-            return list(map(str, found)), [(x.start, x.end) for x in found]
-        return text.split(), [x.span() for x in re.finditer(r"\S+", text)]
+    def _letters(self, text: str, line: int) -> tuple[list[str], list[tuple[int, int]] | None]:
+        """A text's residues, and their offsets if those are wanted."""
+        try:
+            residues = self._residues_of(text)
+        except ValueError as error:
+            raise bad_line(self.path, line, str(error)) from None
+        letters = re.finditer(r"[^-.\s]" if self.drop_gaps else r"\S", text)
+        return residues, [letter.span() for letter in letters] if self.offsets else None
 
     def _residues_of(self, text: str) -> list[str]:
         return fasta.residues_of(text, self.drop_gaps, self.keep_gaps)

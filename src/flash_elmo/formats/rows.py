@@ -6,7 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,9 +68,11 @@ def _delimiter(path: Path, sample: list[tuple[int, str]], names: set[str]) -> st
         if not rows:
             return _Fit()
         first = rows[0]
+        # In tokenised text, a comma or a semicolon has a space on both sides.
+        is_no_token = any(a[-1:] + b[:1] != "  " for a, b in pairwise(first))
         return _Fit(
             not names.isdisjoint(map(plain, first)),
-            len(first) > 1 and all(len(row) == len(first) for row in rows),
+            is_no_token and all(len(row) == len(first) for row in rows),
             '"' not in "".join(first),
             not any(field.startswith(" ") for field in first[1:]),
             len(first) > 1,

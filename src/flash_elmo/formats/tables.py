@@ -13,6 +13,7 @@ from .rows import QUOTES_ADVICE, Rows, rows_of
 
 _TEXT, _PAIR, _LABEL, _KEY = "--text-column", "--pair-column", "--label-column", "--key-column"
 _USUAL_NAMES = {"text", "label"}  # which show that the first row is a header
+_MAX_TITLE_ROWS = 20
 
 
 def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Iterator[Record]:
@@ -39,6 +40,8 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
     # One cell alone may be the header's word by chance, so a repeated header must match in more.
     compared = list(places.values()) if len(places) > 1 else range(len(names))
     for count, (number, fields) in enumerate(rows):
+        if not has_header and count < _MAX_TITLE_ROWS and set(map(plain, fields)) >= _USUAL_NAMES:
+            raise bad_line(path, number, "is a header. Remove the title above it.")
         if any(map(str.strip, fields[len(names) :])):
             advice = f" {QUOTES_ADVICE}" if not is_csv and '"' in "".join(fields) else ""
             problem = f"has more fields than the first row's {len(names)}.{advice}"

@@ -6,16 +6,15 @@ from itertools import groupby
 from pathlib import Path
 
 from ..files.lines import MAX_LINE_CHARACTERS, Lines, bad_line, read_lines
-from ..text.tokens import Tokenizer
 from .records import Record, check_length
 
 SAMPLE = Path(__file__).parents[1] / "sample.txt"
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
 
 
-def read_sentences(path: Path, tokenize: Tokenizer = str.split) -> Iterator[list[str]]:
+def read_sentences(path: Path) -> Iterator[list[str]]:
     for number, line in read_lines(path):
-        tokens = tokenize(line)
+        tokens = line.split()
         check_length(tokens, path, number)
         yield tokens
 
