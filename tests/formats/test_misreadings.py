@@ -184,6 +184,8 @@ def test_bare_proteins_need_residues(file, name, text):
         "THE\nCAT\nSAT\nAND\nSLEPT\nALL\nDAY\n",
         "Donaudampfschiff\nRechtsschutzversicherung\n",
         "> He wrote that",
+        "The cat sat .\nThe dog ran .\n\n" * 9,
+        "the cat sat\nthe dog ran\n\n" * 9,
         '[ " Hello " ] he said\n',
         "BZh is no archive\n",
         "BZh9 neither\n",
@@ -244,6 +246,11 @@ def test_a_header_shows_the_delimiter_whatever_the_cells_hold(tmp_path, delimite
 )
 def test_a_table_without_a_header_cuts_no_text_short(file, text, wanted):
     assert texts(file("a.csv", text, text_column="1")) == wanted
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_csv_that_is_called_tsv_is_read(file, delimiter):
+    assert texts(file("a.tsv", f'id{delimiter}text\n1{delimiter}"a, b"\n')) == ["a, b"]
 
 
 def test_two_delimiters_that_fit_equally_are_refused(file):

@@ -62,7 +62,9 @@ def _lookalike(lines: list[str]) -> str | None:
     for kind, pattern in _STARTS.items():
         if re.match(pattern, start, re.MULTILINE):
             return kind
-    if start.startswith("-DOCSTART-") or (is_even and len(rows) > 9 and "" in lines[1:-1]):
+    # Sentences of equal length have even columns too, but they end in a word or a stop.
+    has_tags = 2 * sum(tag == tag.upper() and tag not in ".?!" for tag in tags) > max(len(tags), 9)
+    if start.startswith("-DOCSTART-") or (is_even and has_tags and "" in lines[1:-1]):
         return "conll"
     if len(filled) > 2 and len({line.count("\t") for line in filled}) == 1 and "\t" in filled[0]:
         return "tsv"

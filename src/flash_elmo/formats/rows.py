@@ -33,7 +33,7 @@ def rows_of(path: Path, lines: Lines, is_csv: bool, names: set[str]) -> Rows:
         return
     if told := _SEPARATOR.fullmatch(first[1]):
         rows = _csv_rows(path, lines, first[0] + 1, told[1])
-    elif is_csv:
+    elif is_csv or _is_csv_header(first[1], names):
         sample, lines = peek(chain([first], lines))
         rows = _csv_rows(path, lines, first[0], _delimiter(path, sample, names))
     else:
@@ -45,6 +45,12 @@ def rows_of(path: Path, lines: Lines, is_csv: bool, names: set[str]) -> Rows:
             yield number, fields
         elif is_csv and is_one_column and fields == [""]:  # pandas writes an empty text as ""
             yield number, fields
+
+
+def _is_csv_header(line: str, names: set[str]) -> bool:
+    """Whether a file that is called TSV was saved with commas or semicolons."""
+    fields = re.split("[,;]", line)
+    return "\t" not in line and len(fields) > 1 and not names.isdisjoint(map(plain, fields))
 
 
 class _Fit(NamedTuple):
