@@ -67,7 +67,10 @@ def token_lists(
 
 
 def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
-    """(words, max_characters) int32. A long word is cut by bytes, even inside a character."""
+    """(words, max_characters) int32. Only a word's first `max_characters - 2` bytes are read.
+
+    As in AllenNLP, the cut may fall inside a character.
+    """
     bodies = [word.encode("utf-8", "ignore")[: max_characters - 2] for word in words]
     marks = [i for i, word in enumerate(words) if word in MARKS]
     for i in marks:
@@ -83,7 +86,7 @@ def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
 
 
 def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> np.ndarray:
-    """The same for ELMoForManyLangs, with one more column for the word's own id."""
+    """Like `word_ids` for ELMoForManyLangs, with one more column for the word's own id."""
     known = lexicon.characters
     ids = np.full((len(words), max_characters + 1), known["<pad>"], np.int32)
     for row, word in zip(ids, words, strict=True):
@@ -97,7 +100,7 @@ def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> 
 
 
 def speller(encoder: "EncoderWeights | EncoderLayers") -> Speller:
-    """What turns words into the ids that this encoder takes."""
+    """The function that turns words into the ids that this encoder takes."""
     if encoder.lexicon is not None:
         return partial(lexicon_ids, max_characters=encoder.max_characters, lexicon=encoder.lexicon)
     return partial(word_ids, max_characters=encoder.max_characters)

@@ -64,6 +64,7 @@ def read_lines(path: Path, strip: bool = True) -> Lines:
 
 
 def cleaned(lines: Lines, strip: bool = True) -> Lines:
+    """The lines without byte-order marks, and by default without the white space around them."""
     for number, line in lines:
         # Files that were joined end to end have a byte-order mark where each began.
         line = line.removeprefix("\ufeff")
@@ -71,7 +72,7 @@ def cleaned(lines: Lines, strip: bool = True) -> Lines:
 
 
 def raw_lines(path: Path) -> Lines:
-    """Together, these are what `read_text(encoding="utf-8-sig")` gives for a plain file."""
+    """Each line with its end. Joined, they are what `read_text(encoding="utf-8-sig")` gives."""
     with unpacked(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(iter(lambda: next_line(file, path), ""), start=1):
             if NOT_TEXT.search(line):
@@ -86,7 +87,7 @@ def raw_lines(path: Path) -> Lines:
 
 
 def peek(items: Iterator[T], count: int = 100) -> tuple[list[T], Iterator[T]]:
-    """The first few, and all of them again. A pipe cannot be opened twice."""
+    """The first items, and an iterator over all of them. This lets a pipe be read only once."""
     first = list(islice(items, count))
     return first, chain(first, items)
 
@@ -103,7 +104,7 @@ def unpacked(path: Path, mode: Literal["rt", "rb"], **decoding: Any) -> Iterator
         open(named.fileno(), "rb", closefd=False) as raw,
     ):
         if _COMPRESSED.match(raw.peek(10)):
-            from xopen import xopen  # which is slow to import
+            from xopen import xopen  # Import it only here, since that is slow.
 
             file: IO[Any] = xopen(raw, mode, threads=0, **decoding)
         else:

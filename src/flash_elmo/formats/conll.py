@@ -50,7 +50,7 @@ class _Shape:
 
 
 def read_conll(path: Path, lines: Lines, wanted: Columns) -> Iterator[Record]:
-    """The lines come with the white space around them, since a token may be a wide space."""
+    """`lines` must not be stripped, since a token may be a no-break or ideographic space."""
     first, lines = peek(lines)
     first = [(n, x) for n, x in first if _is_surely_token(x.strip())]
     width = _width([line for _, line in first])
@@ -112,7 +112,7 @@ def _fields(line: str, width: int) -> list[str]:
 
 
 def _width(lines: list[str]) -> int:
-    """Of the first line's readings, the one whose width suits the most lines."""
+    """The number of columns. Of the ways to cut the first line, take the one most lines fit."""
     widths = [list(map(len, _readings(line))) for line in lines] or [[2]]
     return max(widths[0], key=lambda width: sum(width in own for own in widths))
 
@@ -161,6 +161,7 @@ def _sentences(
 
 
 def _require_words_first(path: Path, sample: list[tuple[int, list[str]]]) -> None:
+    """Refuse lines that start with the word's number or its tag, which would be read as words."""
     if not sample or len(sample[0][1]) < 2:
         return
     (number, fields), firsts = sample[0], [fields[0] for _, fields in sample]

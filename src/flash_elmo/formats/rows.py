@@ -31,8 +31,8 @@ def rows_of(path: Path, lines: Lines, is_csv: bool, names: set[str]) -> Rows:
     lines = dropwhile(lambda x: not x[1].strip(), lines)
     if not (first := next(lines, None)):
         return
-    if told := _SEPARATOR.fullmatch(first[1]):
-        rows = _csv_rows(path, lines, first[0] + 1, told[1])
+    if declared := _SEPARATOR.fullmatch(first[1]):
+        rows = _csv_rows(path, lines, first[0] + 1, declared[1])
     elif is_csv or _is_csv_header(first[1], names):
         sample, lines = peek(chain([first], lines))
         rows = _csv_rows(path, lines, first[0], _delimiter(path, sample, names))
@@ -64,7 +64,7 @@ class _Fit(NamedTuple):
 
 
 def _delimiter(path: Path, sample: list[tuple[int, str]], names: set[str]) -> str:
-    """The one with which `csv.reader` makes most sense of the first row."""
+    """The delimiter with which `csv.reader` makes most sense of the first row."""
 
     def fit(delimiter: str) -> _Fit:
         rows = []
@@ -113,7 +113,8 @@ def _csv_rows(path: Path, lines: Lines, first: int, delimiter: str, trim: bool =
                     f"starts a row of over {MAX_LINE_CHARACTERS:,} characters. "
                     "Cut it into shorter ones, or close the quote that it opens.",
                 )
-            if size > csv.field_size_limit():  # which the whole process shares
+            # The whole process shares this limit, so raise it only when a row needs that.
+            if size > csv.field_size_limit():
                 csv.field_size_limit(MAX_LINE_CHARACTERS + 1)
             yield line
 
@@ -127,7 +128,7 @@ def _csv_rows(path: Path, lines: Lines, first: int, delimiter: str, trim: bool =
 
 
 def _tsv_rows(path: Path, lines: Lines, header: str) -> Rows:
-    """Quotes are text, as in most corpora, unless they can only be a spreadsheet's."""
+    """Read quotes as text, as most corpora mean them, unless only a spreadsheet would add them."""
     for number, line in lines:
         if '"' in line:
             break
@@ -152,7 +153,7 @@ def _tsv_rows(path: Path, lines: Lines, header: str) -> Rows:
 
 
 def _quoted_cells(sample: list[str]) -> list[str]:
-    """What is in the quoted cells. Nothing, if any quote stands where no spreadsheet puts one."""
+    """The quoted cells' contents, or none if any quote stands where no spreadsheet puts one."""
     text = "".join(sample).rstrip("\n") + "\n"
     end = whole.end() if (whole := _WHOLE_CELLS.match(text)) else 0
     is_cut_short = len(sample) == _SAMPLE_LINES and _OPEN_CELL.fullmatch(text, end)
@@ -162,7 +163,10 @@ def _quoted_cells(sample: list[str]) -> list[str]:
 
 
 def _corpus_rows(lines: Lines, header: str) -> Rows:
-    """Here a cell loses its quotes only if it shows by itself that they are not text."""
+    """Cut at tabs. A cell loses its quotes only if it holds a line break or a doubled quote.
+
+    Where the header's names are quoted, every cell loses them.
+    """
     quotes_all, ahead = bool(_QUOTED_NAME.search(header)), deque[tuple[int, str]]()
     while row := ahead.popleft() if ahead else next(lines, None):
         number, line = row
