@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import flash_elmo
 from flash_elmo import tokenize
 from flash_elmo.text import Tokenizer
-from flash_elmo.text.tokens import words
+from flash_elmo.text.tokenizer import as_tokens
 from tests.helpers import DATA, assert_identical, shared
 
 WRAPPED = "She saw him\u2060 —there, by the\ndoor. He didn\u2019t move.\n\nThen he left.\n"
@@ -42,6 +42,10 @@ CHARACTERS = [
     *["\U0001f44d\U0001f3fd", "❤\ufe0f\u200d\U0001f525", "क्\u200dष"],
 ]
 texts = st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
+
+
+def words(text, language="en"):
+    return as_tokens(*Tokenizer(language).with_offsets(text))
 
 
 def joined(sentences):
@@ -138,8 +142,7 @@ def test_no_token_starts_or_ends_inside_a_character(text):
 
 
 def letters(text):
-    text = unicodedata.normalize("NFD", text.replace("DOT", "").replace("MULTI", ""))
-    return [c for c in text if c.isalnum() and c not in "DOTMULTI"]
+    return [c for c in unicodedata.normalize("NFD", text) if c.isalnum()]
 
 
 @settings(max_examples=200)

@@ -10,7 +10,7 @@ import pytest
 from flash_elmo import load, transfer
 from flash_elmo.cli import main
 from flash_elmo.jobs import job, workspace
-from flash_elmo.text.sentences import split
+from flash_elmo.text import VERSION, Tokenizer
 from tests.command import MODEL, description, embed, embedded, read
 from tests.helpers import DATA, assert_close, assert_identical
 
@@ -22,12 +22,12 @@ STORED = DATA / "outputs" / "tokenizer-1.hdf5"
 
 def test_the_first_rules():
     text = "น้ำ \U0001f44d\U0001f3fd a\u200cb ❤\ufe0f. (It was late.) She sat."
-    found = split(text, "en", False, 1)
-    assert [" ".join(x) for x in found] == [
+    found = Tokenizer("en", 1).sentences(text)
+    assert [" ".join(x) for x, _ in found] == [
         "น ้ ำ \U0001f44d \U0001f3fd a b ❤ .",
         "( It was late . ) She sat .",
     ]
-    assert text[found[0][-2].start : found[0][-2].end] == "❤"
+    assert text[slice(*found[0][1][-2])] == "❤"
 
 
 def test_queries_are_cut_as_the_stored_vectors_were(tmp_path, capsys):
@@ -79,7 +79,7 @@ def test_a_task_folder_keeps_its_rules(tmp_path, capsys):
     )
     old, new = shutil.copytree(DATA / "fitted" / "v3", tmp_path / "old"), tmp_path / "new"
     transfer.fit(text, new, model=MODEL, tokenize=True, epochs=1, hidden=2)
-    assert json.loads((new / "task.json").read_bytes())["tokenizer_version"] == 2
+    assert json.loads((new / "task.json").read_bytes())["tokenizer_version"] == VERSION
     for folder, tokens in (old, OLD), (new, NEW):
         task, seen = transfer.load(folder), []
         assert task.predict([TEXT], tokenize=True)[0]["tokens"] == tokens

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
+from .offsets import locate
 from .spelling import pattern
-from .tokens import Token, located, moses
+from .tokens import Token, moses
 
 _LINE = re.compile(r"[^\r\n]+")
 _PARAGRAPH = re.compile(r"\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
@@ -33,7 +34,9 @@ def sentence_spans(
 def split(text: str, language: str, unwrap: bool, version: int) -> list[list[Token]]:
     cut, sentences = moses(language, version, in_order=True), []
     for start, end in sentence_spans(text, language, unwrap, version):
-        sentences.append(list(located(cut(text[start:end]), text[start:end], version, start)))
+        tokens = cut(text[start:end])
+        found = zip(tokens, locate(tokens, text[start:end], version), strict=True)
+        sentences.append([Token(x, start + a, start + b) for x, (a, b) in found])
     return list(filter(None, sentences))
 
 

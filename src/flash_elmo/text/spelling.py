@@ -1,9 +1,11 @@
 """What must stay in one token, where Moses would cut it: a character, or one word's spelling."""
 
 import re
-from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sacremoses import MosesTokenizer
 
 INVISIBLE = r"[\p{Default_Ignorable_Code_Point}\p{Cc}]"
 _JOINER, _PICTURE = r"[\u200c\u200d]", r"\p{Extended_Pictographic}"
@@ -19,11 +21,16 @@ _SPELLED = (
 # Punctuation inside a word of Ukrainian, Hebrew or Catalan. Moses sees a stand-in for it, which no
 # text still holds once its invisible characters have gone.
 _INNER = r"(?<=\p{Cyrillic})'(?=\p{Cyrillic})|(?<=\p{Hebrew})['\"](?=\p{Hebrew})|(?<=[lL])·(?=[lL])"
-_PUNCTUATION, _STAND_INS = "'\"·", "\u2061\u2062\u2063"
-_HIDE, _SHOW = str.maketrans(_PUNCTUATION, _STAND_INS), str.maketrans(_STAND_INS, _PUNCTUATION)
+HIDDEN_APOSTROPHE, HIDDEN_BREAK = "\u2061", "\u2064"  # the second stands for nothing
+_STAND_INS = f"{HIDDEN_APOSTROPHE}\u2062\u2063{HIDDEN_BREAK}"
+_HIDE = str.maketrans("'\"·", _STAND_INS[:3])
+_SHOW = str.maketrans(_STAND_INS[:3], "'\"·", HIDDEN_BREAK)
 # Each ideograph stays a token, unless its language is named.
 _LETTER = rf"(?!\p{{Ideographic}})[\p{{L}}\p{{M}}\p{{Nd}}\u05f3\u05f4{_STAND_INS}]"
-_CHARACTER = r"(?![ A-Za-z0-9][ -~])\X"  # as a reader sees it. Plain ones need no attention
+# A character as a reader sees it, unless it is a plain one. Flags are matched first, because \X
+# counts back to the start of a run of flags for each one of them.
+_FLAG = r"\p{Regional_Indicator}{2}[\p{GCB=Extend}\p{GCB=ZWJ}\p{GCB=SpacingMark}]*"
+_CHARACTER = rf"{_FLAG}|(?![ A-Za-z0-9][ -~])\X"
 _KEYCAP = "\u20e3"
 
 
@@ -39,7 +46,7 @@ def visible(text: str) -> str:
     return pattern(rf"(?={INVISIBLE})(?:({_SPELLED})|.)").sub(lambda x: x[1] or "", text)
 
 
-def whole_words(tokenizer: Any) -> Callable[[str], list[str]]:
+def keep_characters_whole(tokenizer: "MosesTokenizer") -> None:
     """Change this Moses tokenizer, which sets apart each code point that is not a letter it knows.
 
     It then judges whole characters, and knows every script's letters.
@@ -53,8 +60,10 @@ def whole_words(tokenizer: Any) -> Callable[[str], list[str]]:
 
     tokenizer.PAD_NOT_ISALNUM = pattern(_CHARACTER), lambda found: spaced(found[0])
 
-    def cut(text: str) -> list[str]:
-        hidden = pattern(_INNER).sub(lambda x: x[0].translate(_HIDE), text)
-        return tokenizer.tokenize(hidden, escape=False, return_str=True).translate(_SHOW).split()
 
-    return cut
+def with_inner_marks_hidden(text: str) -> str:
+    return pattern(_INNER).sub(lambda x: x[0].translate(_HIDE), text)
+
+
+def with_marks_shown(text: str) -> str:
+    return text.translate(_SHOW)

@@ -7,10 +7,9 @@ from itertools import pairwise
 from typing import Any
 
 from .languages import language_code
+from .offsets import Offsets, locate
 from .sentences import sentence_spans
-from .tokens import VERSION, Token, located, moses, stored_version
-
-Offsets = list[tuple[int, int]]  # where each token starts and ends in its text
+from .tokens import VERSION, Token, moses, stored_version
 
 _UNBROKEN = re.compile(r"\S+")
 
@@ -44,8 +43,8 @@ class Tokenizer:
         cut = moses(language, self.version, in_order=True)
         for start, end in sentence_spans(text, language, unwrap, self.version):
             if tokens := cut(sentence := text[start:end]):
-                found = located(tokens, sentence, self.version, start)
-                sentences.append((tokens, [(x.start, x.end) for x in found]))
+                found = locate(tokens, sentence, self.version)
+                sentences.append((tokens, [(start + a, start + b) for a, b in found]))
         return sentences
 
     def in_sentences(self, text: str, tokens: list[str]) -> list[list[str]]:
@@ -66,7 +65,7 @@ class Tokenizer:
     def _offsets(self, text: str, tokens: list[str]) -> Offsets:
         if not self.language:
             return [found.span() for found in _UNBROKEN.finditer(text)]
-        return [(x.start, x.end) for x in located(tokens, text, self.version)]
+        return locate(tokens, text, self.version)
 
 
 def as_tokens(tokens: list[str], offsets: Offsets) -> list[Token]:

@@ -1,23 +1,19 @@
-"""Tokens as the English models' corpus has them: cut by Moses, with plain quotes and dashes."""
+"""A token that knows its place, and the versions of the rules that make tokens."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
-from .spelling import INVISIBLE, pattern, visible, whole_words
+from .moses import Moses
+from .offsets import locate
+from .shapes import ShapeTokenizer
 
 Tokenizer = Callable[[str], list[str]]
 
 # Whatever is stored keeps the rules that made it, so other tokens or sentences need a new version.
-# Version 1 cuts inside some characters and words, and sees no end of a sentence within brackets.
-VERSION = 2
-
-_GAP = re.compile(r"[\s\u200b]+")
-_END_OF_CHARACTER = re.compile("[\u200d\ufe00-\ufe0f\U000e0020-\U000e01ef]*")  # all invisible
-_DOTS_MARKER = re.compile(r"(?<!DOT)(?:DOT)+MULTI")  # Moses turns these letters into dots
-_SINGLE_QUOTES, _DOUBLE_QUOTES = "'`\u00b4\u2018\u2019\u201a", '"„“”«»'
+# Version 2 cuts its own tokens again, such as 's, and leaves a quote joined at a text's ends.
+# Version 1 also cuts inside some characters and words, and ends no sentence within brackets.
+VERSION = 3
 
 
 class Token(str):
@@ -46,56 +42,9 @@ def stored_version(description: Mapping[str, Any], name: object) -> int:
 
 @lru_cache(maxsize=16)
 def moses(language: str, version: int = VERSION, in_order: bool = False) -> Tokenizer:
-    """Unless `in_order`, a quote may change places with the stop or comma beside it."""
-    from sacremoses import MosesPunctNormalizer, MosesTokenizer
-
-    normalizer = MosesPunctNormalizer(language, norm_quote_commas=not in_order)
-    tokenizer = MosesTokenizer(language)
-    cut = partial(tokenizer.tokenize, escape=False) if version == 1 else whole_words(tokenizer)
-
-    def tokenize(text: str) -> list[str]:
-        # Moses would make a token of each invisible character.
-        text = _GAP.sub(" ", text)
-        if version == 1:
-            text = pattern(INVISIBLE).sub("", text.replace("\u200c", " "))
-        else:
-            text = visible(text)
-        return cut(normalizer.normalize(unicodedata.normalize("NFC", " ".join(text.split()))))
-
-    return tokenize
+    return ShapeTokenizer(Moses(language, version, in_order))
 
 
 def words(text: str, language: str = "en", version: int = VERSION) -> list[Token]:
-    """The tokens of `--tokenize`, which does not look for the ends of sentences."""
-    return list(located(moses(language, version)(text), text, version))
-
-
-def located(tokens: list[str], text: str, version: int, start: int = 0) -> Iterator[Token]:
-    """Find Moses' tokens in their text, which begins at the offset `start`.
-
-    Moses respells and moves quotes, but loses no mark. The quotes keep their order, and so do the
-    other marks. So it is enough to count each kind.
-    """
-    text = _DOTS_MARKER.sub(lambda x: ("." * x[0].count("DOT")).ljust(len(x[0])), text)
-    owners: tuple[list[int], list[int]] = [], []
-    for place, character in enumerate(text):
-        for is_quote in _marks(character):
-            owners[is_quote].append(place)
-    unused = iter(owners[0]), iter(owners[1])
-    for token in tokens:
-        places = [next(unused[is_quote]) for character in token for is_quote in _marks(character)]
-        end = max(places) + 1
-        if version > 1 and (rest := _END_OF_CHARACTER.match(text, end)):
-            end = rest.end()
-        yield Token(token, start + min(places), start + end)
-
-
-@lru_cache(maxsize=4096)
-def _marks(character: str) -> tuple[bool, ...]:
-    """For each of the marks that this character is made of, whether it is a quote."""
-    if _GAP.match(character) or pattern(INVISIBLE).match(character):
-        return ()
-    if character in _DOUBLE_QUOTES:
-        return True, True
-    parts = "..." if character == "…" else unicodedata.normalize("NFD", character)
-    return tuple(part in _SINGLE_QUOTES for part in parts)
+    tokens = moses(language, version)(text)
+    return [Token(x, *at) for x, at in zip(tokens, locate(tokens, text, version), strict=True)]
