@@ -8,22 +8,12 @@ import pandas as pd
 import pytest
 
 from flash_elmo.cli import main
-from flash_elmo.formats.inputs import Input
 from tests.command import embedded
 from tests.helpers import DATA, ROOT
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 PROTEINS = ">sp|P1|ONE\nMKT\nAY\n>p2 second\nGG\n"
-
-
-@pytest.fixture
-def file(tmp_path):
-    def file(name, text, **options):
-        (tmp_path / name).write_bytes(text.encode())
-        return Input(tmp_path / name, **options)
-
-    return file
 
 
 def test_the_commands_use_a_tables_own_ids(tmp_path, capsys):
@@ -43,13 +33,13 @@ def test_the_commands_use_a_tables_own_ids(tmp_path, capsys):
         ("a.jsonl", '{"id": "007", "text": "a b"}\n{"id": "x y", "tokens": []}', "id"),
     ],
 )
-def test_ids_are_keys(file, name, text, column):
-    found = file(name, text, key_column=column).records()
+def test_ids_are_keys(source, name, text, column):
+    found = source(name, text, key_column=column).records()
     assert [record[:2] for record in found] == [("007", ["a", "b"]), ("x y", [])]
 
 
-def test_a_sentences_key_starts_with_its_rows_id(file):
-    found = file("a.csv", "id,text\na7,He left. She sat.", key_column="id", split_sentences=True)
+def test_a_sentences_key_starts_with_its_rows_id(source):
+    found = source("a.csv", "id,text\na7,He left. She sat.", key_column="id", split_sentences=True)
     assert [record.key for record in found.records()] == ["a7.0", "a7.1"]
 
 
@@ -63,9 +53,9 @@ def test_a_sentences_key_starts_with_its_rows_id(file):
         ("a.jsonl", '{"id": null, "text": "a"}', "line 1, has no id"),
     ],
 )
-def test_ids_that_cannot_be_keys_are_refused(file, name, text, message):
+def test_ids_that_cannot_be_keys_are_refused(source, name, text, message):
     with pytest.raises(ValueError, match=message):
-        list(file(name, text, key_column="id").records())
+        list(source(name, text, key_column="id").records())
 
 
 def test_the_manuals_join_puts_each_score_on_its_row(tmp_path, monkeypatch):
@@ -88,31 +78,31 @@ def test_the_manuals_join_puts_each_score_on_its_row(tmp_path, monkeypatch):
     assert dict(joined) == {x: "".join(x.split()) for x in texts if x.strip()}
 
 
-def test_records_can_be_cut_apart_from_their_file(file):
-    source = file("a.txt", "He left. She sat.\n\nIt's late.\n", split_sentences=True)
-    whole, uncut = list(source.records()), list(source.uncut())
-    source.path.unlink()
-    source, uncut = pickle.loads(pickle.dumps((source, uncut)))
-    assert [x for record in uncut for x in source.cut(record)] == whole and len(whole) == 3
+def test_records_can_be_cut_apart_from_their_file(source):
+    given = source("a.txt", "He left. She sat.\n\nIt's late.\n", split_sentences=True)
+    whole, uncut = list(given.records()), list(given.uncut())
+    given.path.unlink()
+    given, uncut = pickle.loads(pickle.dumps((given, uncut)))
+    assert [x for record in uncut for x in given.cut(record)] == whole and len(whole) == 3
 
 
-def test_a_treebank_gives_lemmas_and_parts_of_speech(file):
-    (found,) = file("a.conllu", "1\tsaid\tsay\tVERB" + "\t_" * 6).records()
+def test_a_treebank_gives_lemmas_and_parts_of_speech(source):
+    (found,) = source("a.conllu", "1\tsaid\tsay\tVERB" + "\t_" * 6).records()
     assert (found.tokens, found.lemmas, found.parts_of_speech) == (["said"], ["say"], ["VERB"])
 
 
-def test_a_table_gives_each_protein_a_label(file):
-    table = file("a.csv", "label,ID\nx,P1\ny,>p2\nx,P1\nz,p3\n").path
-    found = file("a.fasta", PROTEINS).with_labels(table)
+def test_a_table_gives_each_protein_a_label(source):
+    table = source("a.csv", "label,ID\nx,P1\ny,>p2\nx,P1\nz,p3\n").path
+    found = source("a.fasta", PROTEINS).with_labels(table)
     assert [(x.labels, x.lines, x.rows) for x in found] == [(["x"], [2], None), (["y"], [3], None)]
 
 
 @pytest.mark.parametrize("header", ["sp|P1|ONE", "P1", "P1 SET=train"])
-def test_fasta_gives_each_residue_a_label(file, header):
-    labels = file("labels.FA", f">p2\r\n01\r\n\r\n>{header}\r\nHh-\r\n. C\r\n").path
-    table = file("a.csv", "id,text\nP1,MKTAY\np2,GG\n", residues=True, key_column="id")
-    for source in file("a.fasta", PROTEINS), table:
-        first, second = source.with_labels(labels)
+def test_fasta_gives_each_residue_a_label(source, header):
+    labels = source("labels.FA", f">p2\r\n01\r\n\r\n>{header}\r\nHh-\r\n. C\r\n").path
+    table = source("a.csv", "id,text\nP1,MKTAY\np2,GG\n", residues=True, key_column="id")
+    for proteins in source("a.fasta", PROTEINS), table:
+        first, second = proteins.with_labels(labels)
         assert (first.labels, first.lines) == (list("Hh-.C"), [4] * 5)
         assert second.rows == [["G", "0"], ["G", "1"]]
 
@@ -128,6 +118,6 @@ def test_fasta_gives_each_residue_a_label(file, header):
         ("l.txt", "", "must end in .csv, .tsv, .jsonl or .fasta"),
     ],
 )
-def test_labels_that_do_not_fit_are_refused(file, name, text, message):
+def test_labels_that_do_not_fit_are_refused(source, name, text, message):
     with pytest.raises(ValueError, match=message):
-        list(file("a.fasta", PROTEINS).with_labels(file(name, text).path))
+        list(source("a.fasta", PROTEINS).with_labels(source(name, text).path))

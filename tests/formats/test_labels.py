@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flash_elmo.formats.conll import conll_lines
-from flash_elmo.formats.inputs import Input, read_labels
+from flash_elmo.formats.inputs import Input
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -13,15 +13,6 @@ CONLLU = "".join(
     f"{row}\t_\t_\t_\t_\t_\n"
     for row in ["1-2\tdon't\t_\t_\t_", "1\tdo\t_\tAUX\tVB", "2\tn't\t_\tPART\tRB"]
 )
-
-
-@pytest.fixture
-def source(tmp_path):
-    def source(name, text, **options):
-        (tmp_path / name).write_bytes(text.encode())
-        return Input(tmp_path / name, **options)
-
-    return source
 
 
 def read(source):
@@ -240,10 +231,3 @@ def test_the_words_are_not_their_own_tags(source):
 def test_tags_are_written_back_as_conll(source, name, text, wanted):
     [record] = source(name, text).records()
     assert "\n".join(conll_lines(record, ["X", "Y"])) == wanted
-
-
-def test_a_table_of_ids_and_labels(source):
-    text = "label,ID\nx,p1\ny,>p2 a\nx,p1\n"
-    assert read_labels(source("a.csv", text)) == {"p1": ("x", 2), "p2 a": ("y", 3)}
-    with pytest.raises(ValueError, match="line 5, gives 'p1' another label than line 2"):
-        read_labels(source("a.csv", text + "y,p1\n"))

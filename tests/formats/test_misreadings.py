@@ -21,17 +21,8 @@ CASES = DATA / "cases"
 PROTEIN = "MKTAYIAKQRQISFVKSHFSRQ"
 
 
-@pytest.fixture
-def file(tmp_path):
-    def file(name, text, **options):
-        (tmp_path / name).write_bytes(text.encode())
-        return Input(tmp_path / name, **options)
-
-    return file
-
-
-def texts(source):
-    return [" ".join(record.tokens) for record in source.records()]
+def texts(found):
+    return [" ".join(record.tokens) for record in found.records()]
 
 
 @pytest.mark.parametrize(
@@ -115,17 +106,17 @@ def test_raw_text_late_in_a_pipe_is_refused_before_the_first_record(tmp_path):
     os.close(out)
 
 
-def test_tokens_that_come_as_a_list_are_never_raw(file):
+def test_tokens_that_come_as_a_list_are_never_raw(source):
     tokens = ["door,", "left.", "said!", "what?"]
     listed = json.dumps({"tokens": tokens})
     for name, text in ("a.conll", "\n".join(tokens)), ("a.jsonl", listed):
-        assert list(file(name, text, refuse_raw=True).sentences()) == [tokens]
+        assert list(source(name, text, refuse_raw=True).sentences()) == [tokens]
 
 
-def test_the_second_text_of_a_pair_may_be_the_raw_one(file):
+def test_the_second_text_of_a_pair_may_be_the_raw_one(source):
     text = "text\tother\tlabel\n" + "a b\tWell, it was fine!\tx\n" * 3
     with pytest.raises(ValueError, match="--no-tokenize"):
-        list(file("a.tsv", text, pair_column="other", refuse_raw=True).examples())
+        list(source("a.tsv", text, pair_column="other", refuse_raw=True).examples())
 
 
 @pytest.mark.parametrize(
@@ -149,15 +140,15 @@ def test_no_tokenised_corpus_is_refused(name):
 @pytest.mark.parametrize("name", ["a.json", "a.txt", "a.jsonl", "a.csv"])
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("array", [[{"text": "a b"}] * 99, ["a b", "c d"], [["a", "b"], ["c"]]])
-def test_a_json_array_is_refused(file, name, indent, array):
+def test_a_json_array_is_refused(source, name, indent, array):
     with pytest.raises(ValueError, match=r"is a JSON array.*JSON Lines"):
-        texts(file(name, json.dumps(array, indent=indent)))
+        texts(source(name, json.dumps(array, indent=indent)))
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.seq", "a.csv", "a.tsv", "a.conll"])
-def test_fasta_under_another_name_is_refused(file, name):
+def test_fasta_under_another_name_is_refused(source, name):
     with pytest.raises(ValueError, match="--input-format fasta"):
-        texts(file(name, f">p1\n{PROTEIN}\n", text_column="1"))
+        texts(source(name, f">p1\n{PROTEIN}\n", text_column="1"))
 
 
 @pytest.mark.parametrize(
@@ -170,10 +161,10 @@ def test_fasta_under_another_name_is_refused(file, name):
         ("a.jsonl", json.dumps({"text": f"--{PROTEIN}"})),
     ],
 )
-def test_bare_proteins_need_residues(file, name, text):
+def test_bare_proteins_need_residues(source, name, text):
     with pytest.raises(ValueError, match="--residues"):
-        texts(file(name, text))
-    found = list(file(name, text, residues=True, drop_gaps=True).sentences())
+        texts(source(name, text))
+    found = list(source(name, text, residues=True, drop_gaps=True).sentences())
     assert found and all(len(x) == 1 and x == x.upper() for tokens in found for x in tokens)
 
 
@@ -191,8 +182,8 @@ def test_bare_proteins_need_residues(file, name, text):
         "BZh9 neither\n",
     ],
 )
-def test_text_that_is_like_something_else_is_read(file, text):
-    assert texts(file("a.txt", text)) == text.splitlines()
+def test_text_that_is_like_something_else_is_read(source, text):
+    assert texts(source("a.txt", text)) == text.splitlines()
 
 
 def test_plain_text_imports_no_decompressor(tmp_path):
@@ -213,8 +204,8 @@ def test_a_protein_has_the_same_vectors_however_it_comes(tmp_path):
     assert (bare["0"].shape[1], kept["aligned"].shape[1]) == (22, 38)
 
 
-def test_residues_have_offsets(file):
-    (found,) = file("a.txt", "m-k t\n", residues=True, drop_gaps=True, offsets=True).records()
+def test_residues_have_offsets(source):
+    (found,) = source("a.txt", "m-k t\n", residues=True, drop_gaps=True, offsets=True).records()
     assert (found.tokens, found.offsets) == (["M", "K", "T"], [(0, 1), (2, 3), (4, 5)])
 
 
@@ -244,46 +235,46 @@ def test_a_header_shows_the_delimiter_whatever_the_cells_hold(tmp_path, delimite
         ("a b; good\nc d; bad\n", ["a b", "c d"]),
     ],
 )
-def test_a_table_without_a_header_cuts_no_text_short(file, text, wanted):
-    assert texts(file("a.csv", text, text_column="1")) == wanted
+def test_a_table_without_a_header_cuts_no_text_short(source, text, wanted):
+    assert texts(source("a.csv", text, text_column="1")) == wanted
 
 
 @pytest.mark.parametrize("delimiter", ",;")
-def test_csv_that_is_called_tsv_is_read(file, delimiter):
-    assert texts(file("a.tsv", f'id{delimiter}text\n1{delimiter}"a, b"\n')) == ["a, b"]
+def test_csv_that_is_called_tsv_is_read(source, delimiter):
+    assert texts(source("a.tsv", f'id{delimiter}text\n1{delimiter}"a, b"\n')) == ["a, b"]
 
 
-def test_two_delimiters_that_fit_equally_are_refused(file):
+def test_two_delimiters_that_fit_equally_are_refused(source):
     text = "a b;1,5\nc d;2,5\n"
     with pytest.raises(ValueError, match=r"line 1, can be divided at ',' or at ';'.*sep="):
-        texts(file("a.csv", text, text_column="1"))
-    assert texts(file("a.csv", "sep=;\n" + text, text_column="1")) == ["a b", "c d"]
+        texts(source("a.csv", text, text_column="1"))
+    assert texts(source("a.csv", "sep=;\n" + text, text_column="1")) == ["a b", "c d"]
 
 
-def test_a_title_is_not_taken_for_a_row(file):
+def test_a_title_is_not_taken_for_a_row(source):
     for title in "Reviews of March\n", "Reviews of March,\n":
         with pytest.raises(ValueError, match=r"line 2.*header"):
-            texts(file("a.csv", title + "text,label\na b,good\n", text_column="1"))
+            texts(source("a.csv", title + "text,label\na b,good\n", text_column="1"))
 
 
 @pytest.mark.parametrize("line", ["# SYM", "# #", "# NOUN", "# B-tag", "#\tanything"])
-def test_a_real_token_hash_is_kept(file, line):
-    assert texts(file("a.conll", f"{line}\n1 NUM\n\nthe DET\ncat NOUN\n")) == ["# 1", "the cat"]
+def test_a_real_token_hash_is_kept(source, line):
+    assert texts(source("a.conll", f"{line}\n1 NUM\n\nthe DET\ncat NOUN\n")) == ["# 1", "the cat"]
 
 
 @pytest.mark.parametrize("comment, tag", [("# NEWS", "DET"), ("# 12", "DET"), ("# wiki", "det")])
-def test_a_comment_that_may_be_a_token_is_refused(file, comment, tag):
+def test_a_comment_that_may_be_a_token_is_refused(source, comment, tag):
     with pytest.raises(ValueError, match="line 3, may be a comment, or the token #"):
-        texts(file("a.conll", f"a {tag}\n\n{comment}\nthe {tag}\n"))
+        texts(source("a.conll", f"a {tag}\n\n{comment}\nthe {tag}\n"))
 
 
-def test_the_last_field_of_a_ragged_glue_row_is_its_gold_label(file):
+def test_the_last_field_of_a_ragged_glue_row_is_its_gold_label(source):
     columns = {"text_column": "sentence1", "pair_column": "sentence2", "label_column": "gold_label"}
     rows = [x.split("\t") for x in (CASES / "glue_ragged.tsv").read_text().splitlines()[1:]]
     found = Input(CASES / "glue_ragged.tsv", **columns).examples()
     assert [(x.text, x.labels) for x in found] == [(row[1], row[-1:]) for row in rows]
     short = "sentence1\tsentence2\tlabel1\tlabel2\tlabel3\tgold_label\na\tb\tno\tyes\tyes\n"
-    assert [x.labels for x in file("a.tsv", short, **columns).examples()] == [["yes"]]
+    assert [x.labels for x in source("a.tsv", short, **columns).examples()] == [["yes"]]
 
 
 def test_an_arrow_column_is_a_list_of_sentences():

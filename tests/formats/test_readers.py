@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flash_elmo.files.lines import MAX_LINE_CHARACTERS
+from flash_elmo.files.lines import MAX_LINE_CHARACTERS, MAX_TOKENS
 from flash_elmo.formats.inputs import Input
-from flash_elmo.formats.records import MAX_TOKENS
 from tests.helpers import DATA, shared
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
-from ..files.lines import Lines, bad_line, name_of, peek
+from ..files.lines import Lines, bad_line, check_length, name_of, peek
 from .columns import Columns, position
 from .conllu import NAMES
-from .records import Record, check_length
+from .records import Record
 
 SPAN_TAG = re.compile(r"O|[BIESLU](-.+)?")
 NOTE = re.compile(r"-DOCSTART-|# [\w .]+ = |# new(doc|par)$|# id:? \S*\d")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..files.lines import Lines, bad_line
+from ..files.lines import Lines, bad_line, check_length
 from .columns import Columns, position
-from .records import Record, check_length
+from .records import Record
 
 NAMES = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _LEMMA, _UPOS = NAMES.index("lemma"), NAMES.index("upos")

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from ..files.lines import Lines, bad_line, name_of
-from .records import Record, check_length
+from ..files.lines import Lines, bad_line, check_length, name_of
+from .records import Record
 
 OTHER_ID = "Choose another part of the header with --id and --split-char."
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.\-\s]")

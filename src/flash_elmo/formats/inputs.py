@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
-from ..files.lines import bad_line, cleaned, name_of, peek, raw_lines
+from ..files.lines import bad_line, check_length, cleaned, name_of, peek, raw_lines
 from ..text import VERSION, Tokenizer
 from ..text.raw import RECORDS_TO_JUDGE, sign_of_raw_text
 from . import fasta
@@ -18,7 +18,7 @@ from .jsonl import fields_in, read_jsonl
 from .keys import with_distinct_keys
 from .labels import joined, read_label_fasta
 from .lookalikes import are_proteins, require_format
-from .records import Record, check_length
+from .records import Record
 from .tables import header_of, read_table
 from .text import read_fasttext, read_text
 

@@ -1,5 +1,5 @@
 """What every reader gives."""
 
-from ..files.lines import MAX_TOKENS, Record, check_length
+from ..files.lines import Record
 
-__all__ = ["MAX_TOKENS", "Record", "check_length"]
+__all__ = ["Record"]

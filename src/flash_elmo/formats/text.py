@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from ..files.lines import MAX_LINE_CHARACTERS, Lines, bad_line, read_lines
-from .records import Record, check_length
+from ..files.lines import MAX_LINE_CHARACTERS, Lines, bad_line, check_length, read_lines
+from .records import Record
 
 SAMPLE = Path(__file__).parents[1] / "sample.txt"
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S*)\s*")
