@@ -60,7 +60,7 @@ def stored_points(
     """`layers` are those that were stored, unless all were."""
     layout = replace(stored, layers=layers if stored.layers == "all" else "0", pool="mean")
     layout = replace(layout, dtype="float32")
-    for order, (key, array, tokens, places) in enumerate(records):
+    for order, (key, array, tokens, places, *_) in enumerate(records):
         vectors = array.reshape(stored.depth if stored.layers == "all" else 1, -1, stored.width)
         if word and tokens is not None:
             rows = {place: row for row, place in enumerate(places or range(len(tokens)))}
