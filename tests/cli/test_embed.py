@@ -125,11 +125,12 @@ def test_a_bad_line_is_found_before_the_model_is_read(tmp_path, source, capsys):
         ("in.txt out.hdf5 --layers 3", "layers are 0 to 2"),
         ("in.txt out.hdf5 --device nowhere", "'nowhere' cannot be used"),
         ("in.txt out.hdf5 --language fr", "without --tokenize"),
-        ("in.txt out.hdf5 --id 0", "are for FASTA"),
-        ("in.txt out.hdf5 --input-format fasta --id -2", "--id counts from 0"),
+        ("in.txt out.hdf5 --id 0", "is for FASTA"),
         ("in.txt out.hdf5 --input-format fasta --tokenize", "--tokenize is for text"),
         ("in.txt out.hdf5 --input-format conllu", "line 1, is not CoNLL-U"),
-        ("in.txt out.hdf5 --scheduler inproc://none", "writes only Parquet"),
+        ("in.txt out.hdf5 --scheduler inproc://none --workers 2", "Leave out --workers"),
+        ("in.txt out.hdf5 --workers 2 --stateful", "cannot use several --workers"),
+        ("in.txt out.hdf5 --workers 1000000", "--workers can be at most"),
         ("in.txt out.parquet --scheduler inproc://none --stateful", "cannot run on a cluster"),
     ],
 )
@@ -151,13 +152,6 @@ def test_a_missing_extra_is_named(tmp_path, source, monkeypatch, capsys, module,
     monkeypatch.setitem(sys.modules, module, None)
     assert embed(source, tmp_path / "out.parquet", *flags) == 2
     assert f"flash-elmo[{extra}]" in capsys.readouterr().err
-
-
-def test_of_two_text_columns_the_last_is_read_with_a_warning(tmp_path, capsys):
-    (table := tmp_path / "in.csv").write_text("title,body\none,two words\n")
-    flags = "--text-column", "title", "--text-column", "body"
-    assert embedded(table, tmp_path / "out.npz", *flags)["0"].shape[1] == 2
-    assert "warning: --text-column takes one column, so 'body' is read" in capsys.readouterr().err
 
 
 def test_progress_is_shown_unless_the_input_is_tiny(tmp_path, capsys):

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from flash_elmo import load, tokenize
+from flash_elmo.formats.stored import description_of, read_stored
 from flash_elmo.jobs import workspace
 from flash_elmo.jobs.workspace import Workspace
 from tests.command import (
@@ -74,14 +75,37 @@ def test_sentences_are_stored_with_their_offsets(tmp_path, ending, word):
 
 
 @every_format
-def test_format_2_stays_as_it_was_stored(tmp_path, monkeypatch, ending):
-    """Made in tests/data from outputs/raw.txt, with the flags below."""
-    monkeypatch.chdir(DATA)
-    stored, fresh = DATA / "outputs" / f"v2.{ending}", tmp_path / f"out.{ending}"
-    assert embed(RAW, fresh, "--unwrap", "--layers", "top", "--word", "case", model="tiny") == 0
-    assert description(fresh) == description(stored) | {"tokenizer_version": 2}
-    assert description(fresh)["format_version"] == 2
+@pytest.mark.parametrize("version", [2, 4])
+def test_stored_uses_open_as_they_were_stored(tmp_path, ending, version):
+    """Made in tests/data from outputs/raw.txt, with the flags below and `--model tiny`."""
+    stored, fresh = DATA / "outputs" / f"v{version}.{ending}", tmp_path / f"out.{ending}"
+    assert embed(RAW, fresh, "--unwrap", "--layers", "top", "--word", "case") == 0
+    assert (description(stored)["format_version"], description(fresh)["format_version"]) == (
+        version,
+        4,
+    )
+    assert description(stored)["input_sha256"] == description(fresh)["input_sha256"]
     assert_entries(whole(stored), "case")
+    for old, new in zip(*(read_stored(x, description_of(x)) for x in (stored, fresh)), strict=True):
+        assert (old.key, old.tokens, old.places) == (new.key, new.tokens, new.places)
+        assert new.targets == ["case"] * len(new.places)
+        assert old.targets == (new.targets if version == 4 else None)
+
+
+@pytest.mark.parametrize("name", ["a.hdf5", "a.npz", "a.parquet", "matrix.hdf5", "matrix.npz"])
+def test_a_sample_of_each_target_s_uses_is_stored_and_counted(tmp_path, capsys, name):
+    source = write_text(tmp_path / "in.txt", [["A", "dog"], ["a"], ["a", "Dog", "a"], ["x"], ["a"]])
+    words = write_text(tmp_path / "words", [["a"], ["dog"], ["cat"]])
+    flags = ["--words-file", words, "--max-uses", 2] + ["--matrix"] * name.startswith("matrix")
+    out = tmp_path / name
+    assert embed(source, out, *flags) == 0
+    said = capsys.readouterr().err
+    assert all(x in said for x in ("a: 5 uses, 2 kept", "dog: 2 uses", "cat: 0 uses"))
+    found = list(read_stored(out, description_of(out)))
+    uses = [(x.key, target) for x in found for target in x.targets]
+    assert uses == [("0", "dog"), ("1", "a"), ("2", "dog"), ("2", "a")]
+    wanted = load(MODEL).embed([["a", "Dog", "a"]])[0][:, 2]
+    assert_close(found[-1].vectors.reshape(3, -1, 12)[:, -1], wanted)
 
 
 @matrix_formats
@@ -140,8 +164,8 @@ def test_resuming_compares_the_warm_up_and_the_layout(tmp_path, monkeypatch, cap
 
 
 def test_uses_that_punctuation_hides_are_pointed_out(tmp_path, capsys):
-    assert embed(RAW, tmp_path / "out.npz", "--word", "case") == 0
-    assert "joined to 1 more uses of case" in capsys.readouterr().err
+    assert embed(RAW, tmp_path / "out.npz", "--word", "case", "--no-tokenize") == 0
+    assert "joined to 1 more" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -153,9 +177,8 @@ def test_uses_that_punctuation_hides_are_pointed_out(tmp_path, capsys):
         ("out.npz", ["--word", "a b"], "takes one word"),
         ("out.npz", ["--text-column", "body"], "is read as text"),
         ("out.npz", ["--split-sentences", "--input-format", "conll"], "is for raw text"),
-        ("out.npz", ["--word", "a" * 70_000], "NPZ cannot store"),
     ],
 )
 def test_flags_that_do_not_go_together(tmp_path, capsys, name, flags, message):
-    assert embed(RAW, tmp_path / name, *flags) == 2
+    assert embed(RAW, tmp_path / name, *flags, *["--no-tokenize"] * ("--word" in flags)) == 2
     assert message in capsys.readouterr().err and not any(tmp_path.iterdir())

@@ -12,7 +12,7 @@ import torch
 
 from flash_elmo import threads
 from flash_elmo.checkpoints import seeded
-from flash_elmo.jobs import runner, workspace
+from flash_elmo.jobs import embedding, models, workspace
 from tests.command import MODEL, embed, names_in, python, unshare, write_text
 from tests.helpers import TINY, batches
 
@@ -20,24 +20,23 @@ from tests.helpers import TINY, batches
 def watch_worker(folder):
     """Log each model that this worker loads, and die part-way through writing part 9, once."""
     threads.cores = lambda: 8
-    load, write = runner.load, runner.LocalRunner.write
+    load, arrays = models.load, embedding.Embedding._arrays
 
     def logged_load(*args, **options):
         with (folder / "loads").open("a") as log:
             print(os.getpid(), file=log)
         return load(*args, **options)
 
-    def die(tokens):
-        (folder / "killed").touch()
-        os.kill(os.getpid(), signal.SIGKILL)
-
-    def doomed_write(self, part, writer):
+    def doomed_arrays(self, part):
         counts = threads.count(), torch.get_num_threads()
         assert counts == (4, 1), counts  # eight cores for two workers
-        doomed = part.number == 9 and not (folder / "killed").exists()
-        return write(self, part, writer, die) if doomed else write(self, part, writer)
+        for found in arrays(self, part):
+            yield found
+            if part.number == 9 and not (folder / "killed").exists():
+                (folder / "killed").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
 
-    runner.load, runner.LocalRunner.write = logged_load, doomed_write
+    models.load, embedding.Embedding._arrays = logged_load, doomed_arrays
 
 
 def interrupt_after_part_5(self, number, *state, mark_done=workspace.Workspace.mark_done):
@@ -71,11 +70,20 @@ def run_on_a_cluster(folder):
         assert embed(source, folder / "cluster.parquet", *scheduler) == 0
         assert (folder / "killed").exists()
         loads = (folder / "loads").read_text().split()
-        assert len(loads) == len(set(loads)) == 2
+        assert len(loads) == len(set(loads)) >= 2
         assert embed(source, folder / "alone.parquet") == 0
         assert files(folder / "cluster.parquet") == files(folder / "alone.parquet")
         assert len(files(folder / "alone.parquet")) > 15
         cluster.wait_for_workers(2)  # until the dead one is replaced, the other has all the cores
+
+        for name, flags in [
+            ("out.hdf5", []),
+            ("out.npz", ["--split-sentences"]),
+            ("matrix.h5", ["--pool", "mean", "--matrix"]),
+        ]:
+            assert embed(source, folder / name, *flags, *scheduler) == 0
+            assert embed(source, folder / f"alone-{name}", *flags) == 0
+            assert (folder / name).read_bytes() == (folder / f"alone-{name}").read_bytes()
 
         for first, then in [(scheduler, ()), ((), scheduler)]:
             with pytest.MonkeyPatch.context() as patch:

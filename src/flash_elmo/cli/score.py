@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import argparse
 import csv
+import io
 import json
 import sys
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from itertools import tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ..files.lines import Record, name_of
+from ..files.lines import name_of
+from ..formats.inputs import Input
+from ..formats.records import Record
 from ..progress import Progress
 from .arguments import (
     add_input_arguments,
@@ -22,108 +25,99 @@ from .arguments import (
     input_of,
     warm_up_sentences,
 )
-from .terminal import shown
+from .terminal import cell
+from .workers import add_workers_argument, workers_of
 
 if TYPE_CHECKING:
     from ..language.scoring import TokenScores
 
-_COLUMNS = "key", "position", "token", "start", "end", "forward", "backward", "unknown"
+_HEADER = "key\tposition\ttoken\tstart\tend\tforward\tbackward\tunknown\n"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("input", type=Path, help="a file of sentences, or - for standard input")
-    add(
-        "--per-token",
-        action="store_true",
-        help="print a table with a row for each token. A token outside the vocabulary is marked "
-        "as unknown, and gets the high probability of <UNK>",
-    )
+    add("--per-token", action="store_true", help="print a table with a row for each token")
     add("--json", action="store_true", help="print JSON Lines, with an object for each record")
+    add(
+        "--unknown",
+        choices=("spell", "unk"),
+        default="spell",
+        help="an unknown word gets the probability of <UNK> times that of its spelling, or with "
+        "unk that of <UNK> alone, as in published perplexities (default: spell)",
+    )
     add_model_arguments(parser)
     add("--stateful", action="store_true", help="carry state, as AllenNLP does")
     add_warm_up_argument(parser)
+    add_workers_argument(parser)
     add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..language.scoring import Score, summed
-    from ..model import load
+    from ..jobs.models import ModelChoice
+    from ..jobs.scoring import Scoring
+    from ..language.scoring import Score
 
-    source = replace(input_of(args, args.input), offsets=args.per_token)
-    model = load(args.model, args.device, args.stateful, args.precision)
-    model.warm_up(warm_up_sentences(args))
-    kind, total = source.kind(), Score()
-    show, (records, ahead) = _printer(args, kind), tee(source.records())
-    with Progress.on_terminal("predictions") as bar:
-        scores = model.token_scores(([record.tokens] for record in ahead if record.tokens), bar=bar)
-        for record in records:
-            found = next(scores) if record.tokens else None
+    source, workers = replace(input_of(args, args.input), offsets=args.per_token), workers_of(args)
+    warm_up = tuple(map(tuple, warm_up_sentences(args)))
+    model = ModelChoice(
+        args.model, args.device, args.stateful, args.precision, warm_up=warm_up, to_score=True
+    )
+    job, total = Scoring(source, model, args.unknown, _format(args, source)), Score()
+    with Progress.on_terminal("predictions") as bar, closing(job.run(workers, bar)) as results:
+        for text, score in results:
             bar.make_way()
-            show(record, found)
-            if found:
-                total = total.plus(summed(found))
+            if args.per_token and not args.json and text and not total.predictions:
+                text = _HEADER + text
+            print(text, end="")
+            total = total.plus(score)
     if not total.predictions:
         raise ValueError(f"{name_of(args.input)} has no tokens.")
     sys.stdout.flush()
     print(
         "Perplexity: {:.2f} forward, {:.2f} backward".format(*total.perplexities()),
-        f"({total.predictions:,} tokens and sentence ends, {total.unknown:,} of them <UNK>)",
+        f"({total.predictions:,} tokens and sentence ends, {total.unknown:,} of them unknown)",
         file=sys.stderr,
     )
     return 0
 
 
-def _printer(args: argparse.Namespace, kind: str) -> Callable[[Record, TokenScores | None], None]:
-    """What prints a record, whose scores are None if it has no tokens."""
+def _format(args: argparse.Namespace, source: Input) -> Callable[[Record, TokenScores], str]:
+    """What turns a record and its scores into the text to print. Workers call it."""
     if args.json:
-        return partial(_print_object, per_token=args.per_token)
-    return _Table().print if args.per_token else partial(_print_line, by_key=kind == "fasta")
+        return partial(_as_object, per_token=args.per_token)
+    return _as_rows if args.per_token else partial(_as_line, by_key=source.has_ids)
 
 
-def _print_line(record: Record, found: TokenScores | None, by_key: bool) -> None:
+def _as_line(record: Record, found: TokenScores, by_key: bool) -> str:
     from ..language.scoring import summed
 
-    if not found:
-        print()
-        return
-    score = summed(found)
-    numbers = f"{score.forward:.4f}", f"{score.backward:.4f}", score.unknown
-    print(*numbers, shown(record.key if by_key else " ".join(record.tokens)), sep="\t")
+    if not record.tokens:
+        return "\n"
+    score, name = summed(found), cell(record.key if by_key else " ".join(record.tokens))
+    return f"{score.forward:.4f}\t{score.backward:.4f}\t{score.unknown}\t{name}\n"
 
 
-def _print_object(record: Record, found: TokenScores | None, per_token: bool) -> None:
-    from ..language.scoring import Score, TokenScores, summed
+def _as_object(record: Record, found: TokenScores, per_token: bool) -> str:
+    from ..language.scoring import summed
 
-    fields: dict[str, Any]
+    fields = found._asdict() if per_token else summed(found)._asdict()
+    if not record.tokens:  # JSON has no NaN
+        fields = dict.fromkeys(fields)
     if per_token:
-        fields = found._asdict() if found else dict.fromkeys(TokenScores._fields)
         fields["offsets"] = _offsets(record)
-    else:  # not 0 for a record without tokens, which would be the best score of all
-        fields = summed(found)._asdict() if found else dict.fromkeys(Score._fields)
-    print(json.dumps({"key": record.key} | fields, default=lambda array: array.tolist()))
+    return json.dumps({"key": record.key} | fields, default=lambda array: array.tolist()) + "\n"
 
 
-class _Table:
-    """Quoted as pandas, R and spreadsheets expect. Its header waits for the first row."""
-
-    def __init__(self) -> None:
-        self._rows = csv.writer(sys.stdout, delimiter="\t", lineterminator="\n")
-        self._has_header = False
-        # A file must get the tokens as they were, even those that a terminal would obey.
-        self._text: Callable[[str], str] = shown if sys.stdout.isatty() else str
-
-    def print(self, record: Record, found: TokenScores | None) -> None:
-        if not found:
-            return
-        if not self._has_header:
-            self._rows.writerow(_COLUMNS)
-            self._has_header = True
-        key, offsets = self._text(record.key), _offsets(record)
-        for i, token in enumerate(found.tokens):
-            place = offsets[i] if offsets else ("", "")
-            numbers = f"{found.forward[i]:.6f}", f"{found.backward[i]:.6f}", int(found.unknown[i])
-            self._rows.writerow([key, i, self._text(token), *place, *numbers])
+def _as_rows(record: Record, found: TokenScores) -> str:
+    """Quoted as pandas, R and spreadsheets expect."""
+    text, key, offsets = io.StringIO(), cell(record.key), _offsets(record)
+    rows = csv.writer(text, delimiter="\t", lineterminator="\n")
+    for i, token in enumerate(found.tokens):
+        place = offsets[i] if offsets else ("", "")
+        numbers = f"{found.forward[i]:.6f}", f"{found.backward[i]:.6f}", int(found.unknown[i])
+        rows.writerow([key, i, cell(token), *place, *numbers])
+    return text.getvalue()
 
 
 def _offsets(record: Record) -> list[tuple[int, int]] | None:

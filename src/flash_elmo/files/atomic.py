@@ -19,6 +19,16 @@ def durable(path: Path, mode: str = "wb") -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def overwriting(path: Path) -> Iterator[IO[bytes]]:
+    """As `durable`, for a file that always gets the same bytes. It is never emptied, so that a
+    worker of a killed run, which is still at work, cannot spoil what another has finished.
+    """
+    path.touch()
+    with durable(path, "r+b") as file:
+        yield file
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that becomes `path` if the block succeeds. No other run may be writing it."""
     target = path.resolve()

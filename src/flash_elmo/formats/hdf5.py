@@ -5,20 +5,26 @@ out, with room for every dataset, and the vectors go straight to their places af
 """
 
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5a, h5d, h5p, h5s, h5t
 
 from ..files.atomic import durable
 from .writer import OTHER_KEY, Arrays, Description, Entry, Part, Writer
 
 _CACHE_BYTES = 1 << 19  # of the file's structure, which takes many times that in memory
+_TEXT = h5py.string_dtype()
+_TEXT_TYPES = h5t.py_create(_TEXT, logical=True), h5t.py_create(_TEXT)  # in the file, and in memory
+_NUMBER_TYPES = h5t.STD_I64LE, h5t.STD_I64LE
 
 
 class Hdf5Writer(Writer):
+    SHARES_ONE_FILE = True
+
     @staticmethod
     def check_key(key: str) -> None:
         if "/" in key or key == ".":
@@ -35,6 +41,8 @@ class Hdf5Writer(Writer):
         reserved.set_fill_time(h5d.FILL_TIME_NEVER)
         reserved.set_obj_track_times(False)
         kind = h5t.py_create(self.layout.stored_type)
+        link = h5p.create(h5p.LINK_CREATE)
+        link.set_char_encoding(h5t.CSET_UTF8)
         # Groups in the format of HDF5 1.8 stay quick with millions of names.
         with durable(self.path, "w+b") as raw, h5py.File(raw, "w", libver=("v108", "v108")) as file:
             _limit_cache(file)
@@ -42,12 +50,12 @@ class Hdf5Writer(Writer):
             for part in parts:
                 offsets = []
                 for entry in part.records:
-                    space = h5s.create_simple(self.layout.shape(entry.size))
-                    dataset = h5py.Dataset(h5d.create(file.id, None, kind, space, dcpl=reserved))
-                    file[entry.key] = dataset
+                    # h5py's low-level calls take a fraction of the time of its usual ones.
+                    name, space = entry.key.encode(), _space(self.layout.shape(entry.size))
+                    dataset = h5d.create(file.id, name, kind, space, reserved, link)
                     if self.description["tokenize"] != "none" or entry.places:
-                        _store_tokens(dataset, entry)
-                    offsets.append(dataset.id.get_offset() or 0)  # an empty dataset has none
+                        _store_tokens(file, dataset, entry)
+                    offsets.append(dataset.get_offset() or 0)  # an empty dataset has none
                 with durable(self._offsets(part)) as notes:
                     notes.write(np.array(offsets, "<i8").tobytes())
 
@@ -65,12 +73,23 @@ class Hdf5Writer(Writer):
         return self.folder / f"{part.number}.offsets"
 
 
-def _store_tokens(dataset: h5py.Dataset, entry: Entry) -> None:
+def _store_tokens(file: h5py.File, dataset: h5d.DatasetID, entry: Entry) -> None:
     """They are joined by spaces. Where that hides their ends, their lengths are stored too."""
-    dataset.attrs.update(tokens=" ".join(entry.tokens), **entry.notes())
-    if any(" " in token or not token for token in entry.tokens):
-        dataset.attrs["token_lengths"] = np.array(list(map(len, entry.tokens)), "<i8")
-        dataset.file.attrs.modify("format_version", 3)
+    text = " ".join(entry.tokens)
+    notes = {"tokens": np.array(text, _TEXT), **entry.notes()}
+    if "" in entry.tokens or text.count(" ") > max(0, len(entry.tokens) - 1):
+        notes["token_lengths"] = np.array(list(map(len, entry.tokens)), "<i8")
+        file.attrs.modify("format_version", max(3, file.attrs["format_version"]))
+    for name, array in notes.items():
+        if array.dtype.kind == "U":
+            array = array.astype(_TEXT)
+        stored, in_memory = _TEXT_TYPES if array.dtype == object else _NUMBER_TYPES
+        h5a.create(dataset, name.encode(), stored, _space(array.shape)).write(array, in_memory)
+
+
+@lru_cache(maxsize=1024)
+def _space(shape: tuple[int, ...]) -> h5s.SpaceID:
+    return h5s.create_simple(shape)
 
 
 def tokens_of(dataset: h5py.Dataset) -> list[str] | None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import h5py
 import numpy as np
 
-from ..files.atomic import durable
+from ..files.atomic import durable, overwriting, replacing
 from .hdf5 import Hdf5Writer
 from .npz import NpzWriter, comment_of
 from .writer import Arrays, Entry, Part, Writer
@@ -32,14 +32,14 @@ class _MatrixWriter(Writer):
         """Any text will do."""
 
     def start(self, parts: Iterable[Part]) -> None:
-        for part in parts:
-            with durable(self.folder / f"{part.number}.npz") as file:
-                np.savez(file, **self._labels(part.records))  # type: ignore[arg-type]
+        """Nothing is shared between the parts."""
 
     def write(self, part: Part, arrays: Arrays) -> None:
+        with replacing(self.folder / f"{part.number}.npz") as file:
+            np.savez(file, **self._labels(part.records))  # type: ignore[arg-type]
         starts = np.cumsum([0, *(len(entry.places or [0]) for entry in part.records)])
         size = math.prod(self._row) * self.layout.stored_type.itemsize
-        with durable(self.folder / f"{part.number}.rows") as file:
+        with overwriting(self.folder / f"{part.number}.rows") as file:
             for i, array in arrays:
                 file.seek(starts[i] * size)
                 file.write(np.moveaxis(array, -2, 0).tobytes() if self._of_uses else array.data)
@@ -59,6 +59,8 @@ class _MatrixWriter(Writer):
         if self._of_uses:
             labels["tokens"] = np.array([x.tokens[i] for x, i in rows], str)
             labels["places"] = np.array([i for _, i in rows], "<i8")
+        if "targets" in self.description:
+            labels["targets"] = np.array([name for x in entries for name in x.targets or []], str)
         if self.description.get("offsets"):
             spans = [
                 (x.offsets[i][0], x.offsets[i if self._of_uses else -1][1]) if x.offsets else (0, 0)
@@ -106,7 +108,6 @@ class NpzMatrixWriter(_MatrixWriter):
 
     def start(self, parts: Iterable[Part]) -> None:
         comment_of(self.description)
-        super().start(parts)
 
     def finish(self, parts: int) -> None:
         with durable(self.path) as raw, zipfile.ZipFile(raw, "w") as archive:

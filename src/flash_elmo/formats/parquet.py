@@ -13,13 +13,14 @@ import pyarrow.parquet as pq
 
 from ..files.atomic import durable
 from ..files.destination import check_free, contents
-from .writer import Arrays, Description, Part, Writer
+from .writer import Arrays, Description, Entry, Part, Writer
 
 _FILE = "part-{:08}.parquet"
 _METADATA_KEY = b"flash_elmo"
 _NOTES = (  # each column, the field of the description that asks for it, and its type
     ("places", "words", pa.list_(pa.int64())),
     ("offsets", "offsets", pa.list_(pa.list_(pa.int64()))),
+    ("targets", "targets", pa.list_(pa.string())),
 )
 _GROUP_VALUES = 1 << 23  # bounds the memory for writing a row group, and for reading one
 
@@ -125,17 +126,20 @@ class ParquetWriter(Writer):
         return pa.ListArray.from_arrays(np.cumsum([0, *map(len, arrays)]), vectors)
 
 
-def read_rows(path: Path) -> Iterator[tuple[str, np.ndarray, list[str], list[int] | None]]:
-    """Each record's key, the flat values of its vectors, its tokens and their chosen places."""
+def read_rows(path: Path) -> Iterator[tuple[Entry, np.ndarray]]:
+    """Each record, without its offsets, and the flat values of its vectors."""
     for name in sorted(filter(_is_part, path.iterdir())):
         with pq.ParquetFile(name) as file:
             for table in map(file.read_row_group, range(file.num_row_groups)):
                 names = table.column_names
                 layers = [table[x] for x in names if x.startswith(("vectors", "layer_"))]
                 for i, key in enumerate(table["key"].to_pylist()):
-                    places = table["places"][i].as_py() if "places" in names else None
+                    tokens, places, targets = (
+                        table[x][i].as_py() if x in names else None
+                        for x in ("tokens", "places", "targets")
+                    )
                     values = np.stack([_flat(layer[i].values) for layer in layers])
-                    yield key, values, table["tokens"][i].as_py(), places
+                    yield Entry(key, tokens or [], None, places, targets), values
 
 
 def _flat(values: pa.Array) -> np.ndarray:

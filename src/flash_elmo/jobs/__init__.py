@@ -1,1 +1,1 @@
-"""`flash-elmo embed` as a job that can be resumed, or spread over a cluster."""
+"""`embed` and `score` as jobs that are divided among processes, or over a cluster."""

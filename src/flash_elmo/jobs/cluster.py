@@ -1,57 +1,48 @@
-"""Embeds a job's parts on the workers of a Dask cluster, which share the output's file system."""
+"""Runs a job's tasks on the workers of a Dask cluster, which share the output's file system."""
 
+import io
 import os
-import secrets
+import pickle
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from functools import lru_cache
+from typing import Any, TypeVar
 
-from distributed import Client, KilledWorker, as_completed, get_worker
+from distributed import Client, KilledWorker, get_worker
 from distributed.comm import get_address_host
 
 from .. import threads
-from ..checkpoints.sources import absolute
-from ..formats.writer import Writer
-from .runner import LocalRunner, ModelChoice, ModelFacts, Report
-from .workspace import Workspace
+from .runner import Runner, perform
 
-# A worker takes one part at a time, however many threads it has: the kernels have their own.
+T = TypeVar("T")
+
+# A worker takes one task at a time, however many threads it has: the kernels have their own.
 _turn = threads.Lock()
 
 
-class ClusterRunner:
-    def __init__(self, client: Client, choice: ModelChoice) -> None:
+class ClusterRunner(Runner):
+    is_local = False
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client.get_executor(pure=False), workers=1)
         self._client = client
-        self._model = choice._replace(source=absolute(choice.source)), secrets.token_hex(8)
 
-    def facts(self) -> ModelFacts:
-        facts, cautions = self._client.submit(_facts, *self._model).result()
-        for caution in cautions:
-            warnings.warn(caution, stacklevel=2)
-        return facts
-
-    def run(
-        self, workspace: Workspace, writer: Writer, todo: dict[int, int], report: Report
-    ) -> None:
+    def _submit(self, task: Callable[[], T], of: int) -> Future[tuple[T, list[str]]]:
         hosts = Counter(map(get_address_host, self._client.nthreads()))
-        given = *self._model, workspace, writer, hosts
-        tasks = (self._client.submit(_write, *given, number) for number in todo)
-        for task in as_completed(tasks, loop=self._client.loop):
-            number = task.result()
-            workspace.mark_done(number)
-            report(todo[number])
+        self.workers = max(1, hosts.total())  # They may come and go.
+        # Dask logs a failed task's arguments, and a model's URL may have a password in it.
+        return self._executor.submit(_perform_in_turn, io.BytesIO(pickle.dumps(task)), hosts)
 
 
 @contextmanager
-def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
+def connect(address: str) -> Iterator[Runner]:
     with Client(address, set_as_default=False) as client:
         if not client.nthreads():
             warnings.warn(f"{address} has no workers yet. Waiting for one.", stacklevel=2)
         try:
-            yield ClusterRunner(client, choice)
+            yield ClusterRunner(client)
         except KilledWorker:
             raise RuntimeError(
                 "Each worker that took one part of the job died. Do they have enough memory?"
@@ -60,44 +51,14 @@ def connect(address: str, choice: ModelChoice) -> Iterator[ClusterRunner]:
             raise RuntimeError(f"The cluster at {address} dropped the job: {error}") from None
 
 
+def _perform_in_turn(task: io.BytesIO, hosts: Counter[str]) -> tuple[Any, list[str]]:
+    with _turn:
+        return perform(task.getvalue(), _threads(hosts))
+
+
 def _threads(hosts: Counter[str]) -> int:
     """Dask sets OMP_NUM_THREADS to 1 unless the user has set it, and MKL_NUM_THREADS likewise."""
     given = os.environ.get("OMP_NUM_THREADS", "")
     if given.isdecimal() and int(given) > 1:
         return int(given)
     return max(1, threads.cores() // max(1, hosts[get_address_host(get_worker().address)]))
-
-
-@lru_cache(maxsize=1)
-def _runner(choice: ModelChoice, run: str) -> LocalRunner:
-    """This worker's one model. It is read again for a new run, as its files may have changed."""
-    return LocalRunner(choice)
-
-
-def _facts(choice: ModelChoice, run: str) -> tuple[ModelFacts, list[str]]:
-    with _turn, warnings.catch_warnings(record=True) as cautions:
-        warnings.simplefilter("always", UserWarning)
-        return _runner(choice, run).facts(), [str(caution.message) for caution in cautions]
-
-
-def _write(
-    choice: ModelChoice,
-    run: str,
-    workspace: Workspace,
-    writer: Writer,
-    hosts: Counter[str],
-    number: int,
-) -> int:
-    if not workspace.folder.is_dir():
-        raise FileNotFoundError(
-            f"A worker cannot see {workspace.folder}. Put the output on a shared file system."
-        )
-    with _turn, threads.using(_threads(hosts)):
-        runner, wanted = _runner(choice, run), writer.description
-        facts = runner.facts()
-        if (facts.digest, facts.precision) != (wanted["model_sha256"], wanted["precision"]):
-            raise ValueError(f"{choice.source} is not the same model on every worker.")
-        if facts.arithmetic_version != wanted.get(f"{facts.precision}_version", 1):
-            raise ValueError("The workers have different releases of flash-elmo.")
-        runner.write(workspace.part(number), writer)
-    return number

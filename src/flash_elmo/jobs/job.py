@@ -1,31 +1,33 @@
 """From an input to a finished output, going on from an earlier attempt if asked."""
 
-import hashlib
 import json
+import math
+import tempfile
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from ..batches import CARRIED_ROWS
 from ..checkpoints.sources import files_of, label
-from ..files.destination import publish, require_apart
-from ..files.lines import Record, name_of, peek
+from ..files.destination import changes, publish, require_apart, require_unchanged
+from ..files.lines import name_of
 from ..formats.inputs import Input
 from ..formats.outputs import writer_for
-from ..formats.writer import Description, Entry, Writer
+from ..formats.writer import Description, Writer
 from ..layout import Layout
 from ..progress import Progress
 from ..settings import PRECISIONS
-from ..text.chosen import ChosenWords
-from ..text.tokens import VERSION, stored_version
-from .runner import ModelChoice, ModelFacts, Runner
+from ..text.targets import Targets
+from .chunks import Chunk, choose_workers, chunks_of
+from .embedding import Embedding, describe
+from .models import ModelChoice, load_on_workers, unloading
+from .runner import Runner, local_runner
+from .tokenizing import Tokenizing, collect, spooled
 from .workspace import Plan, Workspace, open_workspace, unfinished_plan
 
-_FEW = 200  # records or tokens, which take less time than the import of a progress bar
+_FEW = 200  # tokens, which take less time than the import of a progress bar
 _TOKENIZER = "tokenizer_version"
 # An arithmetic's version is stored only after its first.
 _VERSIONS = {f"{name}_version": f"flash-elmo's {name} arithmetic" for name in PRECISIONS}
@@ -35,7 +37,8 @@ _NAMES = {
     **_VERSIONS,
     "warm_up": "the warm-up",
 }
-_OPTIONAL = "split_sentences", "unwrap", "words", "matrix", "warm_up"  # stored only where used
+# These are stored only where they are used.
+_OPTIONAL = "split_sentences", "unwrap", "words", "matrix", "warm_up", "residues", "max_uses"
 
 
 @dataclass(frozen=True)
@@ -46,81 +49,120 @@ class Job:
     layers: str
     pool: str
     dtype: str
-    words: tuple[str, ...] = ()  # whose vectors alone are kept
+    targets: Targets | None = None  # whose uses alone are kept
     matrix: bool = False
+    workers: int | None = None  # None to choose their number
+    scheduler: str | None = None  # the address of a Dask cluster, to use in their place
+    report: Callable[[str], None] = print  # given a line with each target's count
 
-    def run(self, runner: Runner, resume: bool, force: bool) -> None:
+    def run(self, resume: bool, force: bool) -> None:
         kind = writer_for(self.output, self.matrix)
         require_apart([self.output], [self.input.path, *files_of(self.model.source)])
         kind.check_output(self.output, force or resume)
-        with open_workspace(self.output, resume, force) as workspace:
-            plan, finished = workspace.plan(), _finished(kind, self.output) if resume else {}
-            # All of the input is read first, so that a bad line is found before any work is done.
-            digest = hashlib.sha256()
-            records = self._records(kind, digest.update)
-            if plan:
-                deque(records, maxlen=0)
-                tokens = plan.tokens
-            else:
-                # Carried state must not depend on where a part ends.
-                tokens = workspace.store(records, CARRIED_ROWS if self.model.stateful else 1)
-            if not any(tokens):
-                missing = "use of --word" if self.words else "tokens"
-                warnings.warn(f"{name_of(self.input.path)} has no {missing}.", stacklevel=2)
-            facts = runner.facts()
-            layout = Layout(self.layers, self.pool, self.dtype, facts.depth, facts.width)
-            description = self._description(digest.hexdigest(), facts)
-            if plan:
-                self._check_unchanged(plan.description, description)
-            if finished and _is_same_output(finished, description):
-                return
+        with open_workspace(self.output, resume, force) as workspace, ExitStack() as ending:
+            opened, chunks = self._runner(chunks_of(self.input.uncut(), self.input.is_protein))
+            with unloading(), opened as runner:
+                digest, tokens = self._tokenize(runner, chunks, workspace, kind)
+                embedding = self._prepare(runner, workspace, kind, digest, tokens, resume, force)
+                if embedding is None:
+                    return
+                ending.enter_context(_resumable(workspace))
+                _embed(embedding, runner, tokens)
+            embedding.writer.finish(len(tokens))
             kind.check_output(self.output, force)
-            writer = kind(workspace.folder, layout, plan.description if plan else description)
-            if not plan:
-                writer.start(map(workspace.part, range(len(tokens))))
-                workspace.save_plan(Plan(description, tokens))
-            with _resumable(workspace):
-                _complete(workspace, writer, runner, tokens)
-                kind.check_output(self.output, force)
-                publish(writer.path, self.output, kind.FIRST_FILE)
+            publish(embedding.writer.path, self.output, kind.FIRST_FILE)
 
-    def _records(
-        self, kind: type[Writer], add_to_digest: Callable[[bytes], None]
-    ) -> Iterator[Entry]:
-        chosen = ChosenWords(self.words)
-        for record in _read(self.input):
-            places = chosen.places(record.tokens) if self.words else None
-            if places == []:
-                continue
-            kind.check_key(record.key)
-            add_to_digest(json.dumps(record[:2]).encode())
-            if offsets := record.offsets:
-                offsets = [(record.start + start, record.start + end) for start, end in offsets]
-                add_to_digest(json.dumps(offsets).encode())
-            yield Entry(record.key, record.tokens, offsets, places)
-        if not self.input.language:
-            chosen.warn_of_missed()
+    def _runner(
+        self, chunks: Iterator[Chunk]
+    ) -> tuple[AbstractContextManager[Runner | None], Iterator[Chunk]]:
+        if self.scheduler:
+            from .cluster import connect
 
-    def _description(self, input_digest: str, facts: ModelFacts) -> Description:
+            return connect(self.scheduler), chunks
+        workers = self.workers
+        if workers is None and self.model.gains_from_workers:
+            workers, chunks = choose_workers(chunks)
+        return local_runner(workers or 1), chunks
+
+    def _tokenize(
+        self,
+        runner: Runner | None,
+        chunks: Iterator[Chunk],
+        workspace: Workspace,
+        kind: type[Writer],
+    ) -> tuple[str, list[int]]:
+        """The input's hash, and how many tokens each part has. A new job stores its parts."""
+        each = runner.in_order if runner else map
+        tokenized = each(Tokenizing(self.input, self.targets, kind), chunks)
+        plan = workspace.plan()
+        with tempfile.TemporaryFile(dir=workspace.folder) as spool:
+            digest, counts = collect(tokenized, None if plan else spool)
+            for line in self.targets.report(counts.uses, counts.missed) if self.targets else ():
+                self.report(line)
+            if plan:
+                return digest, plan.tokens
+            if not (counts.tokens or self.targets):
+                warnings.warn(f"{name_of(self.input.path)} has no tokens.", stacklevel=2)
+            total: float = counts.tokens if self.model.gains_from_workers else math.inf
+            if self.targets and self.targets.max_uses:
+                total = sum(size for size, _ in spooled(spool, self.targets, counts))
+            # Carried state must not depend on where a part ends.
+            multiple = CARRIED_ROWS if self.model.stateful else 1
+            return digest, workspace.store(spooled(spool, self.targets, counts), total, multiple)
+
+    def _prepare(
+        self,
+        runner: Runner | None,
+        workspace: Workspace,
+        kind: type[Writer],
+        digest: str,
+        tokens: list[int],
+        resume: bool,
+        force: bool,
+    ) -> Embedding | None:
+        """Load the model and lay the output out. None if the finished output is there already."""
+        if runner:
+            model, (shape, about) = load_on_workers(runner, self.model, workspace.folder, describe)
+        else:
+            model, (shape, about) = self.model, describe(self.model)
+        layout = Layout(self.layers, self.pool, self.dtype, *shape)
+        description, plan = self._description(digest, about), workspace.plan()
+        if plan:
+            before = plan.description
+            require_unchanged(self.output, *_comparable(before, description), _NAMES)
+            description = before | {"model": label(before["model"])}  # It may hold a URL's secrets.
+        if resume and _is_same_output(_finished(kind, self.output), description):
+            return None
+        kind.check_output(self.output, force)
+        writer = kind(workspace.folder, layout, description)
+        parts = map(workspace.part, range(len(tokens)))
+        if plan:
+            writer.resume(parts)
+        else:
+            writer.start(parts)
+            workspace.save_plan(Plan(description, tokens))
+        return Embedding(model, about, workspace, writer)
+
+    def _description(self, input_digest: str, about_model: Description) -> Description:
         source = self.input
         layout = {
             "offsets": source.offsets,
             "split_sentences": source.split_sentences,
             "unwrap": source.unwrap,
-            "words": " ".join(ChosenWords(self.words).words),
+            **(self.targets.description() if self.targets else {}),
             "matrix": self.matrix,
         }
-        version = facts.arithmetic_version
         optional = layout | {
             "warm_up": self.model.warm_up and json.dumps(self.model.warm_up, ensure_ascii=False),
-            f"{facts.precision}_version": version > 1 and version,
+            "residues": source.residues,
+            **about_model,
         }
         if source.language and source.tokenizer_version > 1:
             optional[_TOKENIZER] = source.tokenizer_version
         return {
-            "format_version": 2 if any(layout.values()) else 1,
+            "format_version": 4 if self.targets else 2 if any(layout.values()) else 1,
             "model": label(self.model.source),
-            "model_sha256": facts.digest,
+            "model_sha256": about_model["model_sha256"],
             "input_sha256": input_digest,
             "input_format": source.kind(),
             "tokenize": source.language or "none",
@@ -128,27 +170,19 @@ class Job:
             "pool": self.pool,
             "dtype": self.dtype,
             "stateful": self.model.stateful,
-            "precision": facts.precision,
+            "precision": about_model["precision"],
             "backend": self.model.backend,
             "device": self.model.device.partition(":")[0],
         } | {name: value for name, value in optional.items() if value}
 
-    def _check_unchanged(self, before: Description, now: Description) -> None:
-        if changes := _changes(before, now):
-            raise ValueError(
-                f"Cannot resume {self.output}. Changed since it began: {', '.join(changes)}. "
-                "Put that back, or start again with --force in place of --resume."
-            )
 
-
-def tokenizer_to_resume(output: Path, matrix: bool, force: bool) -> int:
-    """What was begun keeps the rules that cut its input and its warm-up."""
+def description_to_resume(output: Path, matrix: bool, force: bool) -> Description:
+    """That of the unfinished job, or else of the finished one. It is empty if there is neither."""
     kind = writer_for(output, matrix)
     kind.check_output(output, force=True)
     if plan := unfinished_plan(output):
-        return stored_version(plan.description, output)
-    finished = {} if force else _finished(kind, output)
-    return stored_version(finished, output) if finished else VERSION
+        return plan.description
+    return {} if force else _finished(kind, output)
 
 
 def _finished(kind: type[Writer], output: Path) -> Description:
@@ -158,36 +192,30 @@ def _finished(kind: type[Writer], output: Path) -> Description:
         return {}
 
 
-def _read(source: Input) -> Iterator[Record]:
-    records = source.records()
-    yield from islice(records, _FEW)
-    more, records = peek(records, 1)
-    shown = {"desc": "Reading", "initial": _FEW, "delay": 2, "leave": False}
-    with Progress(bool(more), "records", None, **shown) as progress:
-        yield from progress.over(records)
+def _comparable(before: Description, now: Description, *ignored: str) -> list[Description]:
+    """A model is known by its weights, so its name may change. An older format's job goes on in
+    that format, which may have no room for the targets.
+    """
+    ignored += "model", "format_version"
+    if "words" in before and "targets" not in before and now.get("targets") == "words":
+        ignored += "targets", "targets_language"
+    return [{key: x for key, x in found.items() if key not in ignored} for found in (before, now)]
 
 
 def _is_same_output(found: Description, wanted: Description) -> bool:
     """A whole output mixes no versions, and the input's digest covers its tokens."""
-    versions = {key: wanted.get(key) for key in ("format_version", _TOKENIZER, *_VERSIONS)}
-    return not _changes(found | versions, wanted)
+    own = {key: x for key, x in found.items() if key in wanted or key in _OPTIONAL}  # not a user's
+    return not changes(*_comparable(own, wanted, _TOKENIZER, *_VERSIONS), _NAMES)
 
 
-def _changes(before: Description, now: Description) -> list[str]:
-    """A model is known by its weights, so its name may change."""
-    return [
-        _NAMES.get(key) or f"{key} (it was {before.get(key)})"
-        for key in now | {key: None for key in before if key in _OPTIONAL or key in _VERSIONS}
-        if key != "model" and before.get(key) != now.get(key)
-    ]
-
-
-def _complete(workspace: Workspace, writer: Writer, runner: Runner, tokens: list[int]) -> None:
-    todo = {number: count for number, count in enumerate(tokens) if not workspace.is_done(number)}
-    done = sum(tokens) - sum(todo.values())
+def _embed(embedding: Embedding, runner: Runner | None, tokens: list[int]) -> None:
+    todo = [number for number in range(len(tokens)) if not embedding.workspace.is_done(number)]
+    done = sum(tokens) - sum(tokens[number] for number in todo)
     with Progress(sum(tokens) > _FEW, "tokens", sum(tokens), initial=done) as progress:
-        runner.run(workspace, writer, todo, progress.advance)
-    writer.finish(len(tokens))
+        if runner:
+            embedding.run_on(runner, todo, lambda number: progress.advance(tokens[number]))
+        else:
+            embedding.run_here(todo, progress)
 
 
 @contextmanager

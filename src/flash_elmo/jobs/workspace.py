@@ -7,6 +7,9 @@ OUTPUT.flash-elmo-partial/
     N.records      part N of the input, checked and tokenised
     N.done         part N is on the disk; the latest holds any carried state
     output         and the writer's own notes
+
+Where the parts end depends on the input alone, and never on the workers. So an output has the same
+bytes however it was computed, and a job can be resumed with any number of workers.
 """
 
 import json
@@ -25,9 +28,19 @@ from ..files.atomic import durable, replacing
 from ..files.destination import claimed
 from ..formats.writer import Description, Entry, Part
 
-# A part is sorted by length as one, so it must be large enough to fill batches of similar
-# sentences. It is also the most work that a crash can lose.
+# The records of a part are sorted by length and batched together. A part needs enough of them to
+# fill the batches, and enough tokens to be worth its files. It is also what a crash can lose.
 PART_TOKENS = 200_000
+_FEWEST_TOKENS = 12_000
+_FEWEST_RECORDS = 256
+_PARTS_LEFT = 16  # Parts shrink towards the end of a job, so that its workers finish together.
+
+
+def is_full(tokens: int, records: int, tokens_left: float = 0) -> bool:
+    """Whether a part should end here, given how many tokens the job had left when it began."""
+    if tokens >= PART_TOKENS:
+        return True
+    return records >= _FEWEST_RECORDS and tokens >= max(_FEWEST_TOKENS, tokens_left / _PARTS_LEFT)
 
 
 class Plan(NamedTuple):
@@ -39,15 +52,19 @@ class Plan(NamedTuple):
 class Workspace:
     folder: Path
 
-    def store(self, records: Iterable[Entry], multiple: int) -> list[int]:
-        """Cut the records into parts, a multiple of `multiple` in each, and count their tokens."""
-        tokens, first = [], 0
-        for number, group in enumerate(_groups(records, multiple)):
+    def store(self, entries: Iterable[tuple[int, bytes]], total: float, multiple: int) -> list[int]:
+        """Cut the entries into parts, a multiple of `multiple` in each, and count their tokens.
+
+        An entry is given as its number of tokens and its JSON, and `total` is the sum of those
+        numbers. If it is infinite, every part has the largest size.
+        """
+        counts, first = [], 0
+        for number, (tokens, group) in enumerate(_groups(entries, total, multiple)):
             with durable(self.folder / f"{number}.records") as file:
-                file.write(json.dumps([first, group]).encode())
-            tokens.append(sum(len(record.tokens) for record in group))
+                file.writelines([b"[%d, [" % first, b",".join(group), b"]]"])
+            counts.append(tokens)
             first += len(group)
-        return tokens
+        return counts
 
     def part(self, number: int) -> Part:
         first, records = json.loads((self.folder / f"{number}.records").read_bytes())
@@ -121,14 +138,16 @@ def open_workspace(output: Path, resume: bool, force: bool) -> Iterator[Workspac
                 workspace.discard()
 
 
-def _groups(records: Iterable[Entry], multiple: int) -> Iterator[list[Entry]]:
+def _groups(
+    entries: Iterable[tuple[int, bytes]], left: float, multiple: int
+) -> Iterator[tuple[int, list[bytes]]]:
     """At least one group, so that an empty input has an output too."""
-    group: list[Entry] = []
-    size = 0
-    for record in records:
-        if size >= PART_TOKENS and len(group) % multiple == 0:
-            yield group
-            group, size = [], 0
-        group.append(record)
-        size += len(record.tokens) + 1
-    yield group
+    group: list[bytes] = []
+    tokens = 0
+    for size, entry in entries:
+        if is_full(tokens + len(group), len(group), left) and len(group) % multiple == 0:
+            yield tokens, group
+            group, tokens, left = [], 0, left - tokens
+        group.append(entry)
+        tokens += size
+    yield tokens, group

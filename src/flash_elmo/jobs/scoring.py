@@ -1,0 +1,78 @@
+"""`score` as a job: workers tokenise, score and format chunks, and the parent prints them."""
+
+import tempfile
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, tee
+from pathlib import Path
+
+from ..errors import writing_to
+from ..formats.inputs import Input
+from ..formats.records import Record
+from ..language.scoring import Score, TokenScores, summed
+from ..progress import HIDDEN, Progress
+from ..text import Tokenizer
+from .chunks import Chunk, choose_workers, chunks_of
+from .models import ModelChoice, load_on_workers, loaded, unloading
+from .runner import local_runner, until_error
+
+Scored = tuple[str, Score]  # what to print for a record, and its score
+
+
+@dataclass(frozen=True)
+class Scoring:
+    source: Input
+    model: ModelChoice
+    unknown: str
+    format: Callable[[Record, TokenScores], str]
+
+    def run(self, workers: int | None, progress: Progress) -> Generator[Scored, None, None]:
+        """Each record's result, in order. `workers` is None to choose their number."""
+        chunks = chunks_of(self.source.uncut(), self.source.is_protein)
+        if workers is None and self.model.gains_from_workers:
+            workers, chunks = choose_workers(chunks)
+        if workers is None or workers == 1:
+            # As with workers, the chunks before a bad one are printed.
+            records, error = until_error(chain.from_iterable(map(self._cut, chunks)))
+            with unloading():
+                yield from self._scored(records, progress)
+            if error:
+                raise error[0]
+            return
+        with (
+            writing_to(Path(tempfile.gettempdir())),
+            tempfile.TemporaryDirectory(prefix="flash-elmo-") as folder,
+            local_runner(workers) as runner,
+        ):
+            assert runner
+            model, _ = load_on_workers(runner, self.model, Path(folder), _load)
+            for results in runner.in_order(replace(self, model=model), chunks):
+                yield from results
+                progress.advance(2 * sum(score.predictions for _, score in results))
+
+    def __call__(self, chunk: Chunk) -> list[Scored]:
+        """A worker's task."""
+        return list(self._scored(self._cut(chunk), HIDDEN))
+
+    def _cut(self, chunk: Chunk) -> list[Record]:
+        return [record for uncut in chunk for record in self.source.cut(uncut)]
+
+    def _scored(self, records: Iterable[Record], progress: Progress) -> Iterator[Scored]:
+        records, ahead = tee(records)
+        scores = loaded(self.model).token_scores(
+            map(self._sentences, ahead), self.unknown, progress
+        )
+        for record, found in zip(records, scores, strict=True):
+            yield self.format(record, found), summed(found)
+
+    def _sentences(self, record: Record) -> list[list[str]]:
+        """A raw text may hold several, unless the reader has split it already."""
+        source = self.source
+        if record.text is None or not source.language or source.split_sentences:
+            return [record.tokens]
+        tokenizer = Tokenizer(source.language, source.tokenizer_version)
+        return tokenizer.in_sentences(record.text, record.tokens)
+
+
+def _load(choice: ModelChoice) -> None:
+    loaded(choice)
