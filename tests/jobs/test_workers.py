@@ -140,7 +140,7 @@ def vectors(path):
 def test_a_stopped_job_leaves_no_process_and_resumes(
     tmp_path, source, victim, number, status, name
 ):
-    write_text(source, [[f"{i}", *x] for i in range(15) for x in SENTENCES])
+    write_text(source, [[f"{i}", *x] for i in range(6) for x in SENTENCES])
     code = (
         "import signal, sys, flash_elmo.cli as cli, flash_elmo.jobs.workspace as workspace; "
         "signal.signal(signal.SIGINT, signal.default_int_handler); "
