@@ -3,6 +3,7 @@
     python examples/serve.py --model mini --port 8000
     curl 127.0.0.1:8000/embed --json '{"sentences": [["A", "cat", "."]]}'
     curl 127.0.0.1:8000/embed --json '{"texts": ["A cat, again."]}'
+    curl 127.0.0.1:8000/embed --json '{"texts": ["Un chat, encore."], "language": "fr"}'
 
 Several workers share one copy of a model that `flash-elmo pack` wrote:
 
@@ -34,15 +35,18 @@ Tokens = Annotated[list[str], Field(fail_fast=True)]
 Text = Annotated[str, StringConstraints(strip_whitespace=True)]
 
 
-class Query(BaseModel):
+class Query(BaseModel, extra="forbid"):  # A misspelt field must not be ignored.
     sentences: list[Tokens] | None = Field(None, fail_fast=True)
     texts: list[Text] | None = Field(None, fail_fast=True)
+    language: str = Field("en", max_length=40)  # whose rules cut the texts
 
 
 def checked(query: Query) -> list[Tokens] | list[Text]:
     given = query.sentences if query.texts is None else query.texts
     if given is None or None not in (query.sentences, query.texts):
         raise HTTPException(422, 'Send either "sentences", as lists of tokens, or "texts".')
+    if query.texts is None and "language" in query.model_fields_set:
+        raise HTTPException(422, '"language" is for "texts". Lists of tokens need none.')
     if not all(given):
         raise HTTPException(422, "A sentence has no tokens.")
     if sum(map(len, given)) > MAX_TOKENS:
@@ -67,7 +71,11 @@ def make_app(name: str) -> FastAPI:
     @app.post("/embed")
     def embed(query: Query) -> Response:
         """One vector for each sentence or text: the mean over its layers and tokens."""
-        means = model.embed(checked(query), "average", "mean", tokenize=query.texts is not None)
+        given, is_raw = checked(query), query.texts is not None
+        try:
+            means = model.embed(given, "average", "mean", tokenize=is_raw, language=query.language)
+        except ValueError as error:  # as for a language that does not exist
+            raise HTTPException(422, str(error)) from None
         return Response(VECTORS.dump_json(means.tolist()), media_type="application/json")
 
     # An `async def` needs no thread, so this answers even when all of them are busy.

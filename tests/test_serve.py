@@ -66,6 +66,12 @@ def test_raw_text(server, odd_folder):
     assert_close(json.loads(answer), [x.mean(axis=(0, 1)).tolist() for x in layers])
 
 
+def test_the_language_of_raw_text(server, odd_folder):
+    _, answer = server.ask("/embed", {"texts": ["L'eau"], "language": "fr-CA"})
+    wanted = load(odd_folder).embed([["L'", "eau"]], "average", "mean")
+    assert_close(json.loads(answer), wanted.tolist())
+
+
 def test_health(server):
     assert server.ask("/health") == (200, b'{"status":"ok"}')
 
@@ -80,6 +86,9 @@ BAD = {
     "no object": (b"[[NaN]]", 422, "valid dictionary"),
     "no UTF-8": (b'{"texts": ["\xe9"]}', 400, "parsing the body"),
     "deep lists": (b"[" * 100_000, 400, "parsing the body"),
+    "no language": ({"texts": ["a"], "language": "zz"}, 422, "not a known language"),
+    "a language for tokens": ({"sentences": [["a"]], "language": "fr"}, 422, "need none"),
+    "another field": ({"texts": ["a"], "lang": "fr"}, 422, "lang: Extra inputs"),
     "neither": ({}, 422, "Send either"),
     "both": ({"sentences": [["a"]], "texts": ["a"]}, 422, "Send either"),
     "an empty sentence": ({"sentences": [["a"], []]}, 422, "no tokens"),

@@ -8,9 +8,10 @@ import pytest
 from tqdm import tqdm
 
 from flash_elmo import load
+from flash_elmo.checkpoints import seeded
 from flash_elmo.cli import main
 from tests.command import MODEL, description, embed, write_fasta, write_text
-from tests.helpers import DATA, ROOT, TEXT
+from tests.helpers import DATA, ROOT, TEXT, TINY
 
 QUERY = ["I", "saw", "the", "cat"]
 LINES = [[], *TEXT]
@@ -41,7 +42,7 @@ def test_only_a_terminal_is_shown_progress(tmp_path, capsys, monkeypatch, corpus
     assert main(["neighbors", str(tmp_path / corpus), *flags]) == 0
     said = capsys.readouterr()
     assert "[cat]" in said.out
-    assert "3 records" in said.err if is_terminal else not said.err
+    assert "3 records" in said.err if is_terminal else said.err == "flash-elmo: cat: 1 use\n"
 
 
 def cosine(a, b):
@@ -82,7 +83,7 @@ def test_equals_come_in_order_and_escapes_are_shown(neighbors):
 @pytest.mark.parametrize(
     "flags, lines, message",
     [
-        (["--word", "dog"], TEXT, "'dog' is not a token of --in"),
+        (["--word", "dog"], [["dog"]], "--in has no token 'dog'"),
         (["--word", "cat"], [["dog"]], "has no token 'cat'"),
         (["--in", " "], TEXT, "--in has no tokens"),
         ([], [[]], "has no tokens"),
@@ -172,6 +173,30 @@ def test_proteins_are_compared_by_residue_and_named_by_id(run, tmp_path):
     assert [row[:3] for row in found] == [["q1", "1.0000", "p2"], ["q2", "1.0000", "p1"]]
 
 
+def test_a_tables_own_ids_and_residues(run, tmp_path):
+    (table := tmp_path / "a.csv").write_text("id,text\n=p1,MKTAYIAK\np2,GGSAKMKT\n")
+    flags = "--model", MODEL, "--residues", "--key-column", "id"
+    run("embed", table, tmp_path / "a.npz", *flags, "--pool", "mean")
+    found = run("neighbors", table, *flags, "--in", "mktayiak", "--top", "1")
+    assert found == [["1.0000", "'=p1", "MKTAYIAK"]]
+    found = run("neighbors", tmp_path / "a.npz", "--queries", table, *flags[3:], "--top", "1")
+    assert [row[:3] for row in found] == [["'=p1", "1.0000", "'=p1"], ["p2", "1.0000", "p2"]]
+
+
+def test_queries_get_the_stored_precision_and_a_seeded_model(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(seeded.PUBLISHED, "small", TINY)
+    text, loaded = write_text(tmp_path / "text", TEXT), []
+    run("embed", text, tmp_path / "a.h5", "--model", "seeded:small", "--precision", "int8")
+
+    def watched(*given, **options):
+        loaded.append(load(*given, **options))
+        return loaded[-1]
+
+    monkeypatch.setattr("flash_elmo.neighbors.load", watched)
+    assert run("neighbors", tmp_path / "a.h5", "--in", " ".join(TEXT[0]))[0][:2] == ["1.0000", "0"]
+    assert [model.precision for model in loaded] == ["int8"]
+
+
 @pytest.mark.parametrize(
     "name, flags, message",
     [
@@ -180,6 +205,7 @@ def test_proteins_are_compared_by_residue_and_named_by_id(run, tmp_path):
         ("v1.npz", ["--warm-up", DATA / "outputs" / "in.txt"], "not made with this warm-up"),
         ("v2.npz", ["--word", "case", "--layers", "1"], "has only --layers top"),
         ("v2.npz", [], "Give --word one of: case"),
+        ("v2.npz", ["--lemma", "case"], "has no lemmas"),
         ("../golden.npz", [], "is not a finished output"),
     ],
 )

@@ -18,6 +18,10 @@ TEXT = "한국어 cat"
 OLD, NEW = ["한", "국", "어", "cat"], ["한국어", "cat"]
 # The first release made this from "TEXT\nThe dog." with --split-sentences --model tiny.
 STORED = DATA / "outputs" / "tokenizer-1.hdf5"
+# The last release with version 2 made these from in.txt, with --language English unless named en.
+SECOND = DATA / "tokenizer-2"
+SENTENCE = "He didn't see Jo 's cat."
+CUT = {"en": "He didn 't see Jo ' s cat .", "english": "He didn ' t see Jo ' s cat ."}
 
 
 def test_the_first_rules():
@@ -97,3 +101,33 @@ def test_a_pickled_vectorizer_keeps_its_rules_until_it_is_fitted_again(refitted,
     if refitted:
         vectorizer = pickle.loads(pickle.dumps(vectorizer.set_params(model=MODEL).fit([])))
     assert_close(vectorizer.transform([TEXT]), load(MODEL).embed([tokens], "average", "mean"))
+
+
+@pytest.mark.parametrize("language", CUT)
+def test_queries_keep_the_second_rules_and_their_languages_spelling(language, capsys):
+    for flags in [], ["--language", language]:
+        given = str(SECOND / f"{language}.hdf5"), "--model", str(MODEL), "--in", SENTENCE
+        assert main(["neighbors", *given, *flags]) == 0
+        assert capsys.readouterr().out.splitlines()[0] == f"1.0000\t0\t{CUT[language]}"
+
+
+def test_so_does_an_unfinished_job(tmp_path):
+    shutil.copytree(SECOND, tmp_path, dirs_exist_ok=True)
+    flags = "--tokenize", "--language", "English", "--pool", "mean", "--resume"
+    found = embedded(tmp_path / "in.txt", tmp_path / "out.hdf5", *flags)
+    assert_identical(found, read(SECOND / "english.hdf5"))
+    flags = "--tokenize", "--word", "cat", "--resume"
+    found = embedded(tmp_path / "in.txt", tmp_path / "word.npz", *flags)
+    assert found["0/tokens"].tolist() == CUT["en"].split()
+
+
+def test_so_do_a_task_folder_and_a_vectorizer(tmp_path, capsys):
+    tokens, task = CUT["english"].split(), transfer.load(SECOND / "task", model=MODEL)
+    for options in {}, {"tokenize": True}, {"tokenize": True, "language": "English"}:
+        assert task.predict([SENTENCE], **options)[0]["tokens"] == tokens
+    for flags in [], ["--tokenize"], ["--tokenize", "--language", "English"]:
+        given = SECOND / "task", SECOND / "in.txt", "--model", MODEL, "--json", *flags
+        assert main(["predict", *map(str, given)]) == 0
+        assert json.loads(capsys.readouterr().out.splitlines()[0])["tokens"] == tokens
+    vectorizer = pickle.loads((SECOND / "vectorizer.pkl").read_bytes())
+    assert_close(vectorizer.transform([SENTENCE]), load(MODEL).embed([tokens], "average", "mean"))

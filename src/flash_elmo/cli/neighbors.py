@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import json
-import warnings
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..files.lines import Record, name_of
-from ..formats.fasta import entries
-from ..formats.inputs import Input
-from ..formats.stored import description_of, is_stored, read_stored
-from ..formats.writer import Description
-from ..layout import Layout
+from ..files.lines import name_of
+from ..formats.inputs import TOKENISED
+from ..formats.records import Record
+from ..formats.stored import is_stored
 from ..progress import Progress
-from ..settings import DEFAULT_MODEL
-from ..text.chosen import ChosenWords
-from ..text.tokens import stored_version
+from ..text.targets import Targets
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -30,11 +24,11 @@ from .arguments import (
     tokenizer,
     warm_up_sentences,
 )
-from .terminal import shown
+from .targets import add_target_arguments, prints_target, report, targets_of
+from .terminal import cell
 
 if TYPE_CHECKING:
-    from ..model import Model
-    from ..neighbors import Point
+    from ..neighbors import Point, StoredVectors
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +39,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--in", dest="sentence", help="the sentence or protein to compare with")
     add("--queries", type=Path, metavar="FILE", help="compare with each record of this file")
     add = parser.add_argument
-    add("--word", help="compare the uses of this word, in any letter case")
     add("--top", type=positive, default=10, help="how many to show (default: 10)")
     add(
         "--layers",
@@ -55,120 +48,85 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.set_defaults(model=None)  # so that stored vectors can name theirs
     add_warm_up_argument(parser)
+    add_target_arguments(parser)
     add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..model import load
-    from ..neighbors import embedded_points, nearest, stored_points
+    from ..neighbors import StoredVectors, TextCorpus, embedded_queries, nearest, sought
 
-    stored = description_of(args.corpus) if is_stored(args.corpus) else {}
-    if stored:
-        _follow(args, stored)
-    corpus = None if stored else input_of(args, args.corpus, shares_flags=bool(args.queries))
-    is_protein = (corpus.kind() if corpus else stored["input_format"]) == "fasta"
-    word = None if args.word is None else ChosenWords([args.word])
-    records, chosen = _queries(args, is_protein), args.layers or "average"
-    model = load(
-        args.model or DEFAULT_MODEL,
-        args.device,
-        precision=args.precision,
-        softmax=False,
-        sha256=bool(stored),
-    )
-    if stored and model.sha256 != stored["model_sha256"]:
-        raise ValueError(
-            f"{args.corpus} was made by another model than {args.model or DEFAULT_MODEL} is now. "
-            f"Give --model the one that was called {stored['model']}."
-        )
-    wanted = Layout(chosen, "mean", "float32", *model.shape)
-    _warm_up(model, args, stored)
-    queries = _first_points(model, records, args.word, wanted)
+    corpus: StoredVectors | TextCorpus
+    if is_stored(args.corpus):
+        corpus = StoredVectors(args.corpus, args.layers)
+        _cut_as_stored(args, corpus)
+        targets = targets_of(args, None, corpus.language)
+        corpus.check(targets)
+    else:
+        source = input_of(args, args.corpus, shares_flags=bool(args.queries))
+        corpus, targets = TextCorpus(source, args.layers), targets_of(args, source)
+    records, warm_up = _queries(args, corpus.is_protein), warm_up_sentences(args)
+    model = corpus.open_model(args.model, args.device, args.precision, warm_up)
+    nothing = f"{name_of(args.corpus)} has no {sought(targets)}. {corpus.advice()}".strip()
+    selection = None
+    if targets:
+        with Progress.on_terminal("records") as progress:
+            selection = corpus.select(model, targets, progress)
+        report(selection)
+        if not selection.counts:
+            raise ValueError(nothing)
+    queries = embedded_queries(model, records, selection, corpus.layers)
+    if not queries:
+        raise ValueError(_why_no_queries(args, targets))
     with Progress.on_terminal("records") as progress:
-        if corpus:
-            points = embedded_points(model.embed_each, _named(corpus), word, wanted, progress)
-        else:
-            layout = Layout(stored["layers"], stored["pool"], stored["dtype"], *model.shape)
-            rows = progress.over(read_stored(args.corpus, stored))
-            points = stored_points(rows, word, layout, chosen)
-        found = nearest(queries, points, args.top)
-    if word and corpus and not corpus.language:
-        word.warn_of_missed()
-    if not found[0]:
-        missing = "tokens" if args.word is None else f"token {args.word!r}"
-        raise ValueError(f"{name_of(args.corpus)} has no {missing}.")
+        found = nearest(queries, corpus.points(model, selection, progress), args.top)
+    if not any(found):
+        raise ValueError(
+            f"{args.corpus} has no use of the queries' targets." if targets else nothing
+        )
     for query, neighbors in zip(queries, found, strict=True):
         for cosine, point in neighbors:
-            marked = [f"[{x}]" if i == point.place else x for i, x in enumerate(point.tokens or ())]
-            text = ("" if is_protein else " ").join(marked)
-            columns = [query.key] * bool(args.queries) + [f"{cosine:.4f}", point.key, text]
-            print(*map(shown, columns), sep="\t")
+            columns = [f"{cosine:.4f}", point.key, _marked(point, corpus.is_protein)]
+            if args.queries:
+                columns.insert(0, query.key)
+            if prints_target(args):
+                columns.append(point.target)
+            print(*map(cell, columns), sep="\t")
     return 0
 
 
-def _follow(args: argparse.Namespace, stored: Description) -> None:
-    """Make the queries' vectors as the stored ones were made."""
-    if args.model is None and "://" not in stored["model"]:  # a file must not choose a URL
-        args.model = stored["model"]
-    if stored["tokenize"] != "none":
-        args.tokenize, args.language = True, args.language or stored["tokenize"]
-        args.tokenizer_version = stored_version(stored, args.corpus)
-    if stored["layers"] != "all":
-        if args.layers not in (None, stored["layers"]):
-            raise ValueError(f"{args.corpus} has only --layers {stored['layers']}.")
-        args.layers = stored["layers"]
-    if stored["pool"] != "none" and args.word is not None:
-        raise ValueError(f"{args.corpus} is pooled, so it has no vectors for --word.")
-    if "words" in stored and not ChosenWords(stored["words"].split()).places([args.word or ""]):
-        raise ValueError(
-            f"{args.corpus} has only some words. Give --word one of: {stored['words']}"
-        )
-
-
-def _warm_up(model: Model, args: argparse.Namespace, stored: Description) -> None:
-    given, earlier = warm_up_sentences(args), json.loads(stored.get("warm_up", "[]"))
-    if stored and args.warm_up and given != earlier:
-        raise ValueError(f"{args.corpus} was not made with this warm-up. Leave out --warm-up.")
-    if given or earlier:
-        model.warm_up(given or earlier)
+def _cut_as_stored(args: argparse.Namespace, stored: StoredVectors) -> None:
+    language = stored.tokenizer.language
+    if language and not args.no_tokenize:
+        args.tokenize, args.language = True, args.language or language
+        args.tokenizer_version, args.stored_language = stored.tokenizer.version, language
 
 
 def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
+    from ..neighbors import named_records
+
     if args.queries:
-        return list(_named(further_input(args, args.queries)))
-    if is_protein:
-        lines = enumerate(f">\n{args.sentence}".splitlines())
-        tokens = [x for *_, residues in entries(Path("--in"), lines) for x in residues]
-    else:
-        tokens = tokenizer(args)(args.sentence)
-    if not tokens:
-        raise ValueError("--in has no tokens.")
-    if args.word is not None and not ChosenWords([args.word]).places(tokens):
-        raise ValueError(
-            f"{args.word!r} is not a token of --in. Put spaces around it, or add --tokenize."
-        )
-    return [Record("", tokens)]
+        source = further_input(args, args.queries)
+        if is_protein and source.kind() not in TOKENISED:
+            source = replace(source, residues=True)
+        return list(named_records(source))
+    if not is_protein:
+        return [Record("", tokenizer(args)(args.sentence))]
+    lines = [line for line in args.sentence.splitlines() if not line.startswith(">")]
+    cut = tokenizer(argparse.Namespace(**vars(args) | {"residues": True}))
+    return [Record("", cut("".join(lines)))]
 
 
-def _first_points(
-    model: Model, queries: list[Record], word: str | None, layout: Layout
-) -> list[Point]:
-    from ..neighbors import embedded_points
+def _why_no_queries(args: argparse.Namespace, targets: Targets | None) -> str:
+    from ..neighbors import sought
 
-    firsts: dict[int, Point] = {}
-    chosen = None if word is None else ChosenWords([word])
-    with Progress.on_terminal("queries", len(queries)) as progress:
-        for point in embedded_points(model.embed_each, queries, chosen, layout, progress):
-            firsts.setdefault(point.order, point)
-    missing = "tokens" if word is None else f"token {word!r}"
-    if not firsts:
-        raise ValueError(f"--queries has no {missing}.")
-    if left := len(queries) - len(firsts):
-        warnings.warn(f"{left:,} of the queries have no {missing}, and are left out.", stacklevel=2)
-    return [firsts[order] for order in sorted(firsts)]
+    problem = f"{'--queries' if args.queries else '--in'} has no {sought(targets)}."
+    if targets and targets.by_lemma:
+        return f"{problem} Use a form that the corpus has, or give --queries as CoNLL-U."
+    if targets and not args.tokenize:
+        return f"{problem} Put spaces around it, or add --tokenize."
+    return problem
 
 
-def _named(source: Input) -> Iterator[Record]:
-    """A line of plain text is known by its number from 1, and any other record by its key."""
-    by_line = source.kind() == "text" and not source.split_sentences
-    return (x._replace(key=str(x.lines[0])) if by_line else x for x in source.records())
+def _marked(point: Point, is_protein: bool) -> str:
+    tokens = (f"[{x}]" if i == point.place else x for i, x in enumerate(point.tokens or ()))
+    return ("" if is_protein else " ").join(tokens)

@@ -51,7 +51,9 @@ def targets_of(
     listed = [name for path in target_files(args) for name in _read_targets(path)]
     given = args.language
     language = stored_language if given is None else language_code(given, stored_language)
-    return Targets([*args.word, *args.lemma, *listed], by_lemma, language, args.max_uses)
+    may_be_raw = not (args.tokenize or args.split_sentences or args.unwrap or args.no_tokenize)
+    names = [*args.word, *args.lemma, *listed]
+    return Targets(names, by_lemma, language, args.max_uses, may_be_raw)
 
 
 def target_files(args: argparse.Namespace) -> list[Path]:
@@ -65,10 +67,13 @@ def prints_target(args: argparse.Namespace) -> bool:
 
 def select(targets: Targets, records: Iterable[S]) -> Selection[S]:
     """Find the uses, and report each target's count."""
-    selection = Selection(targets, records)
+    report(selection := Selection(targets, records))
+    return selection
+
+
+def report(selection: Selection) -> None:
     for line in selection.report():
         say(line)
-    return selection
 
 
 def _read_targets(path: Path) -> list[str]:

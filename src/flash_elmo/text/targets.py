@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 _PUNCTUATED = re.compile(r"\W*(\w+)\W*")
+_PART_OF_SPEECH = re.compile(r"_[A-Z]+\Z")
 _DOTTED_I = str.maketrans("Iİ", "\u0131i")
 _HAS_DOTLESS_I = ("tr", "az")
 _LONGEST_STORED_LIST = 4000  # in characters. NPZ has 64 KB for an output's whole description
@@ -36,7 +37,10 @@ class Use(NamedTuple):
 
 
 class Targets:
-    """Words, or lemmas such as `play` and `play_VERB`, in any letter case of `language`."""
+    """Words, or lemmas such as `play` and `play_VERB`, in any letter case of `language`.
+
+    `may_be_raw` says that nobody has cut the text, or said that it is tokenised.
+    """
 
     def __init__(
         self,
@@ -44,8 +48,10 @@ class Targets:
         by_lemma: bool = False,
         language: str | None = None,
         max_uses: int | None = None,
+        may_be_raw: bool = True,
     ) -> None:
         self.by_lemma, self.language, self.max_uses = by_lemma, language, max_uses
+        self.may_be_raw = may_be_raw
         self._by_key: dict[str, str] = {}
         for name in names:
             self._by_key.setdefault(self.folded(name), name)
@@ -87,7 +93,7 @@ class Targets:
 
     def missed(self, tokens: Sequence[str]) -> list[str]:
         """The target of each token that would be a use, but for the punctuation joined to it."""
-        if self.by_lemma:
+        if self.by_lemma or not self.may_be_raw:
             return []
         joined = (_PUNCTUATED.fullmatch(x) for x in tokens if not x.isalnum() and not self.find(x))
         return [target for x in joined if x and (target := self.find(x[1]))]
@@ -167,6 +173,18 @@ class Selection(Generic[S]):
                 seen[use.target] += 1
             if kept:
                 yield record, kept
+
+    def uses_in(self, other: Sentence) -> list[Use]:
+        """The uses in another record. If it has no lemmas, the forms that were found stand in."""
+        if not self.targets.by_lemma or other.lemmas is not None:
+            return self.targets.uses(other)
+        return [
+            Use(place, target)
+            for place, form in enumerate(map(self.targets.folded, other.tokens))
+            for target in self.targets.names
+            if (form, target) in self.forms
+            or form == self.targets.folded(_PART_OF_SPEECH.sub("", target))
+        ]
 
     def report(self) -> Iterator[str]:
         return self.targets.report(self.counts, self.missed)
