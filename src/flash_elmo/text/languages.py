@@ -11,12 +11,15 @@ _OTHER_NAMES = {"bengali": "bn", "oriya": "or", "tetum": "tdt", "tdt": "tdt", "f
 
 
 def raw_language(tokenize: object, language: str | None, stored: str | None = None) -> str | None:
-    """Check Python's `tokenize` and `language`. The result is None for tokenised text."""
+    """Check Python's `tokenize` and `language`. The result is None for tokenised text.
+
+    Without a `language`, it is the `stored` one, or else English.
+    """
     if tokenize not in (True, False, None):
         advice = f" Give tokenize=True, language={tokenize!r}." if isinstance(tokenize, str) else ""
         raise TypeError(f"tokenize must be True or False, not {tokenize!r}.{advice}")
     if tokenize:
-        return language_code("en" if language is None else language, stored)
+        return language_code((stored or "en") if language is None else language, stored)
     if language is not None:
         raise ValueError("language has no effect without tokenize=True.")
     return None

@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from .offsets import locate
 from .spelling import pattern
-from .tokens import Token, moses
 
 _LINE = re.compile(r"[^\r\n]+")
 _PARAGRAPH = re.compile(r"\S[^\r\n]*(?:(?:\r\n?|\n)[^\S\r\n]*\S[^\r\n]*)*")
@@ -29,15 +27,6 @@ def sentence_spans(
     for paragraph in (_PARAGRAPH if unwrap else _LINE).finditer(text):
         for start, end in pairwise(_bounds(paragraph[0], language, version)):
             yield paragraph.start() + start, paragraph.start() + end
-
-
-def split(text: str, language: str, unwrap: bool, version: int) -> list[list[Token]]:
-    cut, sentences = moses(language, version, in_order=True), []
-    for start, end in sentence_spans(text, language, unwrap, version):
-        tokens = cut(text[start:end])
-        found = zip(tokens, locate(tokens, text[start:end], version), strict=True)
-        sentences.append([Token(x, start + a, start + b) for x, (a, b) in found])
-    return list(filter(None, sentences))
 
 
 def _bounds(paragraph: str, language: str, version: int) -> Iterator[int]:
