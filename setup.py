@@ -24,7 +24,11 @@ X86_TARGETS = {
 }
 # GCC's early scheduling makes the tiles spill registers. Clang ignores the flag.
 NEON = ["-fno-schedule-insns"]
-ARM_TARGETS = {"neon": NEON, "neon_dot": [*NEON, "-march=armv8.2-a+dotprod"]}
+ARM_TARGETS = {
+    "neon": NEON,
+    "neon_dot": [*NEON, "-march=armv8.2-a+dotprod"],
+    "neon_i8mm": [*NEON, "-march=armv8.2-a+dotprod+i8mm"],
+}
 
 
 def python_machine() -> str:

@@ -8,11 +8,14 @@
 #include <intrin.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace flash_elmo {
 
-extern const Target kPortable, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kAvx512Bf16, kNeon, kNeonDot;
+extern const Target kPortable, kAvx2, kAvxVnni, kAvx512, kAvx512Vnni, kAvx512Bf16;
+extern const Target kNeon, kNeonDot, kNeonI8mm;
 
 namespace {
 
@@ -73,10 +76,18 @@ std::vector<const Target*> detect() {
 #elif defined(__aarch64__)
 std::vector<const Target*> detect() {
 #if defined(__linux__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) return {&kNeonDot, &kNeon, &kPortable};
-#elif defined(__APPLE__)  // every Arm Mac has the dot product
-  return {&kNeonDot, &kNeon, &kPortable};
+  const bool dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  const bool i8mm = getauxval(AT_HWCAP2) >> 13 & 1;  // HWCAP2_I8MM, which older headers lack
+#elif defined(__APPLE__)
+  const bool dot = true;  // every Arm Mac has the dot product
+  int i8mm = 0;
+  size_t size = sizeof i8mm;
+  sysctlbyname("hw.optional.arm.FEAT_I8MM", &i8mm, &size, nullptr, 0);
+#else
+  const bool dot = false, i8mm = false;
 #endif
+  if (dot && i8mm) return {&kNeonI8mm, &kNeonDot, &kNeon, &kPortable};
+  if (dot) return {&kNeonDot, &kNeon, &kPortable};
   return {&kNeon, &kPortable};
 }
 

@@ -5,6 +5,10 @@
 #include "formats.h"
 #include "runtime.h"
 
+#ifdef FLASH_ELMO_I8MM
+#include "simd/i8mm.h"
+#endif
+
 namespace flash_elmo {
 namespace {
 
@@ -57,11 +61,11 @@ inline Block block_of(const Matrix& matrix, Index block) {
   return {matrix.data + block * matrix.lines * kBlockColumns, matrix.lines};
 }
 
-// What to fetch while a tile computes.
-struct Ahead {
+// What to fetch into the cache while a tile computes.
+struct Prefetch {
   const char* weights;
-  Index pace;                     // in bytes of those, for each line multiplied
-  const float* needs[kTileRows];  // of each row
+  Index bytes_per_line;                   // of those weights, for each line that is multiplied
+  const float* row_addresses[kTileRows];  // what the caller will touch next for each row
 };
 
 // An AVX2 tile has few multiplies for each line, so the loop's own instructions count, above all
@@ -95,8 +99,34 @@ FLASH_ELMO_INLINE void add_line(typename F::Sum (&sums)[R][V], const typename F:
   }
 }
 
+#ifdef FLASH_ELMO_DOT
+// Arm's dot product can take its four inputs from any lane of a vector. So in int8, one load of a
+// row serves four lines, and nothing is broadcast. An int8 panel has a multiple of 16 lines.
+template <class F>
+constexpr int kLinesPerLoad = F::kPrecision == Precision::kInt8 ? kLanes : 1;
+
+template <class F, int R, int V, int Line = 0>
+FLASH_ELMO_INLINE void add_lines(typename F::Sum (&sums)[R][V], const typename F::Input* input,
+                                 Index stride, const Word* line, Index panel) {
+  if constexpr (kLinesPerLoad<F> == 1) {
+    add_line<F>(sums, input, stride, line, panel);
+  } else if constexpr (Line < kLinesPerLoad<F>) {
+    FLASH_ELMO_UNROLL
+    for (int i = 0; i < R * V; ++i) {
+      const int r = i % R, v = i / R;
+      const auto weights = F::weights(line + Line * kColumns + offset_of(v, panel), 0);
+      sums[r][v] = vdotq_laneq_s32(sums[r][v], weights, vld1q_s8(input + r * stride), Line);
+    }
+    add_lines<F, R, V, Line + 1>(sums, input, stride, line, panel);
+  }
+}
+#else
+template <class F>
+constexpr int kLinesPerLoad = 1;
+#endif
+
 template <class F, int R, int P, bool Lone>
-void multiply_tile(const Rows<F>& x, Block w, const Ahead& ahead, float* out, Index out_stride) {
+void multiply_tile(const Rows<F>& x, Block w, const Prefetch& ahead, float* out, Index out_stride) {
   constexpr int V = P * kVectors, kHeader = header_lines(F::kPrecision);
   constexpr int kStep = weights_per_word(F::kPrecision);
   const Index panel = w.lines * kColumns, stride = x.stride;
@@ -105,32 +135,40 @@ void multiply_tile(const Rows<F>& x, Block w, const Ahead& ahead, float* out, In
   const Word *line = w.words + kHeader * kColumns, *end = w.words + panel;
   const char* coming = ahead.weights;
   const auto add_next = [&]() FLASH_ELMO_LAMBDA {
+#ifdef FLASH_ELMO_DOT
+    add_lines<F>(sums, input, stride, line, panel);
+#else
     add_line<F>(sums, input, stride, line, panel);
-    input += kStep, line += kColumns;
+#endif
+    input += kLinesPerLoad<F> * kStep, line += kLinesPerLoad<F> * kColumns;
   };
   const auto fetch_weights = [&](Index bytes) FLASH_ELMO_LAMBDA {
     FLASH_ELMO_UNROLL
     for (int p = 0; p < P; ++p) prefetch(coming + p * panel * sizeof(Word));
     coming += bytes;
   };
-  const auto fetch_needs = [&](int row) FLASH_ELMO_LAMBDA {
+  const auto fetch_row = [&](int row) FLASH_ELMO_LAMBDA {
     FLASH_ELMO_UNROLL
-    for (int p = 0; p < P; ++p) prefetch(ahead.needs[row] + p * kColumns);
+    for (int p = 0; p < P; ++p) prefetch(ahead.row_addresses[row] + p * kColumns);
   };
   if constexpr (Lone || P == 1) {
     constexpr int kLines = Lone || F::kParts > 1 ? 1 : kLinesAtOnce;
-    for (int row = 0; row < R; ++row) fetch_needs(row);
+    for (int row = 0; row < R; ++row) fetch_row(row);
     if ((w.lines - kHeader) % kLines) add_next();
-    for (const Index pace = kLines * ahead.pace; line != end;) {
-      if constexpr (!Lone || R > 1) fetch_weights(pace);  // one row's loads run ahead by themselves
+    for (const Index pace = kLines * ahead.bytes_per_line; line != end;) {
+      if constexpr (!Lone || R > 1) {  // one row's loads run ahead by themselves
+        FLASH_ELMO_UNROLL
+        for (int i = 0; i < kLinesPerLoad<F>; ++i) fetch_weights(pace);
+      }
       add_next();
       if constexpr (kLines > 1) add_next();
     }
   } else {
     const char* due = coming;
     for (int run = 0; line != end; ++run) {
-      for (due += kRunLines * ahead.pace; coming < due;) fetch_weights(kColumns * sizeof(Word));
-      if (run < R) fetch_needs(run);
+      for (due += kRunLines * ahead.bytes_per_line; coming < due;)
+        fetch_weights(kColumns * sizeof(Word));
+      if (run < R) fetch_row(run);
       for (const Word* stop = line + lesser(end - line, kRunLines * kColumns); line != stop;)
         add_next();
     }
@@ -145,7 +183,7 @@ void multiply_tile(const Rows<F>& x, Block w, const Ahead& ahead, float* out, In
 
 // A tile of `rows` rows. A lone tile takes more panels at once, which reads memory faster.
 template <class F, bool Lone, int R = kTileRows>
-FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, const Ahead& ahead,
+FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, const Prefetch& ahead,
                                      float* out, Index out_stride) {
   if (rows == R)
     multiply_tile<F, R, panels_for(Lone ? R : kTileRows), Lone>(x, w, ahead, out, out_stride);
@@ -153,11 +191,37 @@ FLASH_ELMO_INLINE void multiply_rows(Index rows, const Rows<F>& x, Block w, cons
     multiply_rows<F, Lone, R - 1>(rows, x, w, ahead, out, out_stride);
 }
 
+#ifdef FLASH_ELMO_I8MM
+// As multiply_block, on the matrix instructions. The tiles share out the fetching of `next`.
+template <class F, class Needs>
+void multiply_in_pairs(const Rows<F>& x, Index rows, Block w, Block next, float* out,
+                       Index out_stride, Needs needs) {
+  const Index pairs = ceil_div(rows, 2), tiles = ceil_div(pairs, MatrixDot<F>::kPairs);
+  const Index pace = ceil_div(kColumns * sizeof(Word), tiles);
+  const char* coming = reinterpret_cast<const char*>(next.words);
+  for (Index tile = 0; tile < tiles; ++tile) {
+    const Index begin = 2 * (pairs * tile / tiles);
+    const Index end = lesser(2 * (pairs * (tile + 1) / tiles), rows);
+    for (Index row = begin; row < end; ++row)
+      for (int p = 0; p < kPanels; ++p) prefetch(needs(row) + p * kColumns);
+    PairTile<F> sums(w.words, w.lines, coming + tile * kPanels * w.lines * pace, pace);
+    sums.multiply(x.from(begin).data, x.stride, end - begin);
+    for (Index row = begin; row < end; ++row)
+      sums.finish(row - begin, x.scales[row], out + row * out_stride);
+  }
+}
+#endif
+
 // out[rows][64] = x * w + bias. `next` is the block that the caller will multiply after this one.
 // needs(row) gives 64 floats that the caller will touch afterwards.
 template <class F, class Needs>
 void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* out, Index out_stride,
                     Needs needs) {
+#ifdef FLASH_ELMO_I8MM
+  if constexpr (is_integer(F::kPrecision))
+    if (rows >= MatrixDot<F>::kFewestRows)
+      return multiply_in_pairs(x, rows, w, next, out, out_stride, needs);
+#endif
   const Index tiles = ceil_div(rows, kTileRows), panel = w.lines * kColumns;
   const int panels = panels_for(static_cast<int>(lesser(rows, kTileRows)));
   const Index pace = ceil_div(kColumns * sizeof(Word), tiles);
@@ -170,9 +234,9 @@ void multiply_block(const Rows<F>& x, Index rows, Block w, Block next, float* ou
                                                 : next.words;
     for (Index tile = 0, row = 0; tile < tiles; ++tile) {
       const Index count = rows / tiles + (tile < rows % tiles);
-      Ahead ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace, {}};
+      Prefetch ahead{reinterpret_cast<const char*>(coming) + tile * w.lines * pace, pace, {}};
       float* to = out + row * out_stride + p * kColumns;
-      for (Index r = 0; r < count; ++r) ahead.needs[r] = needs(row + r) + p * kColumns;
+      for (Index r = 0; r < count; ++r) ahead.row_addresses[r] = needs(row + r) + p * kColumns;
       if (tiles == 1)
         multiply_rows<F, true>(count, x, part, ahead, to, out_stride);
       else

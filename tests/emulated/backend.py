@@ -48,6 +48,7 @@ WINE += "WINEDEBUG=-all", "wine"
 BUILDS = {
     "neon": Build("neon", ARM, runner=(*QEMU, "cortex-a53")),
     "neon_dot": Build("neon_dot", ARM, runner=(*QEMU, "neoverse-n1")),
+    "neon_i8mm": Build("neon_i8mm", ARM, runner=(*QEMU, "max")),
     "avx_vnni": Build("avx_vnni", "g++", only("kAvxVnni", *SIMDE)),
     "avx512": Build("avx512", "g++", only("kAvx512", *SIMDE)),
     "avx512_vnni": Build("avx512_vnni", "g++", only("kAvx512Vnni", *SIMDE)),
@@ -59,7 +60,12 @@ AVX2 = "-mavx2", "-mfma"
 AVX512 = *AVX2, "-mavx512f", "-mavx512bw"
 # Every target of each cross-compiler, with the flags that setup.py gives it.
 ALL_TARGETS = {
-    ARM: {"portable": (), "neon": (), "neon_dot": ("-march=armv8.2-a+dotprod",)},
+    ARM: {
+        "portable": (),
+        "neon": (),
+        "neon_dot": ("-march=armv8.2-a+dotprod",),
+        "neon_i8mm": ("-march=armv8.2-a+dotprod+i8mm",),
+    },
     MINGW: {
         "portable": (),
         "avx2": AVX2,

@@ -107,7 +107,11 @@ def test_an_old_cpu_gets_no_newer_instruction():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "build, targets",
-    [("neon", ["neon", "portable"]), ("neon_dot", ["neon_dot", "neon", "portable"])],
+    [
+        ("neon", ["neon", "portable"]),
+        ("neon_dot", ["neon_dot", "neon", "portable"]),
+        ("neon_i8mm", ["neon_i8mm", "neon_dot", "neon", "portable"]),
+    ],
 )
 def test_arm_chooses_by_what_the_cpu_has(build, targets):
     assert output(*emulated.command(build), "targets").split() == targets
@@ -116,7 +120,7 @@ def test_arm_chooses_by_what_the_cpu_has(build, targets):
 @pytest.mark.slow
 def test_a_target_shares_no_code_with_the_others():
     folder = emulated.command("neon")[-1].parent
-    for target, symbol in [("portable", "kPortable"), ("neon_dot", "kNeonDot")]:
+    for target, symbol in [("portable", "kPortable"), ("neon_i8mm", "kNeonI8mm")]:
         exported = output("nm", "-C", "--extern-only", "--defined-only", folder / f"{target}.o")
         names = [name for name in exported.split()[2::3] if not name.startswith("DW.ref")]
         assert names == [f"flash_elmo::{symbol}"]
