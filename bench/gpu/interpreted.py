@@ -2,16 +2,18 @@
 
 It is stricter than a GPU. A graph keeps only addresses, as CUDA's does. A launch runs its blocks in
 a shuffled order, and raises if they race, or if one touches memory that has been freed or lies
-outside the tensors that it was given.
+outside the tensors that it was given. placement.py makes torch treat it as a CUDA device.
 """
 
 import functools
 import itertools
 import random
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -31,7 +33,7 @@ from flash_elmo.checks import full_check
 from flash_elmo.diagnostics import gpu_bench, kernel_work, tuning
 
 from . import accesses
-from .waits import Waits
+from .placement import CUDA, HOST, Placement, on_gpu, simulated_cuda
 
 CHIP = Chip("Stand-in", (9, 0), 1)
 _running = threading.RLock()  # the interpreter's state is global
@@ -60,25 +62,34 @@ def backend(precision: str, coarse: bool = False) -> TritonBackend:
     return TritonBackend(InterpretedGpu(), precision, {k: own[0] for k, own in every.items()})
 
 
+class Waits(Placement):
+    """`places` has the file and line of each call that would make the host wait for the GPU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.places: list[str] = []
+
+    def waited(self) -> None:
+        frames = traceback.walk_stack(None)
+        files = ((Path(frame.f_code.co_filename), line) for frame, line in frames)
+        own = (f"{file.name}:{line}" for file, line in files if "flash_elmo" in file.parts)
+        self.places.append(next(own, "caller"))
+
+
 @contextmanager
-def in_place_of_cuda() -> Iterator[None]:
-    """Models on the CPU, and `tune` and `bench` on "cuda", get the stand-in with coarse tiles."""
-    choose, make = backends.choose, functools.cache(backends._triton_backend.__wrapped__)
-
-    def choose_for_cuda(settings: Any, device: torch.device, *rest: Any, **named: Any) -> Any:
-        return choose(settings, torch.device("cuda", 0), *rest, **named)
-
-    # A module that is first imported inside the block would keep the stand-ins for good.
+def in_place_of_cuda() -> Iterator[Waits]:
+    """Inside this block there is a device "cuda", whose kernels run with coarse tiles."""
+    waits, make = Waits(), functools.cache(backends._triton_backend.__wrapped__)
+    # A module that is first imported inside the block would keep the patches for good.
     for module in "model", "embedder", "jobs.runner", "training.team":
         import_module(f"flash_elmo.{module}")
     with (
-        mock.patch.object(backends, "usable_device", torch.device),
         mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda *_: None),
-        mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu()),
+        mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu(waits)),
         mock.patch.object(tiles, "candidates", coarse_candidates),
-        mock.patch("flash_elmo.engine.choose", choose_for_cuda),
+        simulated_cuda(waits),
     ):
-        yield
+        yield waits
 
 
 @contextmanager
@@ -96,16 +107,12 @@ def little_work() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def counting_waits(on_gpu: Iterable[Tensor]) -> Iterator[list[str]]:
-    """The place of each wait in the block, if these tensors were on the GPU."""
-    with Waits(on_gpu) as waits, mock.patch.object(InterpretedGpu, "wait", lambda _: waits.note()):
-        yield waits.places
-
-
 class InterpretedGpu(Gpu):
-    def __init__(self) -> None:
-        super().__init__(torch.device("cpu"))
+    """Without a `placement` it works on the CPU's tensors, which suits a test of one kernel."""
+
+    def __init__(self, placement: Placement | None = None) -> None:
+        super().__init__(CUDA if placement else HOST)
+        self._placement = placement
         _adapt_interpreter()
         self.current_stream = self.captures = self.replays = 0
         self._loaded: set[object] = set()
@@ -130,8 +137,12 @@ class InterpretedGpu(Gpu):
     def upload(self, tensor: Tensor) -> Tensor:
         return super().upload(tensor).clone()
 
+    def download(self, x: Tensor) -> np.ndarray:
+        return super().download(x) if self._placement else x.numpy(force=True)
+
     def address(self, tensor: Tensor) -> int:
         start = tensor.data_ptr()
+        assert on_gpu(tensor) or not self._placement, "A kernel was given the host's memory."
         assert tensor.is_contiguous()
         assert tensor.dtype == torch.int64 or start % 16 == 0, "The kernels assume alignment."
         accesses.allow(tensor)
@@ -142,6 +153,8 @@ class InterpretedGpu(Gpu):
 
     def wait(self) -> None:
         """Every launch has finished by the time that it returns."""
+        if self._placement:
+            self._placement.waited()
 
     def cublas(self, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor) -> None:
         super().cublas(x.float(), weight.float(), bias, out)  # a CPU has no `out_dtype`

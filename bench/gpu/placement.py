@@ -9,7 +9,7 @@ This file imports nothing from flash-elmo, so that stub.py can use it with any v
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 from unittest import mock
 
@@ -61,6 +61,8 @@ class Placement(TorchFunctionMode):
             if not kwargs.get("force"):
                 raise TypeError("can't convert cuda:0 device type tensor to numpy.")
             return self._to("cpu", args[0].detach()).numpy()
+        if name == "__dlpack__" and on_gpu(args[0]):
+            raise BufferError("The simulated GPU does not export its tensors.")
         if name == "pin_memory" or kwargs.get("pin_memory"):
             if name == "pin_memory":
                 return self._pinned(lambda: self.on_host(args[0].clone))
@@ -149,7 +151,8 @@ class Placement(TorchFunctionMode):
                     self.filled_unpinned(args[0])
                 return result
             return _mark(result)
-        return _mark(self.submit(name, lambda: function(*args, **kwargs), may_be_free=True))
+        with _cuda_autocast():
+            return _mark(self.submit(name, lambda: function(*args, **kwargs), may_be_free=True))
 
     def submit(self, name: str, work: Callable[[], Any], may_be_free: bool = False) -> Any:
         """Do what the GPU would. A call that `may_be_free` could be only a view or a size."""
@@ -164,6 +167,14 @@ class Placement(TorchFunctionMode):
 
     def filled_unpinned(self, x: Tensor) -> None:
         """The host would now copy into `x` itself, since a GPU writes only to pinned memory."""
+
+
+def _cuda_autocast() -> AbstractContextManager[object]:
+    """The CPU does the work, so its autocast must have the settings of CUDA's."""
+    enabled = torch.is_autocast_enabled("cuda")
+    if not enabled and not torch.is_autocast_enabled("cpu"):
+        return nullcontext()
+    return torch.autocast("cpu", torch.get_autocast_dtype("cuda"), enabled)
 
 
 def is_new(result: object) -> bool:
@@ -193,6 +204,8 @@ def simulated_cuda(mode: Placement) -> Iterator[None]:
         mock.patch.object(threading.Thread, "start", start_in_mode),
         mock.patch.object(torch.autograd, "_engine_run_backward", run_backward_in_mode),
         mock.patch.object(BackwardCFunction, "apply", with_marked_gradients),
+        mock.patch("torch.cuda.amp.common.amp_definitely_not_available", lambda: False),
+        mock.patch("torch.cuda.is_bf16_supported", lambda: True),
         mode,
     ):
         yield

@@ -13,6 +13,7 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -99,13 +100,14 @@ def stubbed(meter: Meter) -> ExitStack:
     import flash_elmo.model  # noqa: F401  or it would be imported with the patches, and keep them
     from flash_elmo import backends
 
+    checks = "checks" if find_spec("flash_elmo.checks") else "engine"  # as in 430529d
     stack = ExitStack()
     stack.enter_context(simulated_cuda(meter))
     gpu = StubGpu(meter)
     for patch in [
         mock.patch.object(cuda, "Gpu", lambda _: gpu),
         mock.patch.object(backends, "gpu_obstacle", lambda *_: None),
-        mock.patch("flash_elmo.checks.self_check.verify", lambda *_, **__: None),
+        mock.patch(f"flash_elmo.{checks}.self_check.verify", lambda *_, **__: None),
     ]:
         stack.enter_context(patch)
     stack.callback(backends._triton_backend.cache_clear)

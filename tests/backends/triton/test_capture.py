@@ -1,6 +1,9 @@
 """The calls into CUDA, against a model of what torch's source does with them."""
 
+import functools
+import itertools
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,7 +13,25 @@ cuda = pytest.importorskip("flash_elmo.backends.triton.cuda", exc_type=ImportErr
 
 
 @pytest.fixture
-def old_graph(monkeypatch):
+def streams(monkeypatch):
+    """Torch's pool of 32 streams, and the driver, which gives a new handle each time."""
+    made, entered, pool = [], [], itertools.cycle(range(1, 33))
+
+    def create(handle, flags):
+        made.append(flags)
+        handle.contents.value = 1000 + len(made)
+        return 0
+
+    monkeypatch.setattr(cuda.ctypes, "CDLL", lambda _: SimpleNamespace(cuStreamCreate=create))
+    monkeypatch.setattr(cuda, "_capture_stream", functools.cache(cuda._capture_stream.__wrapped__))
+    monkeypatch.setattr(torch.cuda, "Stream", lambda *_: next(pool))
+    monkeypatch.setattr(torch.cuda, "ExternalStream", lambda handle, _: handle)
+    monkeypatch.setattr(torch.cuda, "stream", lambda x: nullcontext(entered.append(x)))
+    return SimpleNamespace(made=made, entered=entered)
+
+
+@pytest.fixture
+def old_graph(monkeypatch, streams):
     """Torch 2.10's graphs all write one seed, which the first to be registered allocates."""
     seeds = []
 
@@ -32,9 +53,15 @@ def old_graph(monkeypatch):
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Graph)
     monkeypatch.setattr(torch.cuda, "default_generators", [None])
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
-    for name in ("Stream", "stream", "device"):
-        monkeypatch.setattr(torch.cuda, name, nullcontext)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
     return Graph
+
+
+def test_no_capture_is_on_a_stream_that_torch_could_give_a_user(old_graph, streams):
+    for _ in range(40):
+        cuda.Gpu(torch.device("cuda", 0)).capture(lambda: None)
+    assert set(streams.entered) == {1001}
+    assert streams.made == [1]  # one stream, which is non-blocking
 
 
 def test_capture_after_the_users_graph_from_inference_mode(old_graph):

@@ -34,7 +34,7 @@ def capability(monkeypatch, tmp_path):
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: chip)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: tuple(reported))
     monkeypatch.setattr(backends, "_warned", set())
-    monkeypatch.setattr(backends, "_uncompiled", {})
+    monkeypatch.setattr(backends, "_ruled_out", {})
     backends.gpu_obstacle.cache_clear()
     yield reported
     backends.gpu_obstacle.cache_clear()
@@ -74,7 +74,7 @@ def test_a_t4_has_only_fp32_kernels(capability):
 def failing(interpreted, monkeypatch):
     """A function that makes each launch raise an error, inside the real `Gpu.launch`."""
     monkeypatch.setattr(backends, "_warned", set())
-    monkeypatch.setattr(backends, "_uncompiled", {})
+    monkeypatch.setattr(backends, "_ruled_out", {})
     monkeypatch.setattr(torch.cuda, "device", nullcontext)
     kernel = mock.MagicMock()
 
@@ -94,19 +94,21 @@ def test_a_gpu_that_triton_cannot_compile_for_warns_once_or_raises(failing, tmp_
     failing([PTXASError(f"{name}.ptx:\nValue 'sm_99' is not defined") for name in "ab"])
     wanted = Elmo(*files, 1, backend="reference").eval()(ids)
     with pytest.warns(UserWarning, match="cannot compile .*PTXASError.*: Value 'sm_99'") as said:
-        found = [Elmo(*files, 1, grad).eval()(ids) for grad in (False, True)]
-        assert load(tmp_path)._engine.stack.backend.kind == "reference"
+        found = [Elmo(*files, 1, grad).eval().cuda()(ids.cuda()) for grad in (False, True)]
+        assert load(tmp_path, "cuda")._engine.stack.backend.kind == "reference"
     assert len(said) == 1
-    assert_close(found, [wanted] * 2)
+    assert_close(
+        [x["elmo_representations"][0].cpu() for x in found], wanted["elmo_representations"] * 2
+    )
     with pytest.raises(RuntimeError, match=r"cannot compile .*sm_99"):
-        load(tmp_path, backend="triton")
+        load(tmp_path, "cuda", backend="triton")
 
 
 def test_a_full_gpu_is_not_taken_for_one_without_kernels(failing):
     failing(RuntimeError("Triton Error [CUDA]: out of memory"))
     with pytest.raises(RuntimeError, match="out of memory"):
         checked_backend(Settings(), CUDA)
-    assert not backends._uncompiled
+    assert not backends._ruled_out
 
 
 @pytest.mark.parametrize(
@@ -139,10 +141,10 @@ def test_a_gpu_without_kernels_warns_once_or_raises(capability, monkeypatch, cau
     else:
         monkeypatch.setattr(importlib.util, "find_spec", lambda _: None)
     with pytest.warns(UserWarning, match=cause):
-        assert choose(Settings(), CUDA, torch.float32, False) is None
+        assert choose(Settings(), CUDA, torch.float32, False).kind == "reference"
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        assert choose(Settings(), CUDA, torch.float16, False) is None
+        assert choose(Settings(), CUDA, torch.float16, False).kind == "reference"
     for settings in (Settings(backend="triton"), Settings("fp16")):
         with pytest.raises(RuntimeError, match=cause):
             choose(settings, CUDA, torch.float32, False)
@@ -173,19 +175,20 @@ def test_modules_run_on_the_kernels_that_their_dtype_selects(interpreted, tmp_pa
 
     def check(precision, dtype):
         used.clear()
-        (ours,) = model(ids)["elmo_representations"]
-        assert_within(ours, wanted["elmo_representations"][0], precision)
-        assert (used, ours.dtype) == ([f"triton/cpu/{precision}"] * 2, dtype)
+        (ours,) = model(ids.cuda())["elmo_representations"]
+        assert_within(ours.cpu(), wanted["elmo_representations"][0], precision)
+        assert (used, ours.dtype) == ([f"triton/cuda:0/{precision}"] * 2, dtype)
 
     with interpreted.in_place_of_cuda():
+        model.cuda()
         check("fp32", torch.float32)
-        with monkeypatch.context() as patch:  # a torch without CUDA will not enter its autocast
-            patch.setattr(torch, "is_autocast_enabled", lambda device: device == "cuda")
-            patch.setattr(torch, "get_autocast_dtype", lambda _: torch.bfloat16)
+        with torch.autocast("cuda", torch.bfloat16):
             check("bf16", torch.float32)
         model.half()
         check("fp16", torch.float16)
-        assert_within(load(tmp_path, precision="tf32").embed(BATCH)[0], wanted_arrays[0], "tf32")
+        assert_within(
+            load(tmp_path, "cuda", precision="tf32").embed(BATCH)[0], wanted_arrays[0], "tf32"
+        )
 
 
 def test_the_cpu_path_imports_neither_triton_nor_the_compiler(odd):

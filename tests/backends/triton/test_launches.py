@@ -46,8 +46,14 @@ def test_one_graph_serves_other_models_and_lengths_after_the_first_is_freed(back
     with torch.inference_mode():
         check(backend, stack_weights(20, 9), [2])
     gc.collect()
-    check(backend, stack_weights(64, 64, clips=(0.3, 0.2), skip=False), [9, 8, 1])
-    assert (backend.gpu.captures, backend.gpu.replays) == (1, 2 * (1 + 2))
+    check(backend, stack_weights(64, 64, clips=(0.3, 0.2), skip=False), [8, 7, 1])
+    assert (backend.gpu.captures, backend.gpu.replays) == (1, 4)
+
+
+@pytest.mark.slow
+def test_a_long_sentence_takes_a_replay_for_every_32_steps(backend):
+    check(backend, stack_weights(8, 8), [41])
+    assert (backend.gpu.captures, backend.gpu.replays) == (2, 2 * 2)
 
 
 def test_rows_that_fill_several_blocks_and_finish_early(backend):

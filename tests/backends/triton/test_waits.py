@@ -8,7 +8,7 @@ from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.checkpoints import seeded
 from tests.helpers import TINY
 
-GPU = torch.device("cpu")  # as opposed to "cpu", the host
+GPU = "cuda"
 
 
 @pytest.mark.parametrize(
@@ -25,10 +25,9 @@ GPU = torch.device("cpu")  # as opposed to "cpu", the host
     ],
 )
 def test_what_the_stand_in_counts(interpreted, call, waits):
-    x, index = torch.ones(3), torch.from_numpy(np.arange(2))
-    with interpreted.counting_waits([x]) as places:
-        call(x, index)
-    assert len(places) == waits
+    with interpreted.in_place_of_cuda() as seen:
+        call(torch.ones(3, device=GPU), torch.from_numpy(np.arange(2)))
+    assert len(seen.places) == waits
 
 
 @pytest.mark.parametrize(
@@ -44,13 +43,12 @@ def test_a_forward_pass_waits_at_most_five_times(interpreted, tmp_path, monkeypa
     monkeypatch.setattr("flash_elmo.checks.self_check.verify", lambda *_: None)
     monkeypatch.setattr(interpreted, "_run", lambda *_: None)  # no value matters here
     model = Elmo(*seeded.write(tmp_path, TINY), 1, **arguments)
-    ids = batch_to_ids([["A", "cat"] * 10, ["sat"]])
-    on_gpu = [ids, *model.parameters()]
-    with interpreted.in_place_of_cuda(), interpreted.counting_waits(on_gpu) as places:
-        model(ids)  # a frozen model packs its weights now
-        places.clear()
+    with interpreted.in_place_of_cuda() as seen:
+        ids = batch_to_ids([["A", "cat"] * 10, ["sat"]]).to(GPU)
+        model.to(GPU)(ids)  # a frozen model packs its weights now
+        seen.places.clear()
         model(ids)
-    assert 1 <= len(places) <= 5, places
+    assert 1 <= len(seen.places) <= 5, seen.places
 
 
 @pytest.mark.parametrize("value, cause", [(1e5, "too large for fp16"), (torch.nan, "hold NaN")])
@@ -61,4 +59,4 @@ def test_fine_tuning_still_refuses_unusable_weights(
     model = Elmo(*seeded.write(tmp_path, TINY), 1, requires_grad=True, precision="fp16")
     model._elmo_lstm._token_embedder._projection.weight.data[0, 0] = value
     with interpreted.in_place_of_cuda(), pytest.raises(ValueError, match=cause):
-        model(batch_to_ids([["a"]]))
+        model.to(GPU)(batch_to_ids([["a"]]).to(GPU))

@@ -11,7 +11,7 @@ from ...kernels import char_conv_backward, frames, highway_backward, tiles  # ty
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
 from ..backward import TrainingBackend
 from ..gradients import Kept, LstmGradients
-from .cuda import Gpu
+from .cuda import Gpu, Kernel
 from .forward import TritonForward, to_tf32
 from .layers import filter_table
 from .padding import padded, padded_in_place, side_by_side, trimmed
@@ -21,8 +21,9 @@ from .time_loop import TimeLoop
 class TritonBackend(TritonForward, TrainingBackend):
     def __init__(self, gpu: Gpu, precision: str, chosen: tiles.Tiles) -> None:
         super().__init__(gpu, precision, chosen)
-        back = "fp32" if precision == "fp32" else "tf32"
-        self._loop_back = TimeLoop(gpu, back, chosen, backward=True)
+        # Gradients need float32's range, which fp16 lacks and tf32 has.
+        backward_precision = "fp32" if precision == "fp32" else "tf32"
+        self._backward_loop = TimeLoop(gpu, backward_precision, chosen, backward=True)
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
         layer = self._for_one_call().char_conv(conv)
@@ -98,21 +99,21 @@ class TritonBackend(TritonForward, TrainingBackend):
         gates, projected, unprojected = (
             self.empty(*out.shape[:2], size) for size in (4 * count, width, count)
         )
-        with padded_in_place(grad_h) as state, padded_in_place(grad_c) as memory:
+        with padded_in_place(grad_h) as padded_h, padded_in_place(grad_c) as padded_c:
             tensors = {
                 frames.RECURRENT.value: recurrent,
                 frames.PROJECTION.value: projection,
-                frames.H.value: list(state),
-                frames.C.value: list(memory),
-                frames.SHARES.value: self.partial_sums(self._loop_back, state),
+                frames.H.value: list(padded_h),
+                frames.C.value: list(padded_c),
+                frames.SHARES.value: self.partial_sums(self._backward_loop, padded_h),
                 frames.OUT.value: list(padded(out)),
-                frames.KEPT.value: list(kept[0]),
+                frames.KEPT.value: list(kept[0])[: len(cells)],
                 frames.GRAD.value: list(padded(grad)),
                 frames.GRAD_PROJECTED.value: list(projected),
                 frames.GRAD_GATES.value: list(gates),
                 frames.UNPROJECTED.value: list(unprojected),
             }
-            self._loop_back.run(tensors, clips_of(cells), sizes.numpy(), width, count)
+            self._backward_loop.run(tensors, clips_of(cells), sizes.numpy(), width, count)
         count, width = cells[0].projection.shape
         return LstmGradients(
             _parts_trimmed(gates, 4, count), trimmed(projected, width), trimmed(unprojected, count)
@@ -128,9 +129,12 @@ class TritonBackend(TritonForward, TrainingBackend):
         matrix = side_by_side(matrices).T.contiguous()
         return matrix if self.precision == "fp32" else to_tf32(matrix)
 
-    def _launch_grid(self, kernel: Any, tile: Any, grid: tuple[int, int], *arguments: Any) -> None:
+    def _launch_grid(
+        self, kernel: Kernel, tile: tiles.Tile, grid: tuple[int, int], *arguments: object
+    ) -> None:
         self.gpu.launch(kernel, grid, *arguments, **tile.constants())
 
 
 def _parts_trimmed(x: Tensor, parts: int, width: int) -> Tensor:
+    """Drop the padding of each of the equal parts that stand side by side in `x`."""
     return trimmed(x.unflatten(-1, (parts, -1)), width).flatten(-2)

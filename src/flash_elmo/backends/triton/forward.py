@@ -1,8 +1,8 @@
 """The backend that packs weights for the Triton kernels, and launches them."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +11,7 @@ from ...profiling import named
 from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeights
 from .. import TOO_LARGE_FOR_FP16
 from ..base import KernelBackend
-from .cuda import Gpu
+from .cuda import Gpu, Kernel
 from .layers import CharConv, Highway, Linear, Lstm
 from .padding import side_by_side
 from .time_loop import TimeLoop
@@ -20,7 +20,7 @@ _DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class TritonForward(KernelBackend):
-    """It shares no steps, so both directions always take the same ones."""
+    """The kernels that predict. `TritonBackend` adds those for gradients."""
 
     kind = "triton"
     max_words = 4096
@@ -49,8 +49,11 @@ class TritonForward(KernelBackend):
     def lstm(self, *cells: LstmWeights, of_words: bool = False) -> Lstm:
         return Lstm(self, *self.place(cells))
 
-    def launch(self, kernel: Any, name: str, results: Sequence[int], *arguments: Any) -> None:
-        """With a block for each tile of the results, which are (rows, columns)."""
+    def to_host(self, x: Tensor) -> np.ndarray:
+        return self.gpu.download(x)
+
+    def launch(self, kernel: Kernel, name: str, results: Sequence[int], *arguments: object) -> None:
+        """Launch a block for each tile of the results, whose shape is (rows, columns)."""
         (rows, columns), tile = results, self.tiles[name]
         grid = columns // tile.COLUMNS, -(-rows // tile.ROWS)
         named(name, self.gpu.launch)(kernel, grid, *arguments, **tile.constants(self.precision))
@@ -60,6 +63,7 @@ class TritonForward(KernelBackend):
         return list(self.empty(*h.shape[:2], loop.splits, h.shape[2]))
 
     def matrices(self, matrices: Sequence[Tensor]) -> Tensor:
+        """Several matrices as one operand of a product, each padded to whole tiles."""
         return self.operands(side_by_side(matrices))
 
     def operands(self, x: Tensor) -> Tensor:
@@ -78,5 +82,6 @@ class TritonForward(KernelBackend):
 
 
 def to_tf32(x: Tensor) -> Tensor:
+    """Round to the nearest number with 10 bits of fraction. Tensor cores would truncate."""
     rounded = ((x.view(torch.int32) + 0x1000) & -0x2000).view(torch.float32)
     return torch.where(x.isnan(), x, rounded)

@@ -13,7 +13,6 @@ from ...arrays import Array
 from ...engine.layers import Steps
 from ...kernels import char_conv, frames, highway, linear  # type: ignore[import-not-found]
 from ...profiling import named
-from ...tensors import tensor
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
 from .padding import padded, padded_in_place, trimmed
 
@@ -32,7 +31,8 @@ class CharConv:
     def __call__(self, ids: Array, saved: Tensor | None = None) -> Tensor:
         backend = self._backend
         out = backend.empty(len(ids), self.padded_channels)
-        words = backend.gpu.upload(tensor(ids)), backend.gpu.upload(windows(tensor(ids)))
+        ids = np.asarray(ids)
+        words = backend.gpu.upload_together([ids, distinct_windows(ids)])
         sizes = *ids.shape, self._character_size, self.padded_channels, int(self._is_tanh)
         arguments = *words, *self._weights, out, saved, *sizes
         backend.launch(char_conv.char_conv, "char_conv", out.shape, *arguments)
@@ -66,10 +66,10 @@ class Linear:
 
     def __call__(self, x: Tensor, out: Tensor, rows: np.ndarray | None = None) -> Tensor:
         backend, (depth, width) = self._backend, self._weight.shape
-        if rows is None:
-            places = torch.arange(len(x), device=backend.device)
+        if rows is None or np.array_equal(rows, np.arange(len(x))):
+            rows, places = None, backend.gpu.arange(len(x))
         else:
-            places = backend.gpu.upload(tensor(rows))
+            places = backend.gpu.upload(torch.from_numpy(rows))
         with padded_in_place(out) as table:
             if backend.tiles["linear"].cublas and backend.gpu.cublas_gives(backend.precision):
                 result = table[: len(x)] if rows is None else backend.empty(len(x), width)
@@ -83,18 +83,17 @@ class Linear:
 
 
 class Lstm:
-    def __init__(
-        self, backend: "TritonForward", forward: LstmWeights, backward: LstmWeights
-    ) -> None:
-        both = forward, backward
-        self._backend, self._clips = backend, clips_of(both)
-        self.cells, self.width = len(forward.projection), len(forward.recurrent)
-        self.inputs = [Linear(backend, cell.input, cell.bias, parts=4) for cell in both]
+    """One layer's directions, which all take the same steps."""
+
+    def __init__(self, backend: "TritonForward", *directions: LstmWeights) -> None:
+        self._backend, self._clips = backend, clips_of(directions)
+        self.cells, self.width = len(directions[0].projection), len(directions[0].recurrent)
+        self.inputs = [Linear(backend, x.input, x.bias, parts=4) for x in directions]
         weights = backend.finished(
-            *(backend.matrices(cell.recurrent.chunk(4, dim=1)) for cell in both),
-            *(backend.matrices([cell.projection]) for cell in both),
+            *(backend.matrices(x.recurrent.chunk(4, dim=1)) for x in directions),
+            *(backend.matrices([x.projection]) for x in directions),
         )
-        self._recurrent, self._projection = weights[:2], weights[2:]
+        self._recurrent, self._projection = weights[: len(directions)], weights[len(directions) :]
 
     def __call__(
         self,
@@ -106,55 +105,57 @@ class Lstm:
         saved: Tensor | None = None,
     ) -> Tensor:
         backend, (cells, width) = self._backend, self._projection[0].shape
-        index = torch.from_numpy(np.stack([own.index for own in steps]))
-        out = backend.empty(2, index.shape[1], width)
-        with self._states(h, c, steps) as (state, memory):
+        index = backend.gpu.upload_together([own.index for own in steps])
+        out = backend.empty(len(index), len(index[0]), width)
+        with self._states(h, c, steps) as (padded_h, padded_c):
             tensors = {
                 frames.GATES.value: [padded(table) for table in gates],
-                frames.INDEX.value: list(backend.gpu.upload(index)),
+                frames.INDEX.value: index,
                 frames.RECURRENT.value: self._recurrent,
                 frames.PROJECTION.value: self._projection,
-                frames.H.value: list(state),
-                frames.C.value: list(memory),
-                frames.HIDDEN.value: list(backend.empty(*memory.shape).view(backend.dtype)),
-                frames.SHARES.value: backend.partial_sums(backend.time_loop, state),
+                frames.H.value: list(padded_h),
+                frames.C.value: list(padded_c),
+                frames.HIDDEN.value: list(backend.empty(*padded_c.shape).view(backend.dtype)),
+                frames.SHARES.value: backend.partial_sums(backend.time_loop, padded_h),
                 frames.OUT.value: list(out),
             }
             if residual is not None:
                 tensors[frames.RESIDUAL.value] = list(padded(residual))
             if saved is not None:
-                tensors[frames.KEPT.value] = list(saved)
+                tensors[frames.KEPT.value] = list(saved)[: len(index)]
             named("lstm", backend.time_loop.run)(tensors, self._clips, steps[0].sizes, width, cells)
         return trimmed(out, h.shape[2])
 
     def from_inputs(
         self, x: Tensor, steps: list[Steps], residual: Tensor | None, h: Tensor, c: Tensor
     ) -> Tensor:
-        gates = list(self._backend.empty(2, x.shape[1], self.inputs[0].width))
-        for d, own in enumerate(steps):
-            self.inputs[d](x[d, : len(own.index)], gates[d])
+        gates = [
+            product(inputs, self._backend.empty(len(inputs), product.width))
+            for inputs, product in zip(x, self.inputs, strict=True)
+        ]
         return self(gates, steps, residual, h, c)
 
     @contextmanager
     def _states(self, h: Tensor, c: Tensor, steps: list[Steps]) -> Iterator[list[Tensor]]:
         """The state of the rows that run, as the kernels update it: in order, and in place."""
         if steps[0].slots is None:
-            with padded_in_place(h) as state, padded_in_place(c) as memory:
-                yield [state, memory]
+            with padded_in_place(h) as padded_h, padded_in_place(c) as padded_c:
+                yield [padded_h, padded_c]
             return
-        slots = np.stack([np.asarray(own.slots) for own in steps], axis=1) + np.array(
-            [[0], [h.shape[1]]]
-        )
-        sources, targets = self._backend.gpu.upload(torch.from_numpy(slots)).flatten(1)
+        slots = [np.asarray(own.slots) + d * h.shape[1] for d, own in enumerate(steps)]
+        sources, targets = self._backend.gpu.upload(torch.from_numpy(np.concatenate(slots, axis=1)))
         tables = [part.flatten(0, 1) for part in (h, c)]
         running = [padded(table.index_select(0, sources)) for table in tables]
-        yield [part.unflatten(0, (2, -1)) for part in running]
+        yield [part.unflatten(0, (len(steps), -1)) for part in running]
         for table, part in zip(tables, running, strict=True):
             table.index_copy_(0, targets, part[:, : table.shape[1]])
 
 
 def filter_table(conv: CharConvWeights, depth: int) -> list[Tensor]:
-    """The embedding, then the filters side by side and widened to the widest, biases and spans."""
+    """The character embedding, the filters' weights, their biases, and each filter's width.
+
+    The filters stand side by side in one matrix, each padded with zeros to the widest.
+    """
     spare = -conv.embedding.shape[1] % depth
     widest = max(len(weight) for weight, _ in conv.filters)
     weights = [pad(w, (0, 0, 0, spare, 0, widest - len(w))) for w, _ in conv.filters]
@@ -171,8 +172,10 @@ def _biases(biases: Sequence[Tensor]) -> Tensor:
     return torch.cat([padded(bias) for bias in biases]).float()
 
 
-def windows(ids: Tensor) -> Tensor:
-    """For each word, the positions up to the first from which only its last id follows."""
-    words = ids.numpy()
-    ends = (words != words[:, -1:]) * np.arange(1, words.shape[1] + 1, dtype=np.int32)
-    return torch.from_numpy(ends.max(axis=1) + 1)
+def distinct_windows(ids: np.ndarray) -> np.ndarray:
+    """How many of each word's positions the filters must visit.
+
+    A word ends in a run of padding characters, and every window that starts there is the same.
+    """
+    ends = (ids != ids[:, -1:]) * np.arange(1, ids.shape[1] + 1, dtype=np.int32)
+    return ends.max(axis=1) + 1

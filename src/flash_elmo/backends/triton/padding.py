@@ -11,7 +11,7 @@ from ...kernels.tiles import PADDING  # type: ignore[import-not-found]
 
 
 def padded(x: Tensor) -> Tensor:
-    """At the published sizes, this is `x` itself."""
+    """Pad the last dimension to whole tiles. At the published sizes, this returns `x` itself."""
     spare = -x.shape[-1] % PADDING
     if not spare and x.is_contiguous() and x.data_ptr() % 16 == 0:
         return x
@@ -22,6 +22,7 @@ def padded(x: Tensor) -> Tensor:
 
 @contextmanager
 def padded_in_place(x: Tensor) -> Iterator[Tensor]:
+    """A padded form of `x`, whose changes are copied back."""
     wider = padded(x)
     yield wider
     if wider is not x:
@@ -35,6 +36,6 @@ def trimmed(x: Tensor, width: int) -> Tensor:
 
 
 def side_by_side(matrices: Sequence[Tensor]) -> Tensor:
-    """Each padded in both dimensions."""
+    """Pad each matrix in both dimensions, and join their columns."""
     joined = torch.cat([padded(matrix) for matrix in matrices], dim=1)
     return pad(joined, (0, 0, 0, -len(joined) % PADDING))

@@ -1,12 +1,14 @@
-"""The LSTM's steps, replayed from CUDA graphs a few at a time.
+"""The LSTM's steps, replayed from CUDA graphs.
 
-A graph holds one address: that of its frame, which lives as long as it does. The kernels find all
-else in the frame. So a graph depends only on the stream, the model's sizes, and the number of rows
+A graph freezes its kernels' arguments. So the kernels are given only the address of a frame, which
+lives as long as the graph, and they read everything else from it (see kernels/frames.py). A graph
+then depends only on the stream, the model's sizes, its number of frames, and its number of rows
 rounded up.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,86 +18,131 @@ from ... import threads
 from ...kernels import frames as fields  # type: ignore[import-not-found]
 from ...kernels import lstm_shares, lstm_step, lstm_step_backward
 from ...kernels.tiles import FEW_ROWS, MANY_ROWS, SUM, Tiles  # type: ignore[import-not-found]
-from .cuda import Gpu
+from .cuda import Gpu, Kernel
 
 _STEPS, _FIELDS = fields.STEPS.value, fields.FIELDS.value
+# Most sentences then take one replay for a layer. Each number of frames has a graph of its own.
+_MOST_FRAMES = 4
+
+
+class _Shape(NamedTuple):
+    frames: int
+    rows: int
+    width: int
+    cells: int
+
+
+class _Graph(NamedTuple):
+    frames: Tensor  # (frames, directions, fields)
+    replay: Callable[[], None]
 
 
 class TimeLoop:
-    """A step is a kernel over the cells, one for the shares of a product, and one to add them."""
+    """A step takes three kernels: one updates the cells, one makes the partial sums of a product,
+    and one adds those.
+    """
 
     def __init__(self, gpu: Gpu, precision: str, tiles: Tiles, backward: bool = False) -> None:
         self._gpu, self._precision, self._backward = gpu, precision, backward
         self._order, ending = (-1, "_backward") if backward else (1, "")
-        self._few, self._many = (
+        self._few_rows_tiles, self._many_rows_tiles = (
             (tiles[f"{rows}_cells{ending}"], tiles[f"{rows}_shares{ending}"])
             for rows in ("few", "many")
         )
-        self.splits = max(self._few[1].splits, self._many[1].splits)  # for the frame's SHARES
-        self._graphs: dict[object, tuple[Tensor, Callable[[], None]]] = {}
-        self._lock = threads.Lock()  # from writing a frame until its replay is on the stream
+        # The most partial sums that a step makes of one result.
+        self.splits = max(self._few_rows_tiles[1].splits, self._many_rows_tiles[1].splits)
+        self._graphs: dict[tuple[int, _Shape], _Graph] = {}
+        # Held from writing a graph's frames until its replay is on the stream.
+        self._lock = threads.Lock()
 
     def run(
         self,
         tensors: dict[int, list[Tensor]],
         clips: list[float],
-        sizes: np.ndarray,
+        batch_sizes: np.ndarray,
         width: int,
         cells: int,
     ) -> None:
-        """`tensors` has each direction's tensor for the frame's fields that are addresses."""
-        frames = self._gpu.upload(torch.from_numpy(self._frames(tensors, clips, sizes)))
-        replays = list(zip(frames, sizes[::_STEPS].tolist(), strict=True))
-        stream = self._gpu.stream()
+        """`tensors` has each direction's tensor for those fields of a frame that are addresses.
+
+        `clips` has each direction's limit for the cell and its limit for the projection.
+        """
+        frames, stream = self._frames(tensors, clips, batch_sizes), self._gpu.stream()
         with self._lock:
-            for values, rows in replays[:: self._order]:
-                shape = FEW_ROWS if rows <= FEW_ROWS else rows + -rows % MANY_ROWS, width, cells
-                # Streams run in no order, so they cannot share a frame.
-                if (stream, shape) not in self._graphs:
-                    self._graphs[stream, shape] = self._capture(*shape)
-                frame, replay = self._graphs[stream, shape]
-                frame.copy_(values)
-                replay()
+            for first, count, rows in list(_replays(batch_sizes))[:: self._order]:
+                # Two streams may run at the same moment, so they cannot share frames.
+                key = stream, _Shape(count, rows, width, cells)
+                if key not in self._graphs:
+                    self._graphs[key] = self._capture(key[1])
+                graph = self._graphs[key]
+                # CUDA has read unpinned memory by the time that this returns.
+                graph.frames.copy_(frames[first : first + count], non_blocking=True)
+                graph.replay()
 
     def _frames(
-        self, tensors: dict[int, list[Tensor]], clips: list[float], sizes: np.ndarray
-    ) -> np.ndarray:
-        """(replays, 2, fields). The last is filled up with steps of no tokens."""
-        firsts = np.arange(0, len(sizes), _STEPS)
-        frames = np.zeros((len(firsts), 2, _FIELDS), np.int64)
-        for field, pair in tensors.items():
-            frames[:, :, field] = [self._gpu.address(tensor) for tensor in pair]
+        self, tensors: dict[int, list[Tensor]], clips: list[float], batch_sizes: np.ndarray
+    ) -> Tensor:
+        """(frames, 2, fields), on the host. Steps of no tokens fill up the last frame, and stand
+        for the second direction of a layer that has only one.
+        """
+        first_steps = np.arange(0, len(batch_sizes), _STEPS)
+        frames = np.zeros((len(first_steps), 2, _FIELDS), np.int64)
+        used = frames[:, : len(clips) // 2]
+        for field, by_direction in tensors.items():
+            used[:, :, field] = [self._gpu.address(tensor) for tensor in by_direction]
         bits = np.array(clips, np.float32).view(np.int32)
-        frames[:, :, fields.CELL_CLIP.value] = bits[0::2]
-        frames[:, :, fields.PROJ_CLIP.value] = bits[1::2]
-        starts = np.concatenate([[0], sizes.cumsum()])
-        steps = firsts[:, None, None] + np.arange(_STEPS + 1)
-        frames[:, :, fields.STARTS.value :] = starts.take(steps, mode="clip")
-        return frames
+        used[:, :, fields.CELL_CLIP.value] = bits[0::2]
+        used[:, :, fields.PROJ_CLIP.value] = bits[1::2]
+        starts = np.concatenate([[0], batch_sizes.cumsum()])
+        steps = first_steps[:, None, None] + np.arange(_STEPS + 1)
+        used[:, :, fields.STARTS.value :] = starts.take(steps, mode="clip")
+        return torch.from_numpy(frames)
 
-    def _capture(self, rows: int, width: int, cells: int) -> tuple[Tensor, Callable[[], None]]:
-        def launches(steps: int = _STEPS) -> None:
-            for step in range(steps)[:: self._order]:
-                self._launch_step(frame, step, rows, width, cells)
+    def _capture(self, shape: _Shape) -> _Graph:
+        # A tensor made in inference mode could not be written by a later call outside it.
+        with torch.inference_mode(False):
+            frames = torch.zeros(
+                shape.frames, 2, _FIELDS, dtype=torch.int64, device=self._gpu.device
+            )
+            steps = [(frame, step) for frame in frames.unbind() for step in range(_STEPS)]
 
-        with torch.inference_mode(False):  # later calls write to what is made here
-            frame = torch.zeros(2, _FIELDS, dtype=torch.int64, device=self._gpu.device)
-            launches(1)  # an empty step, so that no kernel is compiled or loaded during capture
-            return frame, self._gpu.capture(launches)
+            def launch_all() -> None:
+                for frame, step in steps[:: self._order]:
+                    self._launch_step(frame, step, shape)
 
-    def _launch_step(self, frame: Tensor, step: int, rows: int, width: int, cells: int) -> None:
-        def launch(kernel: Any, constants: Any, columns: int, splits: int, *arguments: Any) -> None:
+            # Run an empty step first, so that no kernel is compiled or loaded during the capture.
+            self._launch_step(*steps[0], shape)
+            return _Graph(frames, self._gpu.capture(launch_all))
+
+    def _launch_step(self, frame: Tensor, step: int, shape: _Shape) -> None:
+        _, rows, width, cells = shape
+
+        def launch(
+            kernel: Kernel, constants: dict[str, Any], columns: int, splits: int, *sizes: int
+        ) -> None:
             grid = columns // constants["COLUMNS"], rows // constants["ROWS"], 2 * splits
-            self._gpu.launch(kernel, grid, frame, step, width, *arguments, **constants)
+            self._gpu.launch(kernel, grid, frame, step, width, *sizes, **constants)
 
-        first, second = self._few if rows == FEW_ROWS else self._many
+        cells_tile, sums_tile = self._few_rows_tiles if rows == FEW_ROWS else self._many_rows_tiles
         kernel, depth = lstm_step.lstm_cells, cells
         if self._backward:
             kernel, depth = lstm_step_backward.lstm_cells_backward, 4 * cells
-        splits, turns = second.cut(depth)
-        way = {"BACKWARD": self._backward}
-        launch(kernel, first.constants(self._precision), cells, 1, cells)
-        constants = second.constants(self._precision) | way
+        splits, turns = sums_tile.cut(depth)
+        which_pass = {"BACKWARD": self._backward}
+        launch(kernel, cells_tile.constants(self._precision), cells, 1, cells)
+        constants = sums_tile.constants(self._precision) | which_pass
         launch(lstm_shares.lstm_shares, constants, width, splits, depth, splits, turns)
         if splits > 1:
-            launch(lstm_shares.lstm_sum, SUM.constants() | way, width, 1, splits)
+            launch(lstm_shares.lstm_sum, SUM.constants() | which_pass, width, 1, splits)
+
+
+def _replays(batch_sizes: np.ndarray) -> Iterator[tuple[int, int, int]]:
+    """Each replay's first frame, its number of frames, and the rows that its graph is made for."""
+    rounded = [
+        FEW_ROWS if rows <= FEW_ROWS else rows + -rows % MANY_ROWS
+        for rows in batch_sizes[::_STEPS].tolist()
+    ]
+    for rows, run in groupby(range(len(rounded)), rounded.__getitem__):
+        frames = list(run)
+        for first in frames[::_MOST_FRAMES]:
+            yield first, min(_MOST_FRAMES, frames[-1] + 1 - first), rows
