@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from flash_elmo.checkpoints.sources import read_with_softmax
-from flash_elmo.training import model_folder
+from flash_elmo.files.destination import in_place
 from tests.command import names_in, on_linux, write_text
 from tests.helpers import DATA, TEXT, assert_close, assert_identical
 from tests.training.runs import arguments, parameters, prepare, train, trained
@@ -105,8 +105,33 @@ def test_a_state_that_cannot_be_read(tmp_path, given, capsys, damage, message):
     assert message in capsys.readouterr().err
 
 
+def test_raw_text_is_refused_but_not_when_resuming(tmp_path, capsys):
+    given = prepare(tmp_path, [["Well,", "the", "dog", "barked,", "twice."]] * 9)
+    assert train(out := tmp_path / "out", *given, "--resume") == 2
+    assert "--no-tokenize" in capsys.readouterr().err and not out.exists()
+    assert_identical(trained(out, *given, "--no-tokenize"), trained(out, *given, "--resume"))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_goes_on_with_the_tokeniser_and_the_spelling_that_it_began_with(
+    tmp_path, monkeypatch, version
+):
+    """Each version cuts this text in its own way, and "english" was not "en"."""
+    text = [["It", "'s", "a", "q\u0301a", "\U0001f44d\U0001f3fd", "didn't"]] * 9
+    out, given = tmp_path / "out", (*prepare(tmp_path, text), "--tokenize", "--language", "english")
+    with monkeypatch.context() as earlier:
+        earlier.setattr("flash_elmo.cli.arguments.VERSION", version)
+        earlier.setattr("flash_elmo.cli.arguments.language_code", lambda name, _: name)
+        first = trained(out, *given)
+    state = torch.load(out / "training.pt")
+    del state["tokenizer_version"]
+    torch.save(state, out / "training.pt")
+    assert_identical(trained(out, *given, "--resume"), first)
+    assert torch.load(out / "training.pt")["tokenizer_version"] == version
+
+
 def test_two_runs_cannot_share_a_folder(tmp_path, given, capsys):
-    with model_folder.claimed(tmp_path):
+    with in_place(tmp_path, ()):
         assert train(tmp_path, *given) == 2
     assert "Another run is at work" in capsys.readouterr().err
 

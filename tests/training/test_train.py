@@ -28,8 +28,7 @@ NEW_NOISES = {"hen": "clucked", "pig": "oinked", "bee": "buzzed", "rat": "squeak
 
 
 def perplexities(folder, sentences):
-    model = load(folder, stateful=True)._language_model()
-    return model.total(sentences).perplexities()
+    return load(folder, stateful=True).total_score(sentences).perplexities()
 
 
 def reported(capsys):

@@ -1,20 +1,12 @@
 """Train a model on your text, or adapt one to it."""
 
 import argparse
-from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ..files.destination import require_apart
-from ..training.recipe import Recipe
+from ..training.recipe import ADAPTING_RATE, SIZES, Recipe
 from .arguments import above_zero, add_input_arguments, fraction, input_of, positive, seed
 
-if TYPE_CHECKING:
-    from ..checkpoints.options import ModelOptions
-
-_SIZES = "mini, original, medium, small"
-_MINI_FILTERS = (1, 32), (2, 32), (3, 64), (4, 128), (5, 128), (6, 128)
-_ADAPTING_RATE = 1e-3
+_PASSED_ON = "start", "size", "device", "epochs", "dtype", "save_minutes", "resume", "force"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser)
 
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--size", help=f"{_SIZES} or an options.json (default: mini)")
+    add("--size", help=f"{SIZES} or an options.json (default: mini)")
     add("--from", dest="start", metavar="MODEL", help="adapt this model, as --model names it")
 
     add = parser.add_argument_group("learning").add_argument
@@ -39,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--learning-rate",
         type=above_zero,
-        help=f"at its peak (default: {usual.learning_rate}, or {_ADAPTING_RATE} with --from)",
+        help=f"at its peak (default: {usual.learning_rate}, or {ADAPTING_RATE} with --from)",
     )
     for name, kind, about in (
         ("vocabulary", positive, "how many of the commonest words to predict"),
@@ -64,72 +56,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import torch
-
-    # Moments that fade towards zero would otherwise slow the arithmetic on some CPUs.
-    torch.set_flush_denormal(True)
-    try:
-        _train(args)
-    finally:
-        torch.set_flush_denormal(False)
-    return 0
-
-
-def _train(args: argparse.Namespace) -> None:
-
-    from ..checkpoints.sources import files_of, read_with_softmax
-    from ..checkpoints.writer import options_file
-    from ..training.initial import fresh_weights
-    from ..training.model_folder import files_in
-    from ..training.run import Run
+    from ..training.from_files import train
+    from ..training.out_folder import STATE
     from ..training.shards import shards_of
-    from ..training.team import join_team
 
-    adapting = args.start is not None
     if args.learning_rate is None:
-        args.learning_rate = _ADAPTING_RATE if adapting else Recipe().learning_rate
-    recipe = Recipe(*(getattr(args, name) for name in Recipe._fields))
+        args.learning_rate = Recipe().learning_rate if args.start is None else ADAPTING_RATE
+    if args.resume and args.language and (args.out / STATE).exists():
+        args.stored_language = args.language.lower()  # The saved state says how to read it.
     files = shards_of(args.corpus, [args.out, *filter(None, [args.heldout])])
-    corpus = [input_of(args, file) for file in files]
-    inputs = [
-        *files,
-        *filter(None, [args.heldout]),
-        *(files_of(args.start) if adapting else []),
-    ]
-    require_apart(files_in(args.out), inputs)
-    held_out = _held_out(args, files)
-    if adapting:
-        weights, softmax = read_with_softmax(args.start)
-    else:
-        weights, softmax = fresh_weights(_options(args.size or "mini"), recipe.seed), None
-        size = Path(args.size or "")
-        if size.is_file() and size.read_bytes() != options_file(weights):  # or nothing is lost
-            require_apart(files_in(args.out), [size])
-    sentences = chain.from_iterable(source.sentences() for source in corpus)
-    with join_team(args.device) as team:
-        saving = args.dtype, args.save_minutes, args.resume, args.force
-        job = Run(args.out, recipe, args.epochs, team, adapting, *saving)
-        job.train(weights, softmax, sentences, held_out)
-
-
-def _held_out(args: argparse.Namespace, corpus: list[Path]) -> list[list[str]] | None:
-    if (file := args.heldout) is None:
-        return None
-    if file.resolve() in [part.resolve() for part in corpus]:
-        raise ValueError(f"{file} is in the corpus too, so it is not held out.")
-    sentences = list(input_of(args, file, shares_flags=True).sentences())
-    if not sentences:
-        raise ValueError(f"{file} has no tokens.")
-    return sentences
-
-
-def _options(size: str) -> "ModelOptions":
-    from ..checkpoints import seeded
-    from ..checkpoints.options import parse_options, read_json
-
-    shapes = {"mini": seeded.Shape(384, 192, 1, filters=_MINI_FILTERS), **seeded.PUBLISHED}
-    if size.lower() in shapes:
-        return parse_options(seeded.options(shapes[size.lower()]), size)
-    if not Path(size).is_file():
-        raise ValueError(f"--size must be {_SIZES} or an options file, not {size}.")
-    return parse_options(read_json(Path(size)), size)
+    train(
+        [input_of(args, file) for file in files],
+        args.heldout and input_of(args, args.heldout, shares_flags=True),
+        args.out,
+        Recipe(*(getattr(args, name) for name in Recipe._fields)),
+        **{name: getattr(args, name) for name in _PASSED_ON},
+    )
+    return 0

@@ -1,8 +1,6 @@
 """The output folder: the model's files, and the one file that a resumed run reads."""
 
 import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +10,11 @@ from ..arrays import to_numpy
 from ..checkpoints.folders import damaged
 from ..checkpoints.softmax import SOFTMAX, VOCABULARY, Softmax, attributes
 from ..checkpoints.writer import hdf5_bytes, model_files
-from ..files import destination
 from ..files.atomic import replacing
 from ..weights import Weights, map_tensors
 from .out_folder import MODEL, STATE, require_free
 
 FORMAT_VERSION = 1
-
-
-@contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out, and clear away what a killed one was writing."""
-    with destination.in_place(folder, (STATE, *MODEL)):
-        yield
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 _WARM_UP_STEPS = 200
+ADAPTING_RATE = 1e-3  # the learning rate for a model that is trained already
+SIZES = "mini, original, medium, small"
 
 
 class Recipe(NamedTuple):

@@ -4,32 +4,35 @@ import math
 import time
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from ..arrays import detached
 from ..backends import Settings, placed
 from ..checkpoints.softmax import Softmax
 from ..checkpoints.writer import options_of, require_exportable
-from ..files.destination import require_room
+from ..files.destination import in_place, require_room, require_unchanged
+from ..formats.inputs import Input
 from ..language.scoring import Score
 from ..model import Model
+from ..progress import HIDDEN, Progress
 from ..weights import Weights, map_tensors, tensors_of
 from . import model_folder
-from .corpus import hold_out, read_corpus
 from .initial import softmax_for
+from .out_folder import MODEL, STATE
+from .reading import read_text
 from .recipe import Recipe, rates
 from .team import Team
 from .trainer import Trainer
 
 _INTERIM_SENTENCES = 500  # of the held-out text, for each report but the last
 _FEWEST_TOKENS = 2000  # held out: with fewer, a few rare words decide the perplexity
+_HASHED = {name: name for name in ("the corpus", "the first model")}
 
 
 @dataclass(frozen=True)
@@ -48,32 +51,23 @@ class Run:
         self,
         weights: Weights,
         softmax: Softmax | None,
-        sentences: Iterable[list[str]],
-        held_out: list[list[str]] | None,
+        files: list[Input],
+        held_out_file: Input | None,
     ) -> None:
         require_exportable(weights)
         self.team.own_rows(self.recipe.batch_size)
         with self._folder():
             saved = model_folder.earlier_state(self.out, self.resume, self.force)
-            if held_out is None:
-                held_out = []
-                sentences = hold_out(sentences, held_out)
-            reading = tqdm(
-                sentences,
-                "Reading",
-                unit=" sentences",
-                delay=2,
-                leave=False,
-                disable=self.team.rank > 0,
+            corpus, held_out, version = read_text(
+                files, held_out_file, self.out, saved, self.team.rank == 0
             )
-            corpus = read_corpus(reading, self.out)
             identity = {"the corpus": corpus.checksum, "the first model": self._checksum(weights)}
             identity |= {f"--{k.replace('_', '-')}": v for k, v in self.recipe._asdict().items()}
             width = len(weights.encoder.projection.bias)
             head = softmax_for(corpus, self.recipe.vocabulary, width, softmax)
             trainer = Trainer(weights, head, corpus, self.recipe, self.team)
             if saved:
-                self._require_same(saved["identity"], identity)
+                require_unchanged(self.out, saved["identity"], identity, _HASHED)
                 trainer.load_state_dict(saved)
             # The weights, a moment for each, and the model's own files.
             size = sum(p.numel() for p in trainer.network.parameters()) * (
@@ -89,7 +83,8 @@ class Run:
             )
             if self.adapting:
                 self._report_start(weights, head if softmax else None, held_out)
-            self._loop(trainer, steps, self.adapting and softmax is None, identity, held_out)
+            about = {"identity": identity, "tokenizer_version": version}
+            self._loop(trainer, steps, self.adapting and softmax is None, about, held_out)
 
     @contextmanager
     def _folder(self) -> Iterator[None]:
@@ -97,7 +92,7 @@ class Run:
         is_new = not self.out.exists()
         try:
             self.out.mkdir(parents=True, exist_ok=True)
-            with model_folder.claimed(self.out) if self.team.rank == 0 else nullcontext():
+            with in_place(self.out, (STATE, *MODEL)) if self.team.rank == 0 else nullcontext():
                 yield
         finally:
             if is_new and self.team.size == 1:
@@ -109,42 +104,40 @@ class Run:
         trainer: Trainer,
         steps: int,
         head_first: bool,
-        identity: dict[str, Any],
+        about: dict[str, Any],
         held_out: list[list[str]],
     ) -> None:
         tokens, due = self.recipe.step_tokens, time.monotonic() + 60 * self.save_minutes
-        with tqdm(
-            total=steps * tokens,
-            initial=min(trainer.step, steps) * tokens,
-            unit=" tokens",
-            unit_scale=True,
-            mininterval=1,
-            disable=self.team.rank > 0,
-        ) as progress:
+        drawing = {"initial": min(trainer.step, steps) * tokens, "unit_scale": True}
+        with Progress(
+            self.team.rank == 0, "tokens", steps * tokens, mininterval=1, **drawing
+        ) as bar:
             while trainer.step < steps:
                 loss = trainer.advance(*rates(trainer.step, steps, head_first))
-                progress.set_postfix_str(f"sampled loss {loss:.2f}", refresh=False)
-                progress.update(tokens)
+                bar.note(f"sampled loss {loss:.2f}")
+                bar.advance(tokens)
                 if any(self.team.summed(time.monotonic() >= due)) and trainer.step < steps:
-                    self._save(trainer, identity)
-                    self._report(trainer, steps, held_out[:_INTERIM_SENTENCES])
+                    self._save(trainer, about)
+                    self._report(trainer, steps, held_out[:_INTERIM_SENTENCES], bar)
                     due = time.monotonic() + 60 * self.save_minutes
-        self._save(trainer, identity)
+        self._save(trainer, about)
         self._report(trainer, steps, held_out)
 
-    def _save(self, trainer: Trainer, identity: dict[str, Any]) -> None:
+    def _save(self, trainer: Trainer, about: dict[str, Any]) -> None:
         state = trainer.state_dict()
         if self.team.rank == 0:
-            model_folder.write_state(self.out, {"identity": identity, **state})
+            model_folder.write_state(self.out, about | state)
             model_folder.export(
                 self.out, trainer.network.weights, trainer.network.softmax, self.dtype
             )
 
-    def _report(self, trainer: Trainer, steps: int, held_out: list[list[str]]) -> None:
+    def _report(
+        self, trainer: Trainer, steps: int, held_out: list[list[str]], bar: Progress = HIDDEN
+    ) -> None:
         line = f"step {trainer.step:,} of {steps:,} saved"
         if held_out:
             line += self._perplexity(trainer.network.weights, trainer.network.softmax, held_out)
-        self._say(line)
+        self._say(line, bar)
 
     def _report_start(
         self, weights: Weights, head: Softmax | None, held_out: list[list[str]]
@@ -162,8 +155,8 @@ class Run:
     def _perplexity(self, weights: Weights, head: Softmax, held_out: list[list[str]]) -> str:
         device = self.team.device
         weights, head = map_tensors(detached, (weights, head))
-        model = Model("", placed(weights, device), Settings(), True, head)._language_model()  # noqa: SLF001
-        own = model.total(held_out[self.team.rank :: self.team.size])
+        model = Model("the model in training", placed(weights, device), Settings(), True, head)
+        own = model.total_score(held_out[self.team.rank :: self.team.size])
         forward, backward, count = self.team.summed(*own[:3])
         both = Score(forward, backward, int(count)).perplexities()
         return (
@@ -178,18 +171,6 @@ class Run:
             total = zlib.crc32(array.tobytes(), total)
         return total
 
-    def _require_same(self, before: dict[str, Any], now: dict[str, Any]) -> None:
-        changes = [
-            f"{name} (it was {before[name]})" if name.startswith("--") else name
-            for name in now
-            if before[name] != now[name]
-        ]
-        if changes:
-            raise ValueError(
-                f"Cannot resume {self.out}. Changed since it began: {', '.join(changes)}. "
-                "Put that back, or start again with --force in place of --resume."
-            )
-
-    def _say(self, line: str) -> None:
+    def _say(self, line: str, bar: Progress = HIDDEN) -> None:
         if self.team.rank == 0:
-            tqdm.write(line)
+            bar.print(line)
