@@ -13,15 +13,14 @@ import torch
 from sklearn.linear_model import LogisticRegression
 
 from flash_elmo.checkpoints.sources import read_with_softmax
-from flash_elmo.checks.self_check import open_engine
 from flash_elmo.files.atomic import replacing
 from flash_elmo.formats.inputs import Input
 from flash_elmo.settings import DEFAULT_MODEL, Settings
 from flash_elmo.transfer.bilms import Frozen
-from flash_elmo.transfer.fitting import evaluate, fit, fit_heads
+from flash_elmo.transfer.fitting import evaluate, fit_changing, fit_heads
 from flash_elmo.transfer.labelled import Example, read_labelled, texts_of
 from flash_elmo.transfer.options import FitOptions
-from flash_elmo.transfer.tasks import Task, read_task
+from flash_elmo.transfer.tasks import Task, read_tasks
 from flash_elmo.transfer.word_vectors import read_word_vectors
 
 from . import vectors
@@ -98,12 +97,11 @@ class Study(NamedTuple):
             count = max(2, round(share * len(task.train)))
             task = task._replace(train=random.Random(options.seed).sample(task.train, count))
             sized = options.sized_for(count)
-            if recipe:
+            if recipe == WITH_TAGS or sized.adapts or sized.fine_tunes(1):
                 tasks = [task, self._examples(POS)[0]] if recipe == WITH_TAGS else [task]
                 weights, softmax = read_with_softmax(DEFAULT_MODEL)
-                fitted = fit(tasks, weights, softmax, sized, CPU, Settings(), say=len)
-                embed = open_engine(fitted.changed or weights, CPU, Settings()).embed
-                bilm = Frozen(embed, texts_of(test), CPU)
+                fitted, model = fit_changing(tasks, weights, softmax, sized, CPU, Settings(), len)
+                bilm = Frozen(model.embed, texts_of(test), CPU)
             else:
                 joined = read_word_vectors(self.word2vec) if given == BOTH else None
                 bilm = self._frozen(name, MINI if joined else given)
@@ -124,8 +122,8 @@ class Study(NamedTuple):
     def _examples(self, name: str) -> tuple[Task, list[Example]]:
         reading = _READING.get(name, {})
         train, dev, test = (file and Input(self.data / file, **reading) for file in TASKS[name])
-        task, some = read_task(train, dev), slice(self.limit)
-        return Task(task.kind, task.train[some], task.dev[some]), read_labelled(test)[1][some]
+        task, some = read_tasks([(train, dev)])[0], slice(self.limit)
+        return Task(task.kind, task.train[some], task.dev[some]), read_labelled(test).examples[some]
 
     @functools.lru_cache(maxsize=2)  # noqa: B019
     def _frozen(self, name: str, given: str) -> Frozen:

@@ -10,11 +10,12 @@ import numpy as np
 import torch
 
 from flash_elmo import load
+from flash_elmo.backends import placed
 from flash_elmo.checkpoints.options import parse_options
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.checkpoints.writer import options_of
-from flash_elmo.checks.self_check import open_engine
 from flash_elmo.formats.text import read_sentences
+from flash_elmo.model import Model
 from flash_elmo.settings import DEFAULT_MODEL, Settings
 from flash_elmo.training.initial import fresh_weights
 from flash_elmo.transfer.bilms import Embed
@@ -48,7 +49,7 @@ def embedder(name: str, word2vec: Path) -> Embed:
         return _distilbert()
     if name == UNTRAINED:
         options = parse_options(options_of(read_model(DEFAULT_MODEL)), DEFAULT_MODEL)
-        return open_engine(fresh_weights(options, seed=0), torch.device("cpu"), Settings()).embed
+        return Model(name, placed(fresh_weights(options, seed=0), "cpu"), Settings()).embed
     model = load()
     return (lambda batch: [x[-1:] for x in model.embed(batch)]) if name == TOP else model.embed
 

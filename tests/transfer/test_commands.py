@@ -15,7 +15,7 @@ import torch
 from flash_elmo import transfer
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
-from flash_elmo.engine import Engine
+from flash_elmo.model import Model
 from flash_elmo.transfer.head import Head
 from flash_elmo.transfer.options import FitOptions
 from flash_elmo.weights import tensors_of
@@ -52,8 +52,8 @@ def test_a_frozen_model_learns_classes_and_is_not_copied(fit, run, files, flags)
 
 
 def test_a_frozen_model_reads_each_sentence_once(fit, run, monkeypatch):
-    read, embed = [], Engine.embed
-    monkeypatch.setattr(Engine, "embed", lambda self, x: read.extend(x) or embed(self, x))
+    read, embed = [], Model.embed
+    monkeypatch.setattr(Model, "embed", lambda self, x: read.extend(x) or embed(self, x))
     assert "span F1 100.00" in fit("tags.conll")[-1]
     assert len(read) == 4
     assert run("predict", "out", "text") == TAGS
@@ -195,7 +195,7 @@ def test_flags_that_do_not_fit(fit, flags, message):
     "name, content, message",
     [
         ("task.json", "{", "damaged"),
-        ("task.json", json.dumps({"format_version": 5}), "newer flash-elmo"),
+        ("task.json", json.dumps({"format_version": 6}), "newer flash-elmo"),
         ("task.hdf5", "", "damaged"),
     ],
 )
@@ -204,11 +204,12 @@ def test_a_folder_that_cannot_be_read(run, files, name, content, message):
     assert message in run("predict", "out", "text", status=2)
 
 
-@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4", "v5"])
 def test_a_folder_of_each_format_predicts_as_it_did(run, version):
     """Made by `fit classes.tsv --also tags.conll --at-output --ulmfit` on the toy files.
 
     The third also had --word-vectors and --warm-up, and the fourth a third task, of pairs.
+    The fifth has a third task of scores, and only --fine-tune.
     """
     found = [run("predict", DATA / "fitted" / version, "text", "--task", n) for n in (1, 2)]
     assert found == [CLASSES, TAGS]

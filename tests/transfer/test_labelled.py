@@ -9,7 +9,7 @@ from flash_elmo.formats.inputs import Input
 from flash_elmo.transfer.labelled import Example, read_labelled
 from flash_elmo.transfer.schemes import CLASSES, RUNS, SPANS, TAGS, kind_of_tags, spans_of
 from flash_elmo.transfer.scores import report
-from flash_elmo.transfer.tasks import read_task
+from flash_elmo.transfer.tasks import read_tasks
 
 
 @pytest.fixture
@@ -21,8 +21,12 @@ def write(tmp_path):
     return write
 
 
+def read_task(train, dev):
+    return read_tasks([(train, dev)])[0]
+
+
 def read(*files):
-    kind, examples = read_labelled(*files)
+    kind, examples = read_labelled(*files).typed()
     return kind, [(" ".join(x.tokens), " ".join(x.labels)) for x in examples]
 
 
@@ -74,13 +78,10 @@ def test_labels_that_stay_classes(write, labels):
     assert labelled(write, ["fine film", "dull film"], labels) == list(map(str, labels))
 
 
-@pytest.mark.parametrize(
-    "second, message",
-    [(1.0, "has the label 1.0, but an earlier has 1"), (float("nan"), "has no label")],
-)
-def test_a_json_number_has_one_spelling_and_nan_is_missing(write, second, message):
-    with pytest.raises(ValueError, match=f"line 2, {message}"):
-        labelled(write, ["a", "b"], [1, second])
+def test_a_json_number_has_one_spelling_and_nan_is_missing(write):
+    assert labelled(write, ["a", "b"], [1, 1.0]) == ["1", "1"]
+    with pytest.raises(ValueError, match="line 2, has no label"):
+        labelled(write, ["a", "b"], [1, float("nan")])
 
 
 def test_fasta_takes_its_labels_from_a_table(write):
@@ -127,7 +128,7 @@ def test_the_kind_of_task(tags, kind):
 )
 def test_a_bad_row_is_named(write, name, text, message):
     with pytest.raises(ValueError, match=message):
-        read_labelled(write(name, text))
+        read_labelled(write(name, text)).typed()
 
 
 def test_a_tenth_is_held_out_unless_there_is_a_development_file(write):

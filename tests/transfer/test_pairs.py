@@ -53,7 +53,7 @@ def test_a_stored_model_of_pairs(run, files, pairs):
 def test_each_kind_of_table(files, name, text, columns):
     (files / name).write_bytes(text.encode())
     named = dict(zip(("text_column", "pair_column", "label_column"), columns, strict=False))
-    _, (found,) = read_labelled(Input(files / name, language="en", **named))
+    _, (found,) = read_labelled(Input(files / name, language="en", **named)).typed()
     assert (found.texts, found.labels) == ([["Go", "."], ["No", ",", "sir", "."]], ["x"])
 
 

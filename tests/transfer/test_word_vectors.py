@@ -85,3 +85,15 @@ def test_words_with_spaces_and_in_several_cases(read):
 def test_a_bad_file_is_named(read, content, message):
     with pytest.raises(ValueError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+@pytest.mark.parametrize("form", ["vec", "glove", "binary"])
+def test_a_word_that_is_a_space(tmp_path, form, place):
+    words, table = ["fine", "dull"], np.arange(1, 10, dtype="<f4").reshape(3, 3) / 8
+    words.insert(place, " ")
+    rows = [x.tobytes() if form == "binary" else " ".join(map(str, x)).encode() for x in table]
+    lines = [word.encode() + b" " + row + b"\n" for word, row in zip(words, rows, strict=True)]
+    (tmp_path / "vectors").write_bytes(b"3 3\n" * (form != "glove") + b"".join(lines))
+    vectors = read_word_vectors(tmp_path / "vectors")
+    assert vectors.words == words and np.array_equal(vectors.table, table)

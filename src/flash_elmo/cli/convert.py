@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    require_extra("tensorflow", "tensorflow")
+    require_extra("tensorflow")
     from ..checkpoints.downloads import path_of
     from ..checkpoints.tf_checkpoint import find_files, read_tensorflow
     from ..checkpoints.writer import model_files

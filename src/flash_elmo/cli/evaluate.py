@@ -2,11 +2,12 @@
 
 import argparse
 import json
+import math
 from pathlib import Path
 
-from .arguments import add_input_arguments, input_of
+from .arguments import add_input_arguments
 from .fit import add_labels_argument
-from .predict import add_task_arguments, task_model
+from .predict import add_task_arguments, task_input, task_model
 from .terminal import shown
 
 
@@ -15,14 +16,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("test", type=Path, metavar="FILE", help="labelled, as for `fit`")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     add_labels_argument(parser)
-    add_input_arguments(parser, labels=True, split=False, pairs=True)
+    add_input_arguments(parser, labels=True, split=False, pairs=True, allow_raw=True)
 
 
 def run(args: argparse.Namespace) -> int:
-    source = input_of(args, args.test)
-    report = task_model(args).evaluate(source, labels=args.labels)
-    if args.json:
-        print(json.dumps(report))
+    task = task_model(args)
+    source = task_input(args, task, args.test)
+    report = task.evaluate(source, labels=args.labels, no_tokenize=args.no_tokenize)
+    if args.json:  # JSON has no NaN, which is the correlation of scores that do not vary.
+        undefined = [name for name, x in report.items() if isinstance(x, float) and math.isnan(x)]
+        print(json.dumps(report | dict.fromkeys(undefined)))
+        return 0
+    if task.kind == "scores":
+        print(
+            f"Pearson {report['pearson']:.3f}, Spearman {report['spearman']:.3f} and "
+            f"RMSE {report['rmse']:.4g} on {report['examples']:,} examples"
+        )
         return 0
     rows = [["class", "precision", "recall", "F1", "support"]]
     for name, figures in report["classes"].items():

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    require_extra("onnx", "onnx")
+    require_extra("onnx")
     from ..checkpoints.onnx_graph import onnx_model
     from ..checkpoints.sources import files_of, read_model
 

@@ -1,4 +1,4 @@
-"""Train a tagger or a text classifier on top of a model."""
+"""Train a tagger, a classifier or a regression on top of a model."""
 
 import argparse
 from pathlib import Path
@@ -11,17 +11,16 @@ from .arguments import (
     fraction,
     input_of,
     positive,
-    require_transfer,
+    require_extra,
     seed,
 )
 from .terminal import shown
 
 _PASSED_ON = (
     "labels",
+    "label_type",
     "model",
     "word_vectors",
-    "tokenize",
-    "language",
     "device",
     "precision",
     "force",
@@ -30,13 +29,18 @@ _PASSED_ON = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("train", type=Path, help="tags or classes, in any of the formats below")
+    add("train", type=Path, help="tags, classes or scores, in any of the formats below")
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the task's model")
     add("--dev", type=Path, metavar="FILE", help="chooses the epoch (default: a tenth of TRAIN)")
     add("--force", action="store_true", help="replace the model in --out")
+    add(
+        "--label-type",
+        metavar="{classes,scores}",
+        help="scores fits a regression. With --also, you may give one for each task, as in "
+        "scores,classes (default: classes, unless the labels are plainly scores)",
+    )
     add_labels_argument(parser)
     add_model_arguments(parser)
-    parser.set_defaults(precision="fp32")
     add("--word-vectors", type=Path, metavar="FILE", help="join GloVe, word2vec or fastText's")
     add_warm_up_argument(parser)
     add_input_arguments(parser, labels=True, split=False, pairs=True)
@@ -72,12 +76,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_labels_argument(parser: argparse.ArgumentParser) -> None:
-    about = "for FASTA: a table with the columns id and label"
-    parser.add_argument("--labels", type=Path, metavar="TABLE", help=about)
+    about = "for FASTA: a table with the columns id and label, or FASTA of residues' labels"
+    parser.add_argument("--labels", type=Path, metavar="FILE", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
-    require_transfer()
+    require_extra("transfer")
     from ..transfer import fit
     from ..transfer.options import FitOptions
 

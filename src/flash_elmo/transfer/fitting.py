@@ -1,22 +1,23 @@
 """The recipes, each a choice of what the loop trains and on what loss."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
 from statistics import fmean, pstdev
+from tempfile import gettempdir
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Settings
+from ..backends import placed
 from ..batches import by_length
 from ..characters import TokenLists
 from ..checkpoints.softmax import Softmax
-from ..checks.self_check import open_engine
+from ..model import Model
+from ..settings import Settings
 from ..training.corpus import read_corpus
 from ..weights import Weights, map_tensors, tensors_of
 from .bilms import Frozen, Tunable
@@ -43,7 +44,21 @@ class Fitted(NamedTuple):
     changed: Weights | None = None  # the biLM, unless it is the one that was given
 
 
-def fit(
+def fit_frozen(
+    tasks: list[Task],
+    model: Model,
+    options: FitOptions,
+    device: torch.device,
+    say: Say = print,
+    vectors: WordVectors | None = None,
+) -> Fitted:
+    text = texts_of(example for task in tasks for example in task.train + task.dev)
+    frozen = Frozen(model.embed, text, device)
+    model.clear_cache()
+    return fit_heads(tasks, frozen, options, say, vectors)
+
+
+def fit_changing(
     tasks: list[Task],
     weights: Weights,
     softmax: Softmax | None,
@@ -53,24 +68,20 @@ def fit(
     say: Say = print,
     vectors: WordVectors | None = None,
     warm_up: Sequence[list[str]] = (),
-) -> Fitted:
-    changed = None
-    if options.adapts or options.fine_tunes(len(tasks)):
-        text = texts_of(example for task in tasks for example in task.train)
-        corpus = read_corpus(text, Path(tempfile.gettempdir()))
-        bilm = Tunable(weights, softmax, corpus, device, warm_up)
-        if options.adapts:
-            _adapt(bilm, tasks, options, say)
-        # These share their memory with the parameters, and so follow them.
-        weights = changed = map_tensors(Tensor.detach, bilm.weights)
-        if options.fine_tunes(len(tasks)):
-            return fit_heads(tasks, bilm, options, say, vectors)._replace(changed=changed)
-    text = texts_of(example for task in tasks for example in task.train + task.dev)
-    engine = open_engine(weights, device, settings)
-    engine.warm_up(list(warm_up))
-    frozen = Frozen(engine.embed, text, device)
-    del engine  # with its word cache
-    return fit_heads(tasks, frozen, options, say, vectors)._replace(changed=changed)
+) -> tuple[Fitted, Model]:
+    """Adapt the biLM, fine-tune it, or both. The model holds it as it ends up."""
+    text = texts_of(example for task in tasks for example in task.train)
+    bilm = Tunable(weights, softmax, read_corpus(text, Path(gettempdir())), device, warm_up)
+    if options.adapts:
+        _adapt(bilm, tasks, options, say)
+    fitted = None
+    if options.fine_tunes(len(tasks)):
+        fitted = fit_heads(tasks, bilm, options, say, vectors)
+    changed = map_tensors(Tensor.detach, bilm.weights)
+    model = Model("the task's own biLM", placed(changed, device), settings)
+    model.warm_up(warm_up)
+    fitted = fitted or fit_frozen(tasks, model, options, device, say, vectors)
+    return fitted._replace(changed=changed), model
 
 
 def fit_heads(

@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..characters import TokenLists
-from ..files.lines import Record, bad_line, name_of
-from ..formats.inputs import Input, read_labels
-from .schemes import CLASSES, OUTSIDE, PREFIXED, SPANS, TAGS, class_of, kind_of_tags
+from ..files.lines import bad_line, name_of
+from ..formats.inputs import Input
+from ..formats.records import Record
+from .numeric import are_plainly_scores, numbers_in
+from .schemes import CLASSES, OUTSIDE, PREFIXED, SCORES, SPANS, TAGS, class_of, kind_of_tags
+
+_SHORTEST_PROTEIN = 15  # A shorter peptide may be as long as its class's name by chance.
 
 
 class Example(NamedTuple):
     tokens: list[str]
-    labels: list[str]  # one for each token, or one for the whole text
+    labels: list[str]  # one for each token, or one for the whole text. A score is text too.
     lines: list[int]  # where each label stands
     pair: list[str] | None = None  # the tokens of a second text
 
@@ -34,56 +38,84 @@ def texts_of(examples: Iterable[Example]) -> TokenLists:
     return [tokens for example in examples for tokens in example.texts]
 
 
-def read_labelled(source: Input, table: Path | None = None) -> tuple[str, list[Example]]:
-    """The kind of task, and the examples. `table` holds the labels, if the file is FASTA."""
-    examples: list[Example] = []
-    path, has_tags = source.path, False
-    if not is_protein(source):
-        for record in source.examples():
-            if examples and has_tags != (record.rows is not None):
-                raise bad_line(path, record.lines[0], "mixes tags with labels of whole texts.")
-            has_tags = record.rows is not None
-            if has_tags and record.pair:
-                raise bad_line(path, record.lines[0], "has tags, but a pair takes one label.")
-            examples.append(Example.of(record))
-    elif table is None:
+class Labelled(NamedTuple):
+    """A file's examples, before labels of whole texts are taken as classes or as scores."""
+
+    path: Path  # of the file that holds the labels
+    examples: list[Example]
+    kind_of_tags: str | None  # None if each text has one label
+
+    def whole_labels(self) -> list[str]:
+        return [] if self.kind_of_tags else [example.labels[0] for example in self.examples]
+
+    def typed(self, label_type: str | None = None) -> tuple[str, list[Example]]:
+        """The kind of task, and the examples. Without `label_type`, plain scores are refused."""
+        path, examples, kind = self.path, self.examples, self.kind_of_tags or CLASSES
+        if label_type == SCORES:
+            return SCORES, self._with_scores()
+        if label_type is None and are_plainly_scores(labels := self.whole_labels()):
+            raise ValueError(
+                f"The labels in {name_of(path)} seem to be scores, with {len(set(labels)):,} "
+                "different values. Add --label-type scores to fit a regression, or "
+                "--label-type classes if each value is a class."
+            )
+        if kind == CLASSES:
+            _require_no_joined_tags(path, examples)
+            _require_no_labels_of_residues(path, examples)
+        if kind == SPANS:
+            _require_one_scheme(path, examples)
+        if kind != TAGS:  # some sets of tags do tell letter case apart
+            _require_one_spelling(path, kind, examples)
+        return kind, examples
+
+    def _with_scores(self) -> list[Example]:
+        if self.kind_of_tags:
+            raise ValueError(
+                f"{name_of(self.path)} has a tag for each token, but a regression needs one score "
+                "for each text."
+            )
+        scored = []
+        for example, value in zip(self.examples, numbers_in(self.whole_labels()), strict=True):
+            if value is None:
+                problem = (
+                    f"has the label {example.labels[0][:60]!r}, but a score must be a plain, "
+                    "finite number. Correct the row or remove it, or check --label-column."
+                )
+                raise bad_line(self.path, example.lines[0], problem)
+            scored.append(example._replace(labels=[repr(value)]))
+        return scored
+
+
+def read_labelled(source: Input, labels: Path | None = None) -> Labelled:
+    """`labels` is the file of --labels, which is for proteins."""
+    is_joined = labels is not None and takes_labels(source)
+    if source.kind() == "fasta" and labels is None:
         raise ValueError(
-            f"{name_of(path)} is FASTA, which has no labels. Add --labels with a table that has "
-            "the columns id and label."
+            f"{name_of(source.path)} is FASTA, which has no labels. Add --labels with a table that "
+            "has the columns id and label, or with FASTA that has a label for each residue."
         )
-    else:
-        examples, path = list(_joined(source, table)), table
+    path = labels if labels and is_joined else source.path
+    examples: list[Example] = []
+    has_tags = False
+    for record in source.with_labels(path) if is_joined else source.examples():
+        if examples and has_tags != (record.rows is not None):
+            raise bad_line(path, record.lines[0], "mixes tags with labels of whole texts.")
+        has_tags = record.rows is not None
+        if has_tags and record.pair:
+            raise bad_line(path, record.lines[0], "has tags, but a pair takes one label.")
+        examples.append(Example.of(record))
     if not examples:
         raise ValueError(f"{name_of(source.path)} has no examples.")
-    kind = kind_of_tags(Counter(tag for tag, _ in _labels(examples))) if has_tags else CLASSES
-    if kind == CLASSES:
-        _require_no_joined_tags(path, examples)
-    if kind == SPANS:
-        _require_one_scheme(path, examples)
-    if kind != TAGS:  # some sets of tags do tell letter case apart
-        _require_one_spelling(path, kind, examples)
-    return kind, examples
+    if not has_tags:
+        return Labelled(path, examples, None)
+    # Residues' labels such as I, O and M only look like the tags of spans.
+    kind = TAGS if is_joined else kind_of_tags(Counter(tag for tag, _ in _labels(examples)))
+    return Labelled(path, examples, kind)
 
 
-def is_protein(source: Input) -> bool:
-    return source.kind(labelled=True) == "fasta"
-
-
-def _joined(source: Input, table: Path) -> Iterator[Example]:
-    labels = read_labels(
-        Input(table, text_column=source.text_column, label_column=source.label_column)
-    )
-    for record in source.examples():
-        if record.key not in labels:
-            like = f", whose ids are like {next(iter(labels))[:60]!r}" if labels else ""
-            raise bad_line(
-                source.path,
-                record.lines[0],
-                f"has the id {record.key[:60]!r}, which is not in {table}{like}. Add it there, or "
-                "choose another part of the header with --id and --split-char.",
-            )
-        label, line = labels[record.key]
-        yield Example(record.tokens, [label], [line])
+def takes_labels(source: Input) -> bool:
+    """Whether this file's proteins have ids, by which --labels can be joined to them."""
+    return source.is_protein and source.has_ids
 
 
 def _require_no_joined_tags(path: Path, examples: list[Example]) -> None:
@@ -99,6 +131,18 @@ def _require_no_joined_tags(path: Path, examples: list[Example]) -> None:
             found[0].lines[0],
             f"has the tags {found[0].labels[0][:60]!r} in one string. Give lists of tokens and of "
             "tags in JSON Lines, or CoNLL. If that is one class, join its words with underscores.",
+        )
+
+
+def _require_no_labels_of_residues(path: Path, examples: list[Example]) -> None:
+    """A string such as CCHHHEE beside each protein would pass for a class of its own."""
+    aligned = [x for x in examples if len(x.labels[0]) == len(x.tokens) >= _SHORTEST_PROTEIN]
+    if 2 * len(aligned) > len(examples) and all(len(t) == 1 for t in aligned[0].tokens):
+        raise bad_line(
+            path,
+            aligned[0].lines[0],
+            "has a label for each residue in one cell. Give such labels to --labels as FASTA, "
+            "with the ids of the proteins.",
         )
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
+from ..progress import Progress
 from .labelled import Example
 
 T = TypeVar("T")
 Rate = Callable[[float], float]  # of the epochs done so far
 _CLIP = 5
+_DIVERGED = "Training diverged. Start again with a lower --learning-rate."
 _SORTED_BATCHES = 16  # more would save padding, but make each batch the same in every epoch
 
 
@@ -33,19 +34,20 @@ def epochs_of(
     optimizer = torch.optim.Adam([{"params": group.parameters} for group in groups], fused=True)
     for epoch in range(epochs):
         some, total = batches(), 0.0
-        for i, batch in enumerate(tqdm(some, unit=" batches", delay=5, leave=False, disable=None)):
-            for group, settings in zip(groups, optimizer.param_groups, strict=True):
-                settings["lr"] = group.rate(epoch + i / len(some))
-                for parameter in group.parameters:
-                    parameter.requires_grad = settings["lr"] > 0
-            value = loss(batch)
-            value.backward()
-            torch.nn.utils.clip_grad_norm_(parameters, _CLIP, foreach=True)
-            optimizer.step()
-            optimizer.zero_grad()
-            total += value.item()
-            if not math.isfinite(total):
-                raise RuntimeError("Training diverged. Start again with a lower --learning-rate.")
+        with Progress.on_terminal("batches", len(some)) as bar:
+            for i, batch in enumerate(bar.over(some)):
+                for group, settings in zip(groups, optimizer.param_groups, strict=True):
+                    settings["lr"] = group.rate(epoch + i / len(some))
+                    for parameter in group.parameters:
+                        parameter.requires_grad = settings["lr"] > 0
+                value = loss(batch)
+                value.backward()
+                torch.nn.utils.clip_grad_norm_(parameters, _CLIP, foreach=True)
+                optimizer.step()
+                optimizer.zero_grad()
+                total += value.item()
+                if not math.isfinite(total):
+                    raise RuntimeError(_DIVERGED)
         yield total / len(some)
 
 

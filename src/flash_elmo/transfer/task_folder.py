@@ -1,10 +1,10 @@
 """A fitted model's folder: JSON, HDF5 and NPY, and so no pickled code."""
 
 import json
+import math
 import re
-import tempfile
 import warnings
-from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,45 +13,46 @@ import torch
 
 from ..characters import TokenLists
 from ..checkpoints import folders
-from ..checkpoints.sources import Source, absolute, read_model
+from ..checkpoints.reopening import reopen
+from ..checkpoints.sources import UNTRAINED, Source, absolute, has_secrets, label, read_model
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..files.atomic import durable
-from ..files.destination import whole_or_nothing
-from ..text.tokens import VERSION, stored_version
-from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS, require_free
-from ..weights import Weights, digest
+from ..files.destination import write_or_rescue
+from ..model import Model, load
+from ..text import Tokenizer
+from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS
+from ..weights import digest
 from .fitting import Fitted
 from .head import Head, HeadShape
+from .inputs import Residues
 from .word_vectors import WordVectors
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 class Reading(NamedTuple):
     """How the tasks' inputs became vectors, which is how later inputs must."""
 
-    language: str | None  # of --tokenize
+    tokenizer: Tokenizer
     proteins: list[bool]  # for each task, whether its tokens are residues
+    residues: Residues
+    refuses_raw: bool  # false after --no-tokenize
     warm_up: TokenLists
     vectors: WordVectors | None
-    tokenizer_version: int = VERSION
 
 
 class Saved(NamedTuple):
     head: Head
-    weights: Weights
+    model: Model  # which has read the warm-up
     reading: Reading
     score: float  # on the development set
 
 
-def claimed(out: Path, force: bool) -> AbstractContextManager[Path]:
-    """A new folder's path for `save`, which becomes `out` when the block ends."""
-    return whole_or_nothing(out, lambda: require_free(out, "fit", force), last=DESCRIPTION)
-
-
-def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Reading) -> None:
-    """A biLM that was left as it was is named, not copied."""
+def save(
+    out: Path, folder: Path, fitted: Fitted, source: Source, sha256: str | None, reading: Reading
+) -> None:
+    """Write `folder`, which will become `out`. A frozen biLM is named, and not copied."""
     files: dict[str, bytes | np.ndarray] = {}
     if fitted.changed:
         files.update(model_files(fitted.changed, "float32"))
@@ -62,25 +63,20 @@ def save(folder: Path, fitted: Fitted, source: str, given: Weights, reading: Rea
     files[HEADS] = hdf5_bytes(heads.state_dict(), "float32", {})
     description = {
         "format_version": FORMAT_VERSION,
-        "model": None if fitted.changed else absolute(source),
-        "model_sha256": None if fitted.changed else digest(given),
-        "tokenize": reading.language,
-        "tokenizer_version": reading.tokenizer_version,
+        "model": None if fitted.changed else label(absolute(source)).removesuffix(UNTRAINED),
+        "model_url_was_cut": not fitted.changed and has_secrets(source),
+        "model_sha256": None if fitted.changed else sha256,
+        "tokenize": reading.tokenizer.language,
+        "tokenizer_version": reading.tokenizer.version,
+        "refuses_raw": reading.refuses_raw,
         "proteins": reading.proteins,
+        "residues": reading.residues._asdict(),
         "warm_up": reading.warm_up,
         "word_vectors": reading.vectors is not None,
-        "development_scores": fitted.scores,
+        "development_scores": [None if math.isnan(x) else x for x in fitted.scores],
         "tasks": [head.shape._asdict() for head in fitted.heads],
     }
-    try:
-        _write(folder, files, description)
-    except OSError as error:
-        with tempfile.TemporaryDirectory(prefix="flash-elmo-") as scratch:
-            _write(Path(scratch, "model"), files, description)
-            kept = Path(scratch, "model").rename(f"{scratch}-model")
-        raise OSError(
-            f"Cannot write --out: {error.strerror}. The finished work is in {kept}."
-        ) from None
+    write_or_rescue(out, folder, lambda path: _write(path, files, description))
 
 
 def _write(folder: Path, files: dict[str, bytes | np.ndarray], description: dict[str, Any]) -> None:
@@ -97,7 +93,9 @@ def _write(folder: Path, files: dict[str, bytes | np.ndarray], description: dict
         file.write(json.dumps(description | {"model_sha256": known}).encode())
 
 
-def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
+def read_saved(
+    folder: Path, task: int, model: Source | None, device: torch.device, precision: str | None
+) -> Saved:
     """`task` counts from 1. `model` says where a biLM that the folder only names is now."""
     file = folder / DESCRIPTION
     if not file.is_file():
@@ -108,7 +106,8 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
             shapes = []
         else:
             shapes = [HeadShape(**fields) for fields in found["tasks"]]
-            source, wanted, language = found["model"], found["model_sha256"], found["tokenize"]
+            source, wanted = found["model"], found["model_sha256"]
+            residues = Residues(**found.get("residues", {}))
             scores, version = found["development_scores"], found["format_version"]
             proteins = found.get("proteins", [False] * len(shapes))
     except (ValueError, LookupError, TypeError) as error:
@@ -119,12 +118,17 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
         raise ValueError(f"--task is {task}, but {folder} has {len(shapes)}.")
     if model and not source:
         raise ValueError(f"{folder} holds its own biLM. Leave out --model.")
+    tokenizer = Tokenizer.stored_in(found, folder)
+    loader = partial(load, device=device, precision=precision, softmax=False, sha256=True)
+    download = bool(model) or not found.get("model_url_was_cut")
     try:
-        weights = read_model(model or source or folder)
+        bilm = reopen(model or source or folder, wanted, loader, download)
     except FileNotFoundError as error:
+        if "--model" in str(error):
+            raise
         raise FileNotFoundError(f"{error} If the biLM has moved, add --model.") from None
-    if wanted and digest(weights) != wanted:
-        name = model or source or folder / "weights.hdf5"
+    if bilm is None:
+        name = label(model or source or folder / "weights.hdf5")
         raise ValueError(f"{name} is not the biLM that {folder} was fitted on.")
     if not wanted and (folder / STATE).exists():  # before version 4, its own biLM had no hash
         warnings.warn(
@@ -134,17 +138,20 @@ def read_saved(folder: Path, task: int, model: Source | None) -> Saved:
         )
     shape, vectors = shapes[task - 1], None
     if found.get("word_vectors"):
-        vectors = _read_vectors(folder, shape.width - weights.output_shape()[1])
+        vectors = _read_vectors(folder, shape.width - bilm.width)
     head = Head(shape, vectors=vectors)
     with folders.open_hdf5(folder / HEADS) as datasets:
         read = WeightFile(datasets, str(folder / HEADS), str(file)).read
         own = head.state_dict().items()
         arrays = {name: read(f"{task - 1}.{_stored(name, version)}", *x.shape) for name, x in own}
     head.load_state_dict({name: torch.from_numpy(x) for name, x in arrays.items()})
+    warm_up, score = found.get("warm_up", []), scores[task - 1]
+    bilm.warm_up(warm_up)
+    # Before version 5, `fit` took raw text as it was, so its models may expect that.
     reading = Reading(
-        language, proteins, found.get("warm_up", []), vectors, stored_version(found, folder)
+        tokenizer, proteins, residues, bool(found.get("refuses_raw")), warm_up, vectors
     )
-    return Saved(head, weights, reading, scores[task - 1])
+    return Saved(head, bilm, reading, math.nan if score is None else score)
 
 
 def _stored(name: str, version: int) -> str:

@@ -9,17 +9,18 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from ..backends import Settings, usable_device
+from ..backends import usable_device
 from ..batches import check_size
 from ..characters import TokenLists
 from ..checkpoints.sources import Source
-from ..checks.self_check import open_engine
-from ..files.lines import Record, name_of
+from ..formats.inputs import Input
+from ..formats.records import Record
+from ..text import raw_language
 from . import fitting
 from .bilms import Frozen
-from .inputs import File, Flags, Texts, language_of, records_of, residues_of
-from .labelled import Example
-from .schemes import CLASSES, RUNS, SPANS, TAGS, Span, spans_of
+from .inputs import File, Flags, Texts, records_of
+from .labelled import Example, takes_labels
+from .schemes import LABEL_TYPES, RUNS, SCORES, SPANS, TAGS, Span, spans_of
 from .scores import report
 from .task_folder import Saved, read_saved
 from .tasks import read_like
@@ -33,26 +34,24 @@ def load(
     *,
     model: Source | None = None,
     device: str | torch.device = "cpu",
-    precision: str = "fp32",
+    precision: str | None = None,
 ) -> "TaskModel":
     """Open what `fit` wrote. `task` counts from 1, and `model` says where a moved biLM is now."""
-    place = usable_device(device), Settings(precision)
-    return TaskModel(read_saved(Path(folder), check_size(task, "task"), model), task, *place)
+    place, task = usable_device(device), check_size(task, "task")
+    return TaskModel(read_saved(Path(folder), task, model, place, precision), task, place)
 
 
 class TaskModel:
     """What `fit` and `load` return."""
 
-    def __init__(self, saved: Saved, task: int, device: torch.device, settings: Settings) -> None:
+    def __init__(self, saved: Saved, task: int, device: torch.device) -> None:
         self.labels = list(saved.head.shape.labels)
         self.development_score = saved.score
         self._head, self._kind = saved.head.to(device).eval(), saved.head.shape.kind
         self.kind = SPANS if self._kind == RUNS else self._kind
         self.input = "protein" if saved.reading.proteins[task - 1] else "text"
-        self.language = saved.reading.language
-        self._tokenizer_version = saved.reading.tokenizer_version
-        self._device, self._engine = device, open_engine(saved.weights, device, settings)
-        self._engine.warm_up(saved.reading.warm_up)
+        self.language = saved.reading.tokenizer.language
+        self._device, self._model, self._reading = device, saved.model, saved.reading
 
     def predict(
         self,
@@ -64,15 +63,16 @@ class TaskModel:
     ) -> list[Answer]:
         """A dict for each list of tokens, or for each string, which is cut as `fit` cut its own.
 
-        A classifier gives `label` and `probabilities`. A tagger gives `tags`, their
-        `probabilities`, and `spans` if the tags mark any. A model of pairs takes each sentence's
-        second text in `pairs`.
+        A classifier gives `label` and `probabilities`, and a regression gives `score`. A tagger
+        gives `tags`, their `probabilities`, and `spans` if the tags mark any. A model of pairs
+        takes each sentence's second text in `pairs`.
         """
-        language = language_of(tokenize, language) or self.language
-        reading = language, self.input == "protein", self._tokenizer_version
-        records = records_of(sentences, "sentences", *reading)
+        language = self._language(tokenize, language) or self.language
+        tokenizer = replace(self._reading.tokenizer, language=language)
+        cut = self._reading.residues if self.input == "protein" else tokenizer
+        records = records_of(sentences, "sentences", cut)
         if pairs is not None:
-            seconds = records_of(pairs, "pairs", *reading)
+            seconds = records_of(pairs, "pairs", cut)
             if len(seconds) != len(records):
                 raise ValueError(f"There are {len(records)} sentences, but {len(seconds)} pairs.")
             records = [x._replace(pair=y) for x, y in zip(records, seconds, strict=True)]
@@ -89,17 +89,37 @@ class TaskModel:
         language: str | None = None,
         **flags: Any,
     ) -> dict[str, Any]:
-        """The `metric` and its `score` on a labelled file, and figures for each of `classes`."""
-        source = Flags(**flags).input(test, language_of(tokenize, language))
-        source = replace(source, language=source.language or self.language)
-        source = replace(source, tokenizer_version=self._tokenizer_version)
+        """The `metric` and its `score` on a labelled file, and figures for each of `classes`.
+
+        A regression has `pearson`, `spearman` and `rmse` in place of `classes`.
+        """
+        reader = Flags(**flags)
+        source = reader.input(test, self._language(tokenize, language))
+        source = self.as_fitted(source, reader.no_tokenize)
         self._require_pairs_as_fitted(bool(source.pair_column))
+        if labels is not None and not takes_labels(source):
+            raise ValueError("--labels is for FASTA. Other files hold their own labels.")
         table = None if labels is None else Path(labels)
         examples = read_like(source, table, "the task model", self._kind, self.labels)
-        if self.input == "protein":
-            name = name_of(source.path)
-            examples = [x._replace(tokens=residues_of(" ".join(x.tokens), name)) for x in examples]
         return report(self._kind, examples, fitting.predict(self._head, self._layers, examples))
+
+    def as_fitted(self, source: Input, no_tokenize: bool = False) -> Input:
+        """The same file, read as `fit` read its own, except where the flags say otherwise."""
+        reading, residues = self._reading, source.residues or self.input == "protein"
+        if not (source.drop_gaps or source.keep_gaps):
+            source = replace(source, **reading.residues._asdict())
+        return replace(
+            source,
+            language=None if no_tokenize or residues else source.language or self.language,
+            tokenizer_version=reading.tokenizer.version,
+            residues=residues,
+            refuse_raw=reading.refuses_raw and not no_tokenize,
+        )
+
+    def _language(self, tokenize: bool, language: str | None) -> str | None:
+        """With `tokenize` and no language, that of the fit is kept."""
+        given = language or (self.language if tokenize else None)
+        return raw_language(tokenize, given, self.language)
 
     def _require_pairs_as_fitted(self, has_pairs: bool) -> None:
         if has_pairs != self._head.shape.pairs:
@@ -121,10 +141,12 @@ class TaskModel:
         return [self._answer(x, *found.get(i, ([], []))) for i, x in enumerate(records)]
 
     def _answer(self, record: Record, labels: list[str], chances: list[float]) -> Answer:
-        if self._kind == CLASSES:
-            texts = {"tokens": record.tokens} | (
-                {"pair": record.pair.tokens} if record.pair else {}
-            )
+        if self._kind in LABEL_TYPES:
+            texts: Answer = {"tokens": record.tokens}
+            if record.pair:
+                texts["pair"] = record.pair.tokens
+            if self._kind == SCORES:
+                return texts | {"score": float(labels[0]) if labels else None}
             row = dict(zip(self.labels, chances, strict=True)) if labels else {}
             return texts | {"label": labels[0] if labels else None, "probabilities": row}
         answer = {"tokens": record.tokens, "tags": labels, "probabilities": chances}
@@ -136,13 +158,14 @@ class TaskModel:
         }
 
     def _layers(self, batch: TokenLists) -> Tensor:
-        return Frozen(self._engine.embed, batch, self._device)(batch)
+        return Frozen(self._model.embed, batch, self._device)(batch)
 
     def __getstate__(self) -> NoReturn:
         raise TypeError("A task model is not for pickling. Keep its folder, and `load` that.")
 
     def __repr__(self) -> str:
-        return f"<flash_elmo task model of {self.kind}, with {len(self.labels)} labels>"
+        labels = f", with {len(self.labels)} labels" if self.labels else ""
+        return f"<flash_elmo task model of {self.kind}{labels}>"
 
 
 def _with_offsets(record: Record) -> Record:

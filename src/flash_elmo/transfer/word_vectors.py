@@ -87,6 +87,8 @@ def _text(path: Path, lines: Iterable[tuple[int, bytes]], width: int) -> Iterato
             continue
         width = width or max(1, _numbers_in(line))
         word, *numbers = line.strip().rsplit(None, width)  # a few of GloVe's words have spaces
+        if line[:1].isspace() and len(numbers) == width - 1:  # The word is white space itself.
+            word, numbers = line[:1], [word, *numbers]
         try:
             if len(numbers) != width or _ENDS_IN_NUMBER.search(word):
                 raise ValueError
@@ -98,7 +100,10 @@ def _text(path: Path, lines: Iterable[tuple[int, bytes]], width: int) -> Iterato
 
 def _numbers_in(line: bytes) -> int:
     """How many end this line. The word before them may be a number too, or hold spaces."""
-    return len(list(takewhile(_NUMBER.fullmatch, reversed(line.split()[1:]))))
+    fields = line.split()
+    if not (line[:1].isspace() and line[1:2].isspace()):  # Otherwise the word is white space.
+        fields = fields[1:]
+    return len(list(takewhile(_NUMBER.fullmatch, reversed(fields))))
 
 
 def _binary(pieces: Iterable[bytes], size: int) -> Iterator[Entry]:
@@ -106,6 +111,12 @@ def _binary(pieces: Iterable[bytes], size: int) -> Iterator[Entry]:
     held = bytearray()
     for piece in pieces:
         held += piece
-        while 0 <= (space := held.find(b" ")) < len(held) - size:
+        while 0 <= (space := _end_of_word(held)) < len(held) - size:
             yield bytes(held[:space].lstrip(b"\n")), bytes(held[space + 1 : space + 1 + size])
             del held[: space + 1 + size]
+
+
+def _end_of_word(entry: bytearray) -> int:
+    """The first space, or the second if the word is a space itself."""
+    space = entry.find(b" ")
+    return space + entry.startswith((b"  ", b"\n  "))
