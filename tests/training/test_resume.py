@@ -107,7 +107,8 @@ def test_a_state_that_cannot_be_read(tmp_path, given, capsys, damage, message):
 
 def test_raw_text_is_refused_but_not_when_resuming(tmp_path, capsys):
     given = prepare(tmp_path, [["Well,", "the", "dog", "barked,", "twice."]] * 9)
-    assert train(out := tmp_path / "out", *given, "--resume") == 2
+    out = tmp_path / "out"
+    assert train(out, *given, "--resume") == 2
     assert "--no-tokenize" in capsys.readouterr().err and not out.exists()
     assert_identical(trained(out, *given, "--no-tokenize"), trained(out, *given, "--resume"))
 
