@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from flash_elmo import Elmo, ScalarMix, batch_to_ids
-from flash_elmo.backends.cpu.forward import CpuForward
+from flash_elmo.backends.cpu.layers import CharConv
 from flash_elmo.checkpoints import seeded
 from flash_elmo.modules.padding import from_ids
 from tests.helpers import TEXT, assert_close, assert_identical, counted_steps
@@ -162,10 +162,8 @@ def test_hooks_see_the_padded_layers(stateless):
 def test_padding_and_repeats_cost_nothing(odd, monkeypatch):
     model = Elmo(*odd, 1, cache_mb=0)
     vectors(model)
-    words, steps, char_conv = [], counted_steps(monkeypatch), CpuForward.char_conv
-    monkeypatch.setattr(
-        CpuForward, "char_conv", lambda *a: words.append(len(a[1])) or char_conv(*a)
-    )
+    words, steps, call = [], counted_steps(monkeypatch), CharConv.__call__
+    monkeypatch.setattr(CharConv, "__call__", lambda *a: words.append(len(a[1])) or call(*a))
     vectors(model, batch_to_ids([["a", "b"] * 20, ["b"], []]))
     assert words == [4]  # with the two marks
     assert steps == [[41 + 6] * 2] * 2

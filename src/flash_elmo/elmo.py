@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor, nn
 
 from .characters import batch_to_ids
 from .checkpoints.reader import PathLike, WeightSource
-from .modules.bilm import _ElmoBiLm, is_plain, unpadded_layers
+from .modules.bilm import _ElmoBiLm, is_unmodified, unpadded_layers
 from .modules.character_encoder import _ElmoCharacterEncoder
 from .modules.edits import obstacle
 from .modules.kernel_module import KernelModule
@@ -76,7 +76,7 @@ class Elmo(KernelModule):
             raise ValueError("With module, options_file and weight_file must be None.")
         elif (stateful, precision, backend, cache_mb) != (True, "fp32", "auto", 256):
             raise ValueError("With module, give stateful, precision, backend and cache_mb to it.")
-        bilm: Any = module
+        bilm = cast(_ElmoBiLm, module)  # A module of the user's has the same interface.
         self._elmo_lstm = bilm
         self._has_cached_vocab = vocab_to_cache is not None
         self._keep_sentence_boundaries = keep_sentence_boundaries
@@ -104,41 +104,41 @@ class Elmo(KernelModule):
         if word_inputs is not None and not self._has_cached_vocab:
             logging.getLogger(__name__).warning("word_inputs is ignored without vocab_to_cache.")
             word_inputs = None
-        outer = None
+        leading_shape = None  # Extra leading axes are joined into one, and split again below.
         if isinstance(inputs, Tensor) and inputs.dim() > 3:
-            outer, inputs = inputs.shape[:-2], inputs.flatten(0, -3)
+            leading_shape, inputs = inputs.shape[:-2], inputs.flatten(0, -3)
         if isinstance(word_inputs, Tensor) and word_inputs.dim() > 2:
-            outer, word_inputs = word_inputs.shape[:-1], word_inputs.flatten(0, -2)
+            leading_shape, word_inputs = word_inputs.shape[:-1], word_inputs.flatten(0, -2)
+        bilm = self._elmo_lstm
         mixes = [getattr(self, f"scalar_mix_{k}") for k in range(len(self._scalar_mixes))]
-        mix = self._mix_padded if self._needs_padded_layers(mixes) else self._mix_tokens
-        outputs, mask = mix(mixes, inputs, word_inputs)
+        if self._needs_padded_layers(mixes):
+            outputs, mask = self._call_layers(mixes, inputs, word_inputs)
+        else:
+            layers, sentences, steps = unpadded_layers(bilm, inputs, word_inputs, marks=False)
+            outputs = [padded(sentences, mix(layers.unbind()), steps) for mix in mixes]
+            mask = mask_of(sentences, steps, layers.device)
         outputs = [self._dropout(output) for output in outputs]
-        if outer is not None:
-            outputs, mask = [x.unflatten(0, outer) for x in outputs], mask.unflatten(0, outer)
+        if leading_shape is not None:
+            outputs = [output.unflatten(0, leading_shape) for output in outputs]
+            mask = mask.unflatten(0, leading_shape)
         return {"elmo_representations": outputs, "mask": mask}
 
     def _needs_padded_layers(self, mixes: list[ScalarMix]) -> bool:
-        """Whether the marks matter, or the user's own code can see the layers."""
+        """Whether the marks' vectors matter, or the user's own code can see the layers."""
         return (
             self._keep_sentence_boundaries
             or any(obstacle(mix, ScalarMix) or mix.do_layer_norm for mix in mixes)
-            or not is_plain(self._elmo_lstm)
+            or not is_unmodified(self._elmo_lstm)
         )
 
-    def _mix_tokens(
+    def _call_layers(
         self, mixes: list[ScalarMix], inputs: Tensor, word_inputs: Tensor | None
     ) -> tuple[list[Tensor], Tensor]:
-        layers, sentences, steps = unpadded_layers(self._elmo_lstm, inputs, word_inputs, False)
-        outputs = [padded(sentences, mix(layers.unbind()), steps) for mix in mixes]
-        return outputs, mask_of(sentences, steps, layers.device)
-
-    def _mix_padded(
-        self, mixes: list[ScalarMix], inputs: Tensor, word_inputs: Tensor | None
-    ) -> tuple[list[Tensor], Tensor]:
+        """Call the biLM and the mixes on padded tensors with the marks, as AllenNLP does."""
         result = self._elmo_lstm(inputs, word_inputs)
         mask = result["mask"]
         outputs = [mix(result["activations"], mask) for mix in mixes]
         if self._keep_sentence_boundaries:
             return outputs, mask
-        mask = mask[:, 2:].bool().contiguous()  # two fewer in each row
+        mask = mask[:, 2:].bool().contiguous()  # Each row loses its two marks.
         return [output[:, 1:-1].where(mask.unsqueeze(2), 0) for output in outputs], mask

@@ -14,9 +14,10 @@ from .characters import batch_to_ids, token_lists
 from .checkpoints.published import MODELS
 from .checkpoints.reader import PathLike
 from .checkpoints.sources import files_of, label
+from .checkpoints.urls import without_secrets
 from .files.destination import require_apart, whole_or_nothing
 from .formats import allennlp_hdf5
-from .modules.bilm import _ElmoBiLm, engine_of, is_plain, max_characters_of, precision_of
+from .modules.bilm import _ElmoBiLm, engine_of, is_unmodified, max_characters_of, precision_of
 
 __all__ = ["DEFAULT_BATCH_SIZE", "DEFAULT_OPTIONS_FILE", "DEFAULT_WEIGHT_FILE", "ElmoEmbedder"]
 
@@ -33,7 +34,7 @@ class ElmoEmbedder:
 
     elmo_bilm: _ElmoBiLm
     cuda_device: int
-    _model_name = "unknown"  # AllenNLP's pickles have none
+    _model_name = "unknown"  # AllenNLP's pickles have no name.
     _files: Sequence[str] = ()
 
     def __init__(
@@ -58,14 +59,14 @@ class ElmoEmbedder:
             backend=backend,
             cache_mb=cache_mb,
         ).to(device)
-        self.cuda_device = int(cuda_device)  # only a record: the work runs where the weights are
+        self.cuda_device = int(cuda_device)  # Only a record. The work runs where the weights are.
         self._model_name = label(weight_file)
         self._files = [str(file.absolute()) for file in files_of((options_file, weight_file))]
 
     def batch_to_embeddings(self, batch: Iterable[Iterable[str]]) -> tuple[Tensor, Tensor]:
         """Padded vectors, (sentences, layers, tokens, width), and their mask of 0 and 1."""
         result = self.elmo_bilm(batch_to_ids(batch, max_characters_of(self.elmo_bilm)))
-        mask = result["mask"][:, 2:]  # two fewer in each row
+        mask = result["mask"][:, 2:]  # Each row loses its two marks.
         layers = torch.stack([layer[:, 1:-1] for layer in result["activations"]], dim=1)
         return layers.masked_fill_(~mask[:, None, :, None], 0), mask.long()
 
@@ -82,9 +83,9 @@ class ElmoEmbedder:
     def embed_batch(self, batch: Iterable[Iterable[str]]) -> list[np.ndarray]:
         """One array for each sentence. Each row starts from the state that the last call left."""
         batch, bilm = token_lists(batch, "batch"), self.elmo_bilm
-        if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move
+        if batch in ([], [[]]):  # AllenNLP skips the model, so the state must not move.
             return [np.zeros((bilm.num_layers, 0, bilm.get_output_dim()), "f4") for _ in batch]
-        if is_plain(bilm):
+        if is_unmodified(bilm):
             return engine_of(bilm).embed_batch(batch)
         padded = self.batch_to_embeddings(batch)[0].float().numpy(force=True)
         return [row[:, : len(tokens)].copy() for row, tokens in zip(padded, batch, strict=True)]
@@ -133,6 +134,7 @@ class ElmoEmbedder:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        self.__dict__.pop("indexer", None)  # AllenNLP keeps one, and never uses it
+        self.__dict__.pop("indexer", None)  # AllenNLP keeps one, and never uses it.
+        self._model_name = without_secrets(self._model_name)  # Older pickles hold a whole URL.
         device = next(self.elmo_bilm.parameters()).device
         self.cuda_device = device.index if device.type == "cuda" else -1

@@ -49,7 +49,7 @@ class ScalarMix(nn.Module):
 
 
 def _standardised(tensor: Tensor, mask: Tensor) -> Tensor:
-    x = tensor.to(torch.promote_types(tensor.dtype, torch.float32))  # 16-bit sums overflow
+    x = tensor.to(torch.promote_types(tensor.dtype, torch.float32))  # 16-bit sums would overflow.
     mask = mask.unsqueeze(-1)
     count = mask.sum() * x.shape[-1]
     mean = (x * mask).sum() / count

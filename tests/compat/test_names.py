@@ -100,7 +100,9 @@ def test_the_token_embedder(both, odd, projection):
 
 def test_a_highway(both):
     classes = both("modules.highway.Highway")
-    assert_close(*(x(randn(3, 2, 6)) for x in twins(classes, 6, 2, torch.tanh)))
+    assert_close(*(x(randn(3, 2, 6)) for x in twins(classes, 6, 2)))
+    with pytest.warns(UserWarning, match="another activation"):
+        assert_close(*(x(randn(3, 2, 6)) for x in twins(classes, 6, 2, torch.tanh)))
     assert_identical(*(kind(6)._layers[0].bias[6:] for kind in classes))
 
 

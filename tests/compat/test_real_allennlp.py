@@ -39,6 +39,11 @@ if __name__ == "__main__":
     warnings.simplefilter("error", UserWarning)
     overrides = {"model.text_field_embedder.token_embedders.elmo.options_file": "tanh.json"}
     model = load_archive("tagger/out/model.tar.gz", overrides=overrides).model
+    try:
+        load_archive("tagger/out/model.tar.gz", overrides=dict.fromkeys(overrides, "gone.json"))
+        sys.exit("The options were assumed.")
+    except ValueError as error:
+        assert "Override options_file" in str(error)
     bilm = model.text_field_embedder.token_embedder_elmo._elmo._elmo_lstm
     assert bilm._token_embedder._activation == "tanh"
 
@@ -70,11 +75,12 @@ def assert_same(ours, theirs):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Six archives and plain AllenNLP's predictions. The ELMo files that they name are gone."""
+    """Six archives and plain AllenNLP's predictions. The weight file that they name is gone."""
     folder = tmp_path_factory.mktemp("archives")
     seeded.write(folder / "elmo", seeded.ODD)
     run(folder, "-m", "tests.compat.six_tasks", "theirs")
-    (folder / "elmo").rename(folder / "moved")
+    shutil.copytree(folder / "elmo", folder / "moved")
+    (folder / "elmo" / "weights.hdf5").unlink()
     return folder
 
 
@@ -86,8 +92,7 @@ def theirs(folder):
 @pytest.fixture(scope="module")
 def ours(folder):
     script = "python", "-m", "tests.compat.six_tasks", "ours"
-    done = run(folder, "-m", "flash_elmo.compat", "--real", *script)
-    assert "cell_clip 3, proj_clip 3, activation relu" in done.stderr
+    run(folder, "-m", "flash_elmo.compat", "--real", *script)
     return json.loads((folder / "ours.json").read_text())
 
 
@@ -137,8 +142,7 @@ def test_the_command_trains_from_the_files(folder, tmp_path):
 
 
 def test_load_gives_the_bilm_inside(folder):
-    with pytest.warns(UserWarning, match="assumed"):
-        inside = load(folder / "bidaf" / "out" / "model.tar.gz")
+    inside = load(("original", folder / "bidaf" / "out" / "model.tar.gz"))
     assert_close(inside.embed(TEXT[:2]), load(folder / "moved").embed(TEXT[:2]))
 
 

@@ -101,13 +101,10 @@ def test_refusals(odd_folder):
         loaded(odd_folder).get_elmo_substitutes(TEXTS)
 
 
-def test_the_names_of_simple_elmo_and_of_the_first_release(odd_folder):
-    for name in "directory", "dir_or_zip":
-        model = ElmoModel()
-        model.load(**{name: odd_folder}, max_batch_size=5)
-        assert (model.batch_size, model.max_chars) == (5, 50)
-    with pytest.raises(TypeError, match="takes one model"):
-        model.load()
+def test_simple_elmo_s_own_keywords(odd_folder):
+    model = ElmoModel()
+    model.load(directory=odd_folder, max_batch_size=5, limit=10, full=False)
+    assert (model.batch_size, model.max_chars) == (5, 50)
 
 
 def test_substitutes_are_the_best_logits_after_all_the_words_on_one_side():

@@ -159,6 +159,15 @@ def test_an_ordinary_call_reads_no_weight(run, checksums, make):
     assert checksums == []
 
 
+def test_a_state_dict_that_is_held_after_training_costs_nothing(run, checksums):
+    held = run.model.requires_grad_().state_dict()
+    type(run).__call__.__wrapped__(run).sum().backward()
+    run()
+    checksums.clear()
+    run()
+    assert checksums == [] and held
+
+
 def test_saving_costs_one_checksum_and_no_packing(run, checksums):
     run()
     entries = dict(weight_cache._entries)

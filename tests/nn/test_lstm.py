@@ -76,7 +76,9 @@ def gradients(outs, leaves):
 
 @pytest.fixture
 def on_target(cpu_target, monkeypatch):
-    monkeypatch.setattr(lstm, "verified", lambda precision, needs_grad=False: cpu_target(precision))
+    monkeypatch.setattr(
+        lstm, "checked_kernels", lambda precision, needs_grad=False: cpu_target(precision)
+    )
 
 
 @pytest.fixture
@@ -285,7 +287,7 @@ def test_an_edit_takes_effect(no_torch, edit):
 def test_a_weight_that_is_made_for_each_call_is_packed_only_when_it_differs(monkeypatch):
     ours, theirs = pair(40, 30)
     raw, packs, pack = ours._parameters.pop("weight_hh_l0").data, [], CpuBackend.lstm
-    first_use.verified("fp32")
+    first_use.checked_kernels("fp32")
     monkeypatch.setattr(CpuBackend, "lstm", lambda *x, **y: packs.append(1) or pack(*x, **y))
     for value in (1, 1, 9):
         raw[7, 1] = theirs.weight_hh_l0[7, 1] = value

@@ -6,8 +6,9 @@ from typing import Any
 from torch import nn
 
 from .. import elmo, embedder, scalar_mix
-from ..modules.character_encoder import Highway
-from ..modules.elmo_lstm import ElmoLstm, LstmCell
+from ..modules.elmo_lstm import ElmoLstm
+from ..modules.highway import Highway
+from ..modules.lstm_cell import LstmCellWithProjection
 from . import _INSTALL_REAL, data, utilities
 from .token_embedder import ElmoTokenEmbedder
 
@@ -59,7 +60,7 @@ NAMES: dict[str, dict[str, object]] = {
     "modules.elmo": _of(elmo, *elmo.__all__),
     "modules.elmo_lstm": {"ElmoLstm": ElmoLstm},
     "modules.highway": {"Highway": Highway},
-    "modules.lstm_cell_with_projection": {"LstmCellWithProjection": LstmCell},
+    "modules.lstm_cell_with_projection": {"LstmCellWithProjection": LstmCellWithProjection},
     "modules.scalar_mix": {"ScalarMix": ScalarMix},
     "modules.token_embedders": {"ElmoTokenEmbedder": ElmoTokenEmbedder},
     "modules.token_embedders.elmo_token_embedder": {"ElmoTokenEmbedder": ElmoTokenEmbedder},

@@ -21,8 +21,9 @@ from .. import elmo
 from ..checkpoints import archive, tars
 from ..checkpoints.reader import Checkpoint
 from ..checkpoints.weight_file import read_tensors
-from ..modules.character_encoder import Highway
-from ..modules.elmo_lstm import ElmoLstm, LstmCell
+from ..modules.elmo_lstm import ElmoLstm
+from ..modules.highway import Highway
+from ..modules.lstm_cell import LstmCellWithProjection
 from ..scalar_mix import ScalarMix
 from . import install
 from .allennlp_names import NAMES
@@ -30,7 +31,7 @@ from .allennlp_names import NAMES
 _OURS: dict[type, type[nn.Module]] = {
     elmo_lstm.ElmoLstm: ElmoLstm,
     highway.Highway: Highway,
-    lstm_cell_with_projection.LstmCellWithProjection: LstmCell,
+    lstm_cell_with_projection.LstmCellWithProjection: LstmCellWithProjection,
     scalar_mix.ScalarMix: ScalarMix,
 }
 

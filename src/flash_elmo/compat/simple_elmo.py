@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..backends import Settings, usable_device
+from ..backends import placed, usable_device
 from ..batches import check_size, groups_of
 from ..characters import MARKS, token_lists
 from ..checkpoints.reader import PathLike
 from ..checkpoints.softmax import Softmax
-from ..checkpoints.sources import read_model, read_with_softmax
-from ..checks.self_check import open_engine
-from ..engine import Engine
+from ..checkpoints.sources import label, read_model, read_with_softmax
 from ..formats.allennlp_hdf5 import LAYERS
 from ..layout import combined
-from ..tensors import as_tensors, tensor
+from ..model import Model
+from ..settings import Settings
+from ..tensors import as_tensors
 
 _STATES_AT_ONCE = 32  # 100 MB of logits, with the published vocabulary
 _NO_SOFTMAX = (
@@ -42,33 +42,22 @@ class ElmoModel:
     ) -> None:
         self._device, self._stateful = usable_device(device), stateful
         self._settings = Settings(precision, backend, cache_mb)
-        self._engine: Engine | None = None
+        self._model: Model | None = None
         self.vector_size = self.n_layers = self.batch_size = self.max_chars = 0
 
     def load(
-        self,
-        directory: PathLike | None = None,
-        max_batch_size: int = 32,
-        limit: int = 100,
-        full: bool = False,
-        *,
-        dir_or_zip: PathLike | None = None,
+        self, directory: PathLike, max_batch_size: int = 32, limit: int = 100, full: bool = False
     ) -> str:
-        """Load a model's folder or zip, and if `full` its softmax. `limit` has no effect.
-
-        `dir_or_zip` is another name for `directory`.
-        """
-        source = dir_or_zip if directory is None else directory
-        if source is None or (directory is not None and dir_or_zip is not None):
-            raise TypeError("load() takes one model, as `directory`.")
+        """Load a model's folder or zip, and if `full` its softmax. `limit` has no effect."""
         size = check_size(max_batch_size, "max_batch_size")
-        weights, softmax = read_with_softmax(source) if full else (read_model(source), None)
+        weights, softmax = read_with_softmax(directory) if full else (read_model(directory), None)
         if full and softmax is None:
             raise NotImplementedError(f"{_NO_SOFTMAX} Leave out full=True to get vectors.")
-        self._engine = open_engine(weights, self._device, self._settings, self._stateful)
+        on_device = placed(weights, self._device)
+        self._model = Model(label(directory), on_device, self._settings, self._stateful)
         self._softmax = as_tensors(softmax, self._device)
         self.batch_size, self.max_chars = size, weights.encoder.max_characters
-        self.n_layers, self.vector_size = weights.output_shape()
+        self.n_layers, self.vector_size = self._model.shape
         return "The model is now loaded."
 
     def get_elmo_vectors(
@@ -82,7 +71,7 @@ class ElmoModel:
         texts = token_lists(texts, "texts")
         longest = max(map(len, texts), default=0)
         out = np.zeros((len(texts), *self._layer_axis(layers), longest, self.vector_size))
-        for row, vectors in zip(out, self._each(texts, warmup, layers), strict=True):
+        for row, vectors in zip(out, self._vectors_of(texts, warmup, layers), strict=True):
             row[..., : vectors.shape[-2], :] = vectors
         return out
 
@@ -96,7 +85,7 @@ class ElmoModel:
         """Mean vectors of length 1: (texts, size), or (texts, layers, size) for "all"."""
         texts = token_lists(texts, "texts")
         out = np.zeros((len(texts), *self._layer_axis(layers), self.vector_size))
-        for row, vectors in zip(out, self._each(texts, warmup, layers), strict=True):
+        for row, vectors in zip(out, self._vectors_of(texts, warmup, layers), strict=True):
             total = vectors.sum(axis=-2, dtype=np.float64)
             length = np.linalg.norm(total, axis=-1, keepdims=True)
             np.divide(total, length, out=row, where=length != 0)
@@ -106,8 +95,8 @@ class ElmoModel:
         self, data: Iterable[str], topn: int = 3, nodelimiters: bool = True
     ) -> list[list[dict[str, Any]]]:
         """For each word of each sentence, a string, what each direction expects in its place."""
-        engine, softmax = self._engine, self._softmax
-        if engine is None or softmax is None:
+        model, softmax = self._model, self._softmax
+        if model is None or softmax is None:
             raise NotImplementedError(_NO_SOFTMAX)
         if isinstance(data, str):
             raise TypeError("data must be a list of sentences, not a str.")
@@ -115,10 +104,9 @@ class ElmoModel:
         count, first = check_size(topn, "topn"), len(MARKS) if nodelimiters else 0
         found = []
         for batch in groups_of(sentences, self.batch_size):
-            engine.states.carried = None
-            top = tensor(engine.run(batch, marks=True)[-1])
-            for tokens, own in zip(batch, top.split([len(x) + 2 for x in batch]), strict=True):
-                forward, backward = own.chunk(2, dim=1)
+            model.carried = None
+            for tokens, layers in zip(batch, model.embed_batch(batch, marks=True), strict=True):
+                forward, backward = torch.from_numpy(layers[-1]).to(self._device).chunk(2, dim=1)
                 columns = (
                     [softmax.vocabulary.words[i] for i in softmax.vocabulary.ids(tokens)],
                     _likeliest(softmax, forward[:-2], count, first),
@@ -134,21 +122,27 @@ class ElmoModel:
             raise ValueError(f"layers must be average, top or all, not {layers!r}.")
         return (self.n_layers,) if layers == "all" else ()
 
-    def _each(self, texts: list[list[str]], warmup: bool, layers: str) -> Iterator[np.ndarray]:
-        engine = self._engine
-        if engine is None:
+    def _vectors_of(
+        self, texts: list[list[str]], warmup: bool, layers: str
+    ) -> Iterator[np.ndarray]:
+        """Each text's vectors. As in simple_elmo, a warm-up runs the first batch an extra time."""
+        model = self._model
+        if model is None:
             raise RuntimeError("No model is loaded. Call load() with its folder or zip first.")
-        engine.states.carried = None
+        model.carried = None
         if warmup and self._stateful and texts:
-            engine.embed_batch(texts[: self.batch_size])
+            model.embed_batch(texts[: self.batch_size])
         for batch in groups_of(texts, self.batch_size):
-            yield from (combined(vectors, layers) for vectors in engine.embed_batch(batch))
+            yield from (combined(vectors, layers) for vectors in model.embed_batch(batch))
 
 
 def _likeliest(
     softmax: Softmax, states: Tensor, count: int, first: int
 ) -> Iterator[dict[str, list[Any]]]:
-    """Among the words from `first` on. As in simple_elmo, `logp` holds logits."""
+    """For each state, the `count` likeliest words whose ids are at least `first`.
+
+    As in simple_elmo, `logp` holds logits.
+    """
     words = softmax.vocabulary.words
     for some in states.split(_STATES_AT_ONCE):
         logits = softmax.bias.addmm(some, softmax.weight.T)[:, first:]

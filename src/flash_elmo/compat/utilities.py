@@ -1,6 +1,5 @@
 """The small functions of AllenNLP that code imports beside its ELMo."""
 
-import os
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from ..batches import groups_of
 from ..checkpoints.downloads import local
 from ..checkpoints.reader import PathLike
+from ..checkpoints.urls import without_secrets
 
 T = TypeVar("T")
 
@@ -18,7 +18,7 @@ def cached_path(url_or_filename: PathLike, cache_dir: object = None) -> str:
     """A local path as it is, or a URL's download. That always goes to flash-elmo's own cache."""
     with local(url_or_filename) as path:
         if not path.exists():
-            raise FileNotFoundError(f"There is no file {os.fspath(url_or_filename)}.")
+            raise FileNotFoundError(f"There is no file {without_secrets(url_or_filename)}.")
         return str(path)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -20,7 +20,15 @@ from .kernel_module import must_call_layers
 from .padding import from_ids, lengths_of, mask_of, padded, require_ids
 from .tracing import untraced
 
-_WORDS_AT_ONCE = 1024  # of a vocabulary to cache
+_WORDS_AT_ONCE = 1024  # This bounds the memory that caching a vocabulary takes.
+
+
+class UnpaddedLayers(NamedTuple):
+    """The engine's result for a padded batch."""
+
+    layers: Tensor  # (layers, tokens, 2 * width), with the sentences end to end
+    sentences: Sentences  # without the marks
+    steps: int  # the padded length of the input
 
 
 class _ElmoBiLm(nn.Module):
@@ -56,7 +64,7 @@ class _ElmoBiLm(nn.Module):
         with open_checkpoint(options_file, weight_file) as checkpoint:
             weights = checkpoint.stack()
         settings = self._token_embedder._settings
-        self._elmo_lstm = ElmoLstm._of(weights, requires_grad, stateful, settings)
+        self._elmo_lstm = ElmoLstm._from_weights(weights, requires_grad, stateful, settings)
         self.num_layers = len(weights.layers) + 1
 
     def get_output_dim(self) -> int:
@@ -66,7 +74,7 @@ class _ElmoBiLm(nn.Module):
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """`activations`, each (sentences, tokens + 2, 2 * width) with the marks, and `mask`."""
         if not _runs_on_engine(self):
-            return self._call_parts(inputs, word_inputs)
+            return self._call_halves(inputs, word_inputs)
         layers, sentences, steps = unpadded_layers(self, inputs, word_inputs, marks=True)
         marked = sentences.marked()
         return {
@@ -90,10 +98,14 @@ class _ElmoBiLm(nn.Module):
             table, freeze=not self._requires_grad, padding_idx=0
         )
 
-    def _call_parts(self, inputs: Tensor, word_inputs: Tensor | None) -> dict[str, Any]:
-        """As AllenNLP does, on padded tensors. A part with no obstacle still runs its kernels."""
+    def _call_halves(self, inputs: Tensor, word_inputs: Tensor | None) -> dict[str, Any]:
+        """Call the encoder and then the LSTMs on padded tensors, as AllenNLP does.
+
+        A half that the user has not changed inside still runs on its kernels.
+        """
         if word_inputs is not None and (cached := self._cached_words(word_inputs)):
-            vectors, marked, steps = cached[0], cached[1].marked(), word_inputs.shape[1] + 2
+            vectors, sentences = cached
+            marked, steps = sentences.marked(), word_inputs.shape[1] + 2
             x = padded(marked, vectors[torch.from_numpy(marked.tokens)], steps)
             mask = mask_of(marked, steps, x.device)
         else:
@@ -121,7 +133,7 @@ class _ElmoBiLm(nn.Module):
         # AllenNLP's pickled table comes back as a bare module with a weight.
         rows = embedding.weight[given] if type(embedding) is nn.Module else embedding(given)
         rows, tokens = rows[given > 0], np.arange(lengths.sum())
-        if not edits.obstacle(embedding, nn.Embedding):  # then equal words have equal rows
+        if not edits.obstacle(embedding, nn.Embedding):  # Then equal words have equal vectors.
             _, firsts, tokens = np.unique(ids[ids > 0], return_index=True, return_inverse=True)
             rows = rows[torch.from_numpy(firsts)]
         assert self._bos_embedding is not None and self._eos_embedding is not None
@@ -130,15 +142,17 @@ class _ElmoBiLm(nn.Module):
 
 
 def _runs_on_engine(bilm: _ElmoBiLm) -> bool:
-    """Whether the engine can take the whole call, since no code of the user's must see into it."""
+    """Whether the engine can take the whole call, as no layer inside is hooked or replaced."""
     encoder, lstm = bilm._token_embedder, bilm._elmo_lstm
-    parts = (encoder, _ElmoCharacterEncoder), (lstm, ElmoLstm)
-    ours = [part for part, kind in parts if isinstance(part, kind)]
-    return not must_call_layers(*ours) and not any(edits.obstacle(*pair) for pair in parts)
+    halves = (encoder, _ElmoCharacterEncoder), (lstm, ElmoLstm)
+    ours = [half for half, kind in halves if isinstance(half, kind)]
+    if must_call_layers(*ours):  # Asking about both halves at once gives one warning.
+        return False
+    return not any(edits.obstacle(half, kind) for half, kind in halves)
 
 
-def is_plain(module: nn.Module) -> bool:
-    """Whether a caller may go past this biLM's `forward`, straight to its engine."""
+def is_unmodified(module: nn.Module) -> bool:
+    """Whether this is our biLM as we built it, so that a caller may use its engine directly."""
     return not edits.obstacle(module, _ElmoBiLm) and _runs_on_engine(cast(_ElmoBiLm, module))
 
 
@@ -160,8 +174,8 @@ def precision_of(bilm: _ElmoBiLm) -> str:
 
 def unpadded_layers(
     bilm: _ElmoBiLm, inputs: Tensor, word_inputs: Tensor | None, marks: bool
-) -> tuple[Tensor, Sentences, int]:
-    """The engine's layers, their sentences without the marks, and the inputs' padded length."""
+) -> UnpaddedLayers:
+    """Run the engine on a padded batch. With `marks`, the layers include <S> and </S>."""
     if word_inputs is not None and (cached := bilm._cached_words(word_inputs)):
         (vectors, sentences), steps = cached, word_inputs.shape[1]
         engine = engine_of(bilm, need_derivatives([vectors]))
@@ -170,4 +184,4 @@ def unpadded_layers(
         engine, steps = engine_of(bilm), inputs.shape[1]
         vectors = engine.encoder(words)
     layers = tensor(engine.run_on(vectors, sentences, marks))
-    return layers.to(bilm._elmo_lstm._dtype), sentences, steps
+    return UnpaddedLayers(layers.to(bilm._elmo_lstm._output_dtype()), sentences, steps)

@@ -1,69 +1,24 @@
 """AllenNLP's `_ElmoCharacterEncoder`: a vector for each word, out of context."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..backends import Settings
+from ..characters import END, MARKS, START, word_ids
 from ..checkpoints.reader import PathLike, WeightSource, open_checkpoint
 from ..engine.encoder import Encoder
-from ..reference import ACTIVATIONS
+from ..settings import Settings
 from ..tensors import as_tensors, parameter, tensor
-from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LinearWeights
-from .kernel_module import KernelModule, Layers, linear, must_call_layers
+from ..weights import EncoderWeights, LinearWeights
+from .char_conv import conv_weights, convolved
+from .fused_layer import plain_torch
+from .highway import Highway  # Stored pickles name the class in this file.
+from .kernel_module import InnerLayer, KernelModule, linear, must_call_layers
 from .padding import from_ids, mask_of
 from .tracing import untraced
-
-
-class Highway(nn.Module):
-    """Each layer's outputs are the transform, then the carry gate."""
-
-    def __init__(
-        self,
-        input_dim: int,
-        num_layers: int = 1,
-        activation: Callable[[Tensor], Tensor] = nn.functional.relu,
-    ) -> None:
-        super().__init__()
-        self._input_dim, self._activation = input_dim, activation
-        layers = [nn.Linear(input_dim, 2 * input_dim) for _ in range(num_layers)]
-        for layer in layers:  # a new layer mostly carries its input
-            nn.init.ones_(layer.bias[input_dim:])
-        self._layers = nn.ModuleList(layers)
-
-    @classmethod
-    def _of(cls, channels: int, layers: tuple[HighwayWeights, ...], trained: bool) -> "Highway":
-        highway = cls(channels, 0)
-        highway._layers.extend(
-            linear(
-                torch.cat([layer.transform, layer.carry], dim=1),
-                torch.cat([layer.transform_bias, layer.carry_bias]),
-                trained,
-            )
-            for layer in layers
-        )
-        return highway
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "_activation"):  # an older pickle
-            self._activation = nn.functional.relu
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        for layer in self._layers:
-            transform, carry = layer(inputs).chunk(2, dim=-1)
-            inputs = carry.sigmoid() * inputs + (1 - carry.sigmoid()) * self._activation(transform)
-        return inputs
-
-    def _weights(self) -> tuple[HighwayWeights, ...]:
-        halves = (
-            (layer.weight.T.chunk(2, dim=1), layer.bias.chunk(2))  # type: ignore[operator]
-            for layer in self._layers
-        )
-        return tuple(HighwayWeights(w[0], b[0], w[1], b[1]) for w, b in halves)
 
 
 class _ElmoCharacterEncoder(KernelModule):
@@ -85,12 +40,14 @@ class _ElmoCharacterEncoder(KernelModule):
         self.requires_grad = requires_grad
         self._char_embedding_weights = parameter(weights.conv.embedding, requires_grad)
         for i, (weight, bias) in enumerate(weights.conv.filters):
-            span, size, count = weight.shape
-            conv = nn.Conv1d(size, count, span, device="meta")
+            width, embedding_dim, count = weight.shape
+            conv = nn.Conv1d(embedding_dim, count, width, device="meta")
             conv.weight = parameter(weight.permute(2, 1, 0), requires_grad)
             conv.bias = parameter(bias, requires_grad)
             self.add_module(f"char_conv_{i}", conv)
-        self._highways = Highway._of(sum(weights.conv.sizes()[1]), weights.highways, requires_grad)
+        channels = sum(len(bias) for _, bias in weights.conv.filters)
+        self._highways = Highway(channels, 0, precision=precision, backend=backend)
+        self._highways._add_layers(weights.highways, requires_grad)
         self._projection = linear(*weights.projection, requires_grad)
 
     def get_output_dim(self) -> int:
@@ -109,30 +66,36 @@ class _ElmoCharacterEncoder(KernelModule):
             vectors = self._call_layers(torch.from_numpy(words)[index.ravel()])
             vectors = vectors.unflatten(0, index.shape)
         else:
-            vectors = tensor(self._encoder()(words))[index].to(self._dtype)
+            vectors = tensor(self._encoder()(words))[index].to(self._output_dtype())
         return {"mask": mask_of(marked, steps, vectors.device), "token_embedding": vectors}
 
+    def _encoder(self) -> Encoder:
+        """The engine's encoder, for the weights as they are now."""
+        plan = self._plan()
+        if plan.reuses_packing:
+            pack = partial(plan.backend.encoder, cache_mb=self._settings.cache_mb)
+            return self._packed(plan, self._weights, pack, self._activation)
+        weights = self._live_weights(plan, self._weights)
+        return plan.backend.encoder(weights, needs_grad=plan.needs_grad)
+
     def _call_layers(self, ids: Tensor) -> Tensor:
-        table, activation = self._char_embedding_weights, ACTIVATIONS[self._activation]
-        characters = torch.embedding(table, ids.to(table.device)).transpose(1, 2)
-        responses = [activation(conv(characters).max(dim=2).values) for conv in self._convs()]
-        return self._projection(self._highways(torch.cat(responses, dim=1)))
+        x = convolved(ids, self._char_embedding_weights, self._convolutions, self._activation)
+        with plain_torch():
+            return self._projection(self._highways(x))
 
-    def _inner_layers(self) -> Layers:
-        yield from ((conv, nn.Conv1d, True) for conv in self._convs())
-        yield self._highways, Highway, None
-        yield from ((layer, nn.Linear, True) for layer in self._highways._layers)
-        yield self._projection, nn.Linear, True
+    def _weights(self) -> EncoderWeights:
+        return EncoderWeights(
+            conv_weights(self._char_embedding_weights, self._convolutions, self._activation),
+            self._highways._weights(),
+            LinearWeights(self._projection.weight.T, self._projection.bias),
+            self._max_characters,
+        )
 
-    def _obstacle(self) -> str | None:
-        if reason := super()._obstacle():
-            return reason
-        is_relu = self._highways._activation in (nn.functional.relu, torch.relu)
-        return None if is_relu else "_highways has another activation"
-
-    def _convs(self) -> list[Any]:
-        count = len(self._options["char_cnn"]["filters"])
-        return [getattr(self, f"char_conv_{i}") for i in range(count)]
+    def _inner_layers(self) -> Iterator[InnerLayer]:
+        for conv in self._convolutions:
+            yield InnerLayer(conv, nn.Conv1d, has_bias=True)
+        yield InnerLayer(self._highways, Highway)
+        yield InnerLayer(self._projection, nn.Linear, has_bias=True)
 
     @property
     def _activation(self) -> str:
@@ -142,14 +105,17 @@ class _ElmoCharacterEncoder(KernelModule):
     def _max_characters(self) -> int:
         return self._options["char_cnn"]["max_characters_per_token"]
 
-    def _encoder(self) -> Encoder:
-        return self._part(lambda backend: backend.encoder, self._weights, self._activation)
+    # Subclasses that were written for AllenNLP read the next three.
 
-    def _weights(self) -> EncoderWeights:
-        filters = tuple(LinearWeights(x.weight.permute(2, 1, 0), x.bias) for x in self._convs())
-        return EncoderWeights(
-            CharConvWeights(self._char_embedding_weights, filters, self._activation),
-            self._highways._weights(),
-            LinearWeights(self._projection.weight.T, self._projection.bias),
-            self._max_characters,
-        )
+    @property
+    def _convolutions(self) -> list[nn.Conv1d]:
+        count = len(self._options["char_cnn"]["filters"])
+        return [getattr(self, f"char_conv_{i}") for i in range(count)]
+
+    @property
+    def _beginning_of_sentence_characters(self) -> Tensor:
+        return torch.from_numpy(word_ids(list(MARKS), self._max_characters)[START]).long()
+
+    @property
+    def _end_of_sentence_characters(self) -> Tensor:
+        return torch.from_numpy(word_ids(list(MARKS), self._max_characters)[END]).long()

@@ -20,18 +20,19 @@ _OWN_HOOKS, _GLOBAL_HOOKS = (attrgetter(*(x + name for name in _HOOKS)) for x in
 
 
 def obstacle(module: nn.Module, kind: type, has_bias: bool | None = None) -> str | None:
-    """Why calling this module may do more than a plain `kind` does with its weights."""
+    """Why calling this module may do more than a plain `kind` does, or None if it cannot."""
     parametrized = _parametrizations(module)
-    own = type(module).__base__ if parametrized else type(module)
-    if own is not kind or "forward" in vars(module):
+    # Torch gives a parametrized module a new subclass of its class.
+    original_class = type(module).__base__ if parametrized else type(module)
+    if original_class is not kind or "forward" in vars(module):
         return "has been replaced"
     if (hooks := _hooks(module)) and not all(_only_sets_a_weight(x, module) for x in hooks):
         return "has a hook"
-    if parametrized and any(map(_varies, parametrized.values())):
+    if parametrized and any(map(_changes_when_read, parametrized.values())):
         return "has a weight that changes each time it is read"
     if has_bias is not None and has_bias != (module.bias is not None):
         return "has no bias" if has_bias else "has a bias"
-    if isinstance(module, nn.Conv1d) and not _slides_by_one(module):
+    if isinstance(module, nn.Conv1d) and not _is_plain_convolution(module):
         return "has a stride, padding, dilation or groups"
     if any(
         type(x) not in (Tensor, nn.Parameter) or x.layout != torch.strided
@@ -42,7 +43,7 @@ def obstacle(module: nn.Module, kind: type, has_bias: bool | None = None) -> str
 
 
 def stored_tensors(owner: nn.Module) -> list[Tensor]:
-    """All that the weights of these layers are made from."""
+    """The parameters and buffers that the weights of all these layers are made from."""
     return [tensor for module in owner.modules() for tensor in own_tensors(module)]
 
 
@@ -52,6 +53,7 @@ def computed_weights(owner: nn.Module) -> list[Tensor]:
 
 
 def run_weight_hooks(owner: nn.Module) -> None:
+    """Bring pruned and normalised weights up to date, as calling their layers would."""
     for module in owner.modules():
         for hook in module._forward_pre_hooks.values():
             if isinstance(hook, _WEIGHT_HOOKS):
@@ -59,7 +61,10 @@ def run_weight_hooks(owner: nn.Module) -> None:
 
 
 def own_tensors(module: nn.Module) -> list[Tensor]:
-    """Hooks and DataParallel's replicas hold weights as plain attributes."""
+    """The module's float tensors, without its children's.
+
+    Pruning and DataParallel's replicas hold weights as plain attributes, so those count too.
+    """
     held = [*module._parameters.values(), *module._buffers.values()]
     if Tensor in map(type, vars(module).values()):
         held += [x for x in vars(module).values() if type(x) is Tensor]
@@ -71,7 +76,7 @@ def _parametrizations(module: nn.Module) -> nn.ModuleDict | None:
 
 
 def _hooks(module: nn.Module) -> list[object]:
-    """Its own, and those on every module."""
+    """The module's own hooks, and those that are registered for every module."""
     return [
         hook
         for table in _OWN_HOOKS(module) + _GLOBAL_HOOKS(nn.modules.module)
@@ -80,21 +85,21 @@ def _hooks(module: nn.Module) -> list[object]:
 
 
 def _only_sets_a_weight(hook: object, module: nn.Module) -> bool:
-    """In training mode, a spectral norm also refines its estimate at every step of a sentence."""
+    """A spectral norm in training mode does more: it refines its estimate at each LSTM step."""
     return isinstance(hook, _WEIGHT_HOOKS) and not (
         isinstance(hook, SpectralNorm) and module.training
     )
 
 
-def _varies(steps: nn.Module) -> bool:
+def _changes_when_read(parametrization: nn.Module) -> bool:
     """Whether a parametrization draws random numbers or moves its own tensors as it trains."""
-    if not any(step.training for step in steps.modules()):
+    if not any(step.training for step in parametrization.modules()):
         return False
-    gpus = {x.device for x in stored_tensors(steps) if x.is_cuda}
+    gpus = {x.device for x in stored_tensors(parametrization) if x.is_cuda}
     with torch.no_grad(), torch.random.fork_rng(list(gpus)):
-        trial = copy.deepcopy(steps, {id(x): x for x in steps.parameters()})
+        trial = copy.deepcopy(parametrization, {id(x): x for x in parametrization.parameters()})
         return not torch.allclose(trial(), trial(), 0, 0, equal_nan=True)
 
 
-def _slides_by_one(conv: nn.Conv1d) -> bool:
+def _is_plain_convolution(conv: nn.Conv1d) -> bool:
     return (conv.stride, conv.padding, conv.dilation, conv.groups) == ((1,), (0,), (1,), 1)

@@ -1,30 +1,34 @@
 """AllenNLP's `ElmoLstm`: the two stacks of LSTMs, and the state that they carry."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..backends import Settings
 from ..checkpoints.assumed import assumed_options
 from ..checkpoints.folders import open_hdf5
 from ..checkpoints.reader import Checkpoint, PathLike, local_file
+from ..checkpoints.urls import without_secrets
 from ..engine.sentences import Sentences
 from ..engine.stack import Stack
 from ..engine.states import States
 from ..reference import State
+from ..settings import Settings
 from ..tensors import need_derivatives, tensor
 from ..weights import StackWeights
-from .kernel_module import KernelModule, Layers, must_call_layers
-from .lstm_cell import CalledStack, LstmCell
+from .called_stack import CalledStack, CellPair
+from .kernel_module import InnerLayer, KernelModule, must_call_layers
+from .lstm_cell import LstmCell as LstmCell  # Stored pickles name it in this file.
+from .lstm_cell import LstmCellWithProjection
 from .padding import lengths_of, padded
 from .tracing import untraced
 
 
 class ElmoLstm(KernelModule, States):
-    """It serves as its engine's `States`, and holds the state under AllenNLP's name."""
+    """This is also its engine's `States`, so that the carried state is AllenNLP's `_states`."""
 
     _skip_connections = True
 
@@ -47,37 +51,46 @@ class ElmoLstm(KernelModule, States):
         self.stateful, self.carried = True, None
         self.input_size, self.hidden_size, self.cell_size = input_size, hidden_size, cell_size
         self.num_layers, self.requires_grad = num_layers, requires_grad
-        rest = recurrent_dropout_probability, memory_cell_clip_value, state_projection_clip_value
         for i in range(num_layers):
-            for name in "forward", "backward":
-                sizes = hidden_size if i else input_size, hidden_size, cell_size
-                self.add_module(f"{name}_layer_{i}", LstmCell(*sizes, name == "forward", *rest))
+            for direction in "forward", "backward":
+                cell = LstmCellWithProjection(
+                    hidden_size if i else input_size,
+                    hidden_size,
+                    cell_size,
+                    direction == "forward",
+                    recurrent_dropout_probability,
+                    memory_cell_clip_value,
+                    state_projection_clip_value,
+                    backend=backend,
+                )
+                self.add_module(f"{direction}_layer_{i}", cell)
         self._list_cells()
 
     @classmethod
-    def _of(
+    def _from_weights(
         cls, weights: StackWeights, requires_grad: bool, stateful: bool, settings: Settings
     ) -> "ElmoLstm":
         first = weights.layers[0][0]
         (cells, width), clips = first.projection.shape, (first.cell_clip, first.proj_clip)
-        with torch.device("meta"):
+        with torch.device("meta"):  # Random weights would take long to make, and be thrown away.
             lstm = cls(width, width, cells, len(weights.layers), requires_grad, 0.0, *clips)
         lstm._settings, lstm.stateful = settings, stateful
         lstm._skip_connections = weights.skip_connections
-        for cell, own in zip(chain(*lstm._cells()), chain(*weights.layers), strict=True):
-            cell._take(own, requires_grad)
+        for cell, cell_weights in zip(chain(*lstm._cells()), chain(*weights.layers), strict=True):
+            cell._settings = settings
+            cell._set_weights(cell_weights, requires_grad)
         return lstm
 
     def load_weights(self, weight_file: PathLike) -> None:
         """Take the LSTMs' weights from a published weight file. The clips stay as they are."""
         with local_file(weight_file, "weight_file") as file, open_hdf5(file) as datasets:
-            layers = Checkpoint(assumed_options(datasets, str(file)), datasets, "ELMo", str(file))
-            weights = layers.stack()
-        loaded = self._of(weights, False, False, self._settings)
+            options = assumed_options(datasets, str(file))
+            weights = Checkpoint(options, datasets, "ELMo", str(file)).stack()
+        loaded = self._from_weights(weights, False, False, self._settings)
         if (theirs := loaded._sizes()) != self._sizes():
             raise ValueError(
-                f"{weight_file} has an input_size, hidden_size, cell_size and num_layers of "
-                f"{theirs}, but this ElmoLstm has {self._sizes()}."
+                f"{without_secrets(weight_file)} has an input_size, hidden_size, cell_size and "
+                f"num_layers of {theirs}, but this ElmoLstm has {self._sizes()}."
             )
         self.load_state_dict(loaded.state_dict())
         self.requires_grad_(self.requires_grad)
@@ -99,7 +112,8 @@ class ElmoLstm(KernelModule, States):
         else:
             stack = self._stack(need_derivatives([vectors]))
         layers = tensor(self.run(stack, vectors, sentences, stack.zero))[1:]
-        return torch.stack([padded(sentences, x, mask.shape[1]) for x in layers.to(self._dtype)])
+        layers = layers.to(self._output_dtype())
+        return torch.stack([padded(sentences, layer, mask.shape[1]) for layer in layers])
 
     @property
     def carried(self) -> State | None:
@@ -120,42 +134,15 @@ class ElmoLstm(KernelModule, States):
         rows = mask.to(h.device, torch.bool).reshape(1, -1, 1)
         self.carried = h.masked_fill(rows, 0), c.masked_fill(rows, 0)
 
-    def _inner_layers(self) -> Layers:
-        for cell in chain(*self._cells()):
-            yield cell, LstmCell, None
-            yield cell.input_linearity, nn.Linear, False
-            yield cell.state_linearity, nn.Linear, True
-            yield cell.state_projection, nn.Linear, False
-
-    def _obstacle(self) -> str | None:
-        if reason := super()._obstacle():
-            return reason
-        if self.input_size != self.hidden_size:
-            return "input_size differs from its hidden_size"
-        drops = any(cell._drops() for cell in chain(*self._cells()))
-        return "LSTMs have recurrent dropout" if drops else None
-
-    def _sizes(self) -> tuple[int, ...]:
-        return self.input_size, self.hidden_size, self.cell_size, self.num_layers
-
-    def _list_cells(self) -> None:
-        self.forward_layers = [forward for forward, _ in self._cells()]
-        self.backward_layers = [backward for _, backward in self._cells()]
-
-    def _cells(self) -> list[tuple[LstmCell, LstmCell]]:
-        return [
-            (getattr(self, f"forward_layer_{i}"), getattr(self, f"backward_layer_{i}"))
-            for i in range(self.num_layers)
-        ]
-
     def _stack(self, input_needs_grad: bool) -> Stack:
-        clips = [cell._clips() for pair in self._cells() for cell in pair]
-        return self._part(
-            lambda backend: backend.stack,
-            self._weights,
-            (clips, self._skip_connections),
-            input_needs_grad,
-        )
+        """The engine's stack of LSTM layers, for the weights as they are now."""
+        plan = self._plan(input_needs_grad)
+        if plan.reuses_packing:
+            pack = partial(plan.backend.stack, cache_mb=self._settings.cache_mb)
+            clips = [cell._clips() for cell in chain(*self._cells())]
+            return self._packed(plan, self._weights, pack, (clips, self._skip_connections))
+        weights = self._live_weights(plan, self._weights)
+        return plan.backend.stack(weights, needs_grad=plan.needs_grad)
 
     def _weights(self) -> StackWeights:
         layers = tuple(
@@ -163,17 +150,40 @@ class ElmoLstm(KernelModule, States):
         )
         return StackWeights(layers, self._skip_connections)
 
+    def _inner_layers(self) -> Iterator[InnerLayer]:
+        return (InnerLayer(cell, LstmCellWithProjection) for cell in chain(*self._cells()))
+
+    def _obstacle(self) -> str | None:
+        if self.input_size != self.hidden_size:
+            return "input_size differs from its hidden_size"
+        return super()._obstacle()
+
+    def _sizes(self) -> tuple[int, ...]:
+        return self.input_size, self.hidden_size, self.cell_size, self.num_layers
+
+    def _cells(self) -> list[CellPair]:
+        return [
+            (getattr(self, f"forward_layer_{i}"), getattr(self, f"backward_layer_{i}"))
+            for i in range(self.num_layers)
+        ]
+
+    def _list_cells(self) -> None:
+        """AllenNLP also keeps the cells in these two lists."""
+        self.forward_layers = [forward for forward, _ in self._cells()]
+        self.backward_layers = [backward for _, backward in self._cells()]
+
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """In older pickles, a cell knows neither its sizes nor its direction."""
         super().__setstate__(state)
         self._list_cells()
         sizes = dict.fromkeys(["input_size", "hidden_size"], self.hidden_size)
-        for pair in self._cells():  # older pickles' cells know neither their sizes nor direction
+        for pair in self._cells():
             for cell, go_forward in zip(pair, (True, False), strict=True):
                 known = {"cell_size": self.cell_size, "go_forward": go_forward, **vars(cell)}
                 vars(cell).update(sizes | known)
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> "ElmoLstm":
-        """`.to()` takes the carried state along."""
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> "ElmoLstm":
+        """Make `.to()` and its like take the carried state along."""
         if self._states is not None:
             self._states = fn(self._states[0]), fn(self._states[1])
-        return super()._apply(fn, *args, **kwargs)
+        return super()._apply(fn, recurse)

@@ -4,15 +4,16 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from ..arrays import Array
-from ..backends import TOO_LARGE_FOR_FP16, Settings
+from ..backends import TOO_LARGE_FOR_FP16
 from ..backends.base import Backend
 from ..checks.self_check import checked_backend
+from ..settings import Settings
 from ..tensors import need_derivatives, parameter
 from ..weights import map_tensors, tensors_of
 from . import edits, weight_cache
@@ -20,15 +21,40 @@ from .tracing import refuse_export
 
 T = TypeVar("T")
 W = TypeVar("W")
-Layers = Iterator[tuple[nn.Module, type, bool | None]]  # the arguments of `edits.obstacle`
 
 _warned: "weakref.WeakSet[nn.Module]" = weakref.WeakSet()
 
 
+class InnerLayer(NamedTuple):
+    """A layer that the kernels stand in for, and what they take it to be."""
+
+    module: nn.Module
+    kind: type
+    has_bias: bool | None = None  # None for a kind of layer that has no bias of its own
+
+
+class Plan(NamedTuple):
+    """How one call will run."""
+
+    backend: Backend
+    needs_grad: bool
+    stored: list[Tensor]  # the module's parameters and buffers
+    computed: list[Tensor]  # its parametrized weights
+
+    @property
+    def reuses_packing(self) -> bool:
+        """Whether the weights can stay packed from call to call."""
+        return self.backend.kind != "reference" and not self.needs_grad
+
+
 class KernelModule(nn.Module):
-    """Subclasses keep AllenNLP's attribute names, and class defaults for those that they add."""
+    """Subclasses keep AllenNLP's attribute names.
+
+    An attribute that they add needs a default on the class, since older pickles lack it.
+    """
 
     _settings = Settings()
+    _title: ClassVar[str] = "The biLM"  # what messages call the module
     __prepare_scriptable__ = refuse_export
 
     def refresh(self) -> None:
@@ -36,84 +62,93 @@ class KernelModule(nn.Module):
         for module in self.modules():
             weight_cache.forget(module)
 
-    def _part(
-        self,
-        make: Callable[[Backend], Callable[[W, float, bool], T]],
-        weights: Callable[[], W],
-        context: object = None,
-        input_needs_grad: bool = False,
-    ) -> T:
-        """`make`'s result, made again only if the weights, the backend or `context` change."""
+    def _plan(self, input_needs_grad: bool = False) -> Plan:
+        """Choose the backend by the weights' device and dtype, and by the need for gradients."""
         stored, computed = edits.stored_tensors(self), edits.computed_weights(self)
         device, dtype = stored[0].device, stored[0].dtype
         if dtype != torch.float64 and torch.is_autocast_enabled("cuda"):
             dtype = torch.get_autocast_dtype("cuda")
         needs_grad = input_needs_grad or need_derivatives(stored + computed)
-        backend = checked_backend(self._settings, device, dtype, needs_grad)
-        if backend.kind == "reference" or needs_grad:
-            weight_cache.forget(self)  # Training would soon outdate the packed copy.
-            edits.run_weight_hooks(self)
-            given = weights()
-            if backend.kind != "reference":
-                _require_usable(tensors_of(given), backend)
-            return make(backend)(map_tensors(_widened, given), 0, needs_grad)
+        settings = self._training_settings(device) if needs_grad else self._settings
+        backend = checked_backend(settings, device, dtype, needs_grad)
+        return Plan(backend, needs_grad, stored, computed)
 
-        def pack() -> T:
-            edits.run_weight_hooks(self)
-            stored[:] = edits.stored_tensors(self)  # The hooks have replaced some of them.
-            given = map_tensors(Tensor.detach, weights())
-            _require_usable(tensors_of(given), backend)
-            return make(backend)(given, self._settings.cache_mb, False)
+    def _training_settings(self, device: torch.device) -> Settings:
+        """The settings for a call that records gradients."""
+        return self._settings
 
-        options = backend.name, self._settings, context
-        return weight_cache.packed(self, weight_cache.Sources(stored, computed, options), pack)
+    def _packed(
+        self, plan: Plan, weights: Callable[[], W], pack: Callable[[W], T], options: object = None
+    ) -> T:
+        """`pack(weights())`, which is reused until the weights, the backend or `options` change."""
 
-    def _inner_layers(self) -> Layers:
-        """The layers that the kernels stand in for."""
+        def pack_again() -> T:
+            current = map_tensors(Tensor.detach, self._checked_weights(plan, weights))
+            plan.stored[:] = edits.stored_tensors(self)  # Pruning's hooks have replaced some.
+            return pack(current)
+
+        options = plan.backend.name, self._settings, options
+        sources = weight_cache.Sources(plan.stored, plan.computed, options)
+        return weight_cache.packed(self, sources, pack_again)
+
+    def _live_weights(self, plan: Plan, weights: Callable[[], W]) -> W:
+        """The weights for a call that does not reuse a packed copy. Gradients flow through them."""
+        weight_cache.forget(self)  # Training would soon make that copy out of date.
+        return map_tensors(widened, self._checked_weights(plan, weights))
+
+    def _checked_weights(self, plan: Plan, weights: Callable[[], W]) -> W:
+        """Refuse NaN, which a maximum or a rounding inside a kernel could hide."""
+        edits.run_weight_hooks(self)
+        current = weights()
+        if plan.backend.kind == "reference":
+            return current
+        tensors = [x.detach() for x in tensors_of(current)]
+        halves = (x.half() for x in tensors if plan.backend.precision == "fp16" and x.dim() > 1)
+        sums = [x.sum(dtype=torch.float32) for x in chain(tensors, halves)]
+        finite = torch.stack(sums).isfinite().tolist()  # This waits for a GPU only once.
+        if not all(finite[: len(tensors)]):
+            raise ValueError(f"{self._title}'s parameters hold NaN or infinity.")
+        if not all(finite):
+            raise ValueError(TOO_LARGE_FOR_FP16)
+        return current
+
+    def _inner_layers(self) -> Iterator[InnerLayer]:
         return iter(())
 
     def _obstacle(self) -> str | None:
-        """Why the kernels cannot stand in for them."""
+        """Why the kernels cannot stand in for the inner layers. It starts with a layer's name."""
         for layer, kind, has_bias in self._inner_layers():
             if reason := edits.obstacle(layer, kind, has_bias):
-                return f"{next(n for n, x in self.named_modules() if x is layer)} {reason}"
+                return f"{self._name_of(layer)} {reason}"
+            if isinstance(layer, KernelModule) and (reason := layer._obstacle()):
+                return f"{self._name_of(layer)}.{reason}"
         return None
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        """A quantised layer holds no such tensor, and gives float32."""
-        found = (x.dtype for module in self.modules() for x in edits.own_tensors(module))
-        return next(found, torch.float32)
+    def _name_of(self, layer: nn.Module) -> str:
+        return next(name for name, module in self.named_modules() if module is layer)
+
+    def _output_dtype(self) -> torch.dtype:
+        """That of the weights. A quantised layer holds no float tensor, and gives float32."""
+        dtypes = (x.dtype for module in self.modules() for x in edits.own_tensors(module))
+        return next(dtypes, torch.float32)
 
 
 def must_call_layers(*modules: KernelModule) -> bool:
-    """Whether any of these has an obstacle. If so, they warn once between them."""
+    """Whether the kernels cannot stand in for one of these. If so, warn once for all of them."""
     reason = next(filter(None, (module._obstacle() for module in modules)), None)
     if reason and modules[0]._settings.backend != "reference" and not _warned.issuperset(modules):
         _warned.update(modules)
         warnings.warn(
-            f"The biLM's {reason}, which flash-elmo's kernels cannot follow. So its layers are "
-            'called in plain torch, which is slower. Pass backend="reference" to run without this '
-            "warning.",
+            f"{modules[0]._title}'s {reason}, which flash-elmo's kernels cannot follow. So its "
+            'layers are called in plain torch, which is slower. Pass backend="reference" to run '
+            "without this warning.",
             stacklevel=2,
         )
     return reason is not None
 
 
-def _require_usable(weights: list[Tensor], backend: Backend) -> None:
-    """A maximum or a rounding inside a kernel could hide a NaN. This waits for a GPU only once."""
-    given = [x.detach() for x in weights]
-    rounded = (x.half() for x in given if backend.precision == "fp16" and x.dim() > 1)
-    sums = [x.sum(dtype=torch.float32) for x in chain(given, rounded)]
-    finite = torch.stack(sums).isfinite().tolist()
-    if not all(finite[: len(given)]):
-        raise ValueError("The biLM's parameters hold NaN or infinity.")
-    if not all(finite):
-        raise ValueError(TOO_LARGE_FOR_FP16)
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    """A cell state of 16 bits would drift, so the arithmetic is in float32 at least."""
+def widened(tensor: Tensor) -> Tensor:
+    """In float32 at least, because a cell state of 16 bits would drift."""
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 

@@ -1,4 +1,4 @@
-"""Between the padded tensors that the modules take and give, and the engine's `Sentences`."""
+"""Converts between the modules' padded tensors and the engine's `Sentences`."""
 
 import numpy as np
 import torch
@@ -36,11 +36,7 @@ def from_ids(inputs: Tensor, max_characters: int) -> tuple[np.ndarray, Sentences
     ids = inputs.numpy(force=True)
     mask = np.asarray(ids.any(axis=2))
     present = ids[mask]
-    if (outside := (present < 0) | (present >= ALPHABET)).any():
-        raise ValueError(
-            f"inputs holds the id {present[outside][0]}, "
-            f"but character ids run from 0 to {ALPHABET - 1}."
-        )
+    require_in_alphabet(present, "inputs")
     spelled = np.concatenate([word_ids(list(MARKS), max_characters), present], dtype=np.int32)
     rows: dict[bytes, int] = {}
     tokens = np.array([rows.setdefault(key, len(rows)) for key in row_keys(spelled)], np.int64)
@@ -57,7 +53,16 @@ def require_ids(ids: object, name: str) -> None:
         raise TypeError(f"{name} must hold whole numbers, not {ids.dtype}.")
 
 
+def require_in_alphabet(ids: np.ndarray, name: str, alphabet: int = ALPHABET) -> None:
+    if (outside := (ids < 0) | (ids >= alphabet)).any():
+        raise ValueError(
+            f"{name} holds the id {ids[outside][0]}, "
+            f"but character ids run from 0 to {alphabet - 1}."
+        )
+
+
 def lengths_of(mask: np.ndarray, name: str) -> np.ndarray:
+    """Each row's number of tokens. `name` is the argument that the mask comes from."""
     gaps = (mask[:, 1:] > mask[:, :-1]).any(axis=1)
     if gaps.any():
         raise ValueError(

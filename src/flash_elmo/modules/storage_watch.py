@@ -49,7 +49,7 @@ def version_of(tensor: Tensor) -> object:
     watch = _watches.get(storage)
     if (
         watch is not None
-        and torch._C._is_cow_tensor(tensor)
+        and _is_marked(tensor)
         and _address_of(tensor) == watch.address
         and watch.samples == watch.sampled
     ):
@@ -72,9 +72,13 @@ def stop_watching(storage: UntypedStorage) -> None:
             storage.data_ptr()
 
 
+def _is_marked(tensor: Tensor) -> bool:
+    return torch._C._is_cow_tensor(tensor)  # type: ignore[attr-defined]
+
+
 def _address_of(tensor: Tensor) -> int:
     """The address of the tensor's storage. `data_ptr` would clear the mark."""
-    return torch._C._data_address(tensor)
+    return torch._C._data_address(tensor)  # type: ignore[attr-defined]
 
 
 def _memory_of(storage: UntypedStorage) -> memoryview:
@@ -96,7 +100,7 @@ def _mark(tensor: Tensor) -> bool:
         torch._lazy_clone(tensor.detach())
     except RuntimeError:
         return False
-    return torch._C._is_cow_tensor(tensor)
+    return _is_marked(tensor)
 
 
 @functools.cache
@@ -106,11 +110,10 @@ def _marks_work() -> bool:
     storage, address = probe.untyped_storage(), probe.data_ptr()
     try:
         for write in (lambda: probe.data.add_(1), lambda: probe.numpy().fill(2)):
-            is_marked = _mark(probe) and _address_of(probe[1:]) == address
-            if not (is_marked and torch._C._is_cow_tensor(probe)):
+            if not (_mark(probe) and _address_of(probe[1:]) == address and _is_marked(probe)):
                 return False
             write()
-            if torch._C._is_cow_tensor(probe) or probe.data_ptr() != address:
+            if _is_marked(probe) or probe.data_ptr() != address:
                 return False
         array = probe.numpy()
         noticed = _numpy_may_write(storage)

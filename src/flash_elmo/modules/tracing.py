@@ -14,8 +14,9 @@ import torch
 from torch.overrides import has_torch_function_unary
 
 F = TypeVar("F", bound=Callable[..., Any])
-_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # from torch 2.7
-_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)  # only a short cut
+_is_exporting = getattr(torch.compiler, "is_exporting", lambda: False)  # Torch 2.6 lacks this.
+# This private function only saves time, so a torch that lacks it is fine.
+_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", lambda: 1)
 
 
 def refuse_export(*_: object, **__: object) -> NoReturn:
@@ -27,16 +28,17 @@ def refuse_export(*_: object, **__: object) -> NoReturn:
 
 
 def _is_recording() -> bool:
-    """Whether new tensors are fake, or `make_fx` is at work. Importing that takes seconds."""
-    if not _dispatch_modes() and not has_torch_function_unary(None):  # no mode of either kind
+    """Whether new tensors are fake, or `make_fx` is recording the operations."""
+    if not _dispatch_modes() and not has_torch_function_unary(None):
         return False
+    # Importing `make_fx` takes seconds, and it cannot be running unless it is imported already.
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     mode = getattr(proxies, "get_proxy_mode", lambda: None)()
     return mode is not None or type(torch.empty(0, device="cpu")) is not torch.Tensor
 
 
 def untraced(method: F, instead: Callable[..., Any] = refuse_export) -> F:
-    """`torch.compile` calls the method as it is, and the exporters get `instead`."""
+    """Make `torch.compile` call the method as it is, and make tracers call `instead`."""
 
     def checked(*args: Any, **kwargs: Any) -> Any:
         has_proxy = any(map(isinstance, (*args, *kwargs.values()), repeat(torch.fx.Proxy)))

@@ -1,7 +1,7 @@
-"""Between the forms that torch's LSTM takes and gives, and tokens in step order.
+"""Converts between the shapes that torch's LSTM takes and gives, and tokens in step order.
 
-`Form` serves tensors, for gradients, and NumPy arrays. Without gradients, a short call
-would spend most of its time on torch's small operations.
+`BatchShape` works on tensors when gradients are needed, and otherwise on NumPy arrays, because a
+short call would spend most of its time on torch's small operations.
 """
 
 import ctypes
@@ -13,24 +13,31 @@ import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
 
+from ..arrays import Array, State
+
+Input = torch.Tensor | PackedSequence
+
 _FLOAT32 = np.dtype(np.float32)
-_Memory = ctypes.c_char * sys.maxsize  # of any length
+_Memory = ctypes.c_char * sys.maxsize  # a type that can stand for a buffer of any length
 
 
-class Form(NamedTuple):
-    sizes: np.ndarray  # how many rows each step has
+class BatchShape(NamedTuple):
+    """How one call's input is laid out."""
+
+    batch_sizes: np.ndarray  # how many rows each step has
     rows: int
-    outer: tuple[int, ...]  # the input's shape in step order, without its last axis
+    leading_axes: tuple[int, ...]  # the input's shape in step order, without its last axis
     batch_first: bool
     state_shapes: list[tuple[int, ...]]  # of h and c
 
-    def in_steps(self, x: Any) -> Any:
-        """(tokens, inputs)"""
+    def in_step_order(self, x: Array) -> Array:
+        """The input as (tokens, features)."""
         x = x.swapaxes(0, 1) if self.batch_first else x
         return x.reshape(-1, x.shape[-1])
 
-    def as_given(self, out: Any) -> Any:
-        out = out.reshape(*self.outer, -1)
+    def as_given(self, out: Array) -> Array:
+        """The inverse of `in_step_order`, for the output."""
+        out = out.reshape(*self.leading_axes, -1)
         return out.swapaxes(0, 1) if self.batch_first else out
 
 
@@ -42,41 +49,47 @@ def as_array(x: torch.Tensor) -> np.ndarray:
     if x.is_neg() or not x.is_contiguous():
         x = x.resolve_neg().contiguous()
     memory: Any = _Memory.from_address(x.data_ptr())
-    memory.owner = x  # which the array then keeps alive
+    memory.owner = x  # The array holds `memory`, and so keeps the tensor alive.
     return np.ndarray(x.shape, _FLOAT32, memory)
 
 
-def form_of(layer: torch.nn.LSTM, given: Any, hx: Any) -> Form | None:
-    """None for arguments that are wrong or empty."""
+def batch_shape_of(layer: torch.nn.LSTM, given: Input, hx: State | None) -> BatchShape | None:
+    """The shape of a call, or None if its arguments are wrong or empty."""
     depth = layer.num_layers * (2 if layer.bidirectional else 1)
     state = depth, layer.proj_size or layer.hidden_size, layer.hidden_size
     if isinstance(given, PackedSequence):
-        form = _packed(given, layer.input_size, *state)
+        shape = _packed(given, layer.input_size, *state)
     else:
-        form = _padded(given.shape, layer.batch_first, layer.input_size, *state)
-    if form is None or hx is None:
-        return form
+        shape = _padded(given.shape, layer.batch_first, layer.input_size, *state)
+    if shape is None or hx is None:
+        return shape
     is_pair = isinstance(hx, (tuple, list)) and len(hx) == 2
-    return form if is_pair and [hx[0].shape, hx[1].shape] == form.state_shapes else None
+    return shape if is_pair and [hx[0].shape, hx[1].shape] == shape.state_shapes else None
 
 
-def _packed(given: PackedSequence, inputs: int, depth: int, width: int, cells: int) -> Form | None:
+def _packed(
+    given: PackedSequence, inputs: int, depth: int, width: int, cells: int
+) -> BatchShape | None:
     sizes = np.array(given.batch_sizes.tolist(), np.int64)
     if given.data.shape != (sizes.sum(), inputs) or not given.data.numel():
         return None
     if sizes[-1] < 1 or (sizes[1:] > sizes[:-1]).any():
         return None
     rows = int(sizes[0])
-    return Form(sizes, rows, (len(given.data),), False, [(depth, rows, n) for n in (width, cells)])
+    return BatchShape(
+        sizes, rows, (len(given.data),), False, [(depth, rows, n) for n in (width, cells)]
+    )
 
 
-@functools.lru_cache(256)  # a stream has the same shape at every call
+@functools.lru_cache(256)  # A stream of inputs has the same shape at every call.
 def _padded(
     shape: tuple[int, ...], batch_first: bool, inputs: int, depth: int, width: int, cells: int
-) -> Form | None:
+) -> BatchShape | None:
     if len(shape) not in (2, 3) or shape[-1] != inputs or 0 in shape:
         return None
     batch_first = batch_first and len(shape) == 3
     steps, *batch = (shape[1], shape[0]) if batch_first else shape[:-1]
     rows, state_shapes = batch[0] if batch else 1, [(depth, *batch, n) for n in (width, cells)]
-    return Form(np.full(steps, rows, np.int64), rows, (steps, *batch), batch_first, state_shapes)
+    return BatchShape(
+        np.full(steps, rows, np.int64), rows, (steps, *batch), batch_first, state_shapes
+    )

@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Number
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from ..modules import weight_cache
 from .lstm import LSTM
-from .switching import switched_for_now
+from .switching import temporarily_switched
 
 T = TypeVar("T")
 _TURNS = 3
@@ -22,7 +22,7 @@ class Comparison:
     largest_error: float  # among the results that are floats
     relative_error: float
     changed: int  # how many of the other results, such as labels, differ
-    labels: int  # and how many there are
+    labels: int  # how many of those other results there are
     seconds_before: float
     seconds_after: float
 
@@ -40,7 +40,7 @@ def compare(model: T, run: Callable[[T], object], precision: str = "fp32") -> Co
 
     `run` returns tensors, arrays, numbers or strings, in any nesting of lists, tuples and dicts.
     """
-    with switched_for_now(model, precision) as layers:
+    with temporarily_switched(model, precision) as layers:
         (theirs, seconds_before), (ours, seconds_after) = _by_turns(layers, lambda: run(model))
         if not any(map(weight_cache.holds, layers)):
             raise ValueError(
@@ -53,7 +53,7 @@ def compare(model: T, run: Callable[[T], object], precision: str = "fp32") -> Co
     floats = [np.stack(pair).reshape(2, -1) for pair in pairs if pair[1].dtype.kind == "f"]
     found, exact = np.concatenate([np.zeros((2, 1)), *floats], axis=1)
     error = np.subtract(found, exact, out=np.zeros_like(exact), where=found != exact)
-    size = np.linalg.norm(exact[np.isfinite(exact)]) or 1  # a masked score may be infinite
+    size = np.linalg.norm(exact[np.isfinite(exact)]) or 1  # A masked score may be infinite.
     differ = [np.asarray(a != b) for a, b in pairs if b.dtype.kind != "f"]
     errors = float(abs(error).max()), float(np.linalg.norm(error) / size)
     counts = sum(int(x.sum()) for x in differ), sum(x.size for x in differ)
@@ -82,7 +82,7 @@ def _by_turns(
     return [(results[kind], min(times[kind][1:])) for kind in times]
 
 
-def _arrays(result: Any) -> Iterator[np.ndarray]:
+def _arrays(result: object) -> Iterator[np.ndarray]:
     if isinstance(result, torch.Tensor):
         yield (result.double() if result.is_floating_point() else result).numpy(force=True).copy()
     elif isinstance(result, np.ndarray | np.generic | Number | str):

@@ -7,12 +7,12 @@ from ..backends.cpu.backward import CpuBackend
 from ..checks import self_check
 
 
-def verified(precision: str, needs_grad: bool = False) -> CpuBackend:
-    backend = _fastest(precision)
+def checked_kernels(precision: str, needs_grad: bool = False) -> CpuBackend:
+    backend = _fastest_kernels(precision)
     self_check.verify(backend, needs_grad)
     return backend
 
 
 @functools.cache
-def _fastest(precision: str) -> CpuBackend:
+def _fastest_kernels(precision: str) -> CpuBackend:
     return CpuBackend(cpu.targets()[0], precision)

@@ -4,7 +4,7 @@ import math
 import operator
 import warnings
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch.nn import Parameter
 from torch.nn.functional import dropout
 from torch.nn.utils.rnn import PackedSequence
 
+from ..arrays import Array, State
 from ..backends.gradients import has_memory
 from ..modules import weight_cache
 from ..modules.tracing import untraced
@@ -20,12 +21,13 @@ from ..settings import CPU_PRECISIONS
 from ..tensors import in_forward_mode
 from ..weights import LstmWeights
 from . import steps
-from .arguments import Form, as_array, form_of
-from .first_use import verified
+from .arguments import BatchShape, Input, as_array, batch_shape_of
+from .first_use import checked_kernels
 
 Tensors = list[Tensor]
-# Where our training overtakes torch's, as measured on two cores.
-_SMALL, _LARGE = 100_000, 1_000_000  # weights in one direction of the first layer
+# The sizes from which our training is faster than torch's, as measured on two cores. The first two
+# count the weights in one direction of the first layer.
+_SMALL, _LARGE = 100_000, 1_000_000
 _FEW_STEPS, _FEW_TOKENS = 8, 2000
 
 
@@ -44,7 +46,7 @@ class LSTM(torch.nn.LSTM):
     """
 
     precision = "fp32"
-    _may_train_on_torch = False  # set by `accelerate`, which must slow no model down
+    _may_train_on_torch = False  # `accelerate` sets this, since it must not slow a model down.
 
     def __init__(self, *args: Any, precision: str = "fp32", **kwargs: Any) -> None:
         with torch.inference_mode(False):  # Weights made in that mode could never be trained.
@@ -64,47 +66,51 @@ class LSTM(torch.nn.LSTM):
         vars(plain).update(vars(self))
         return plain
 
-    def _traced(self, input: Any, hx: Any = None) -> Any:
-        if isinstance(input, torch.fx.Proxy):  # stay one node, as torch's own does
-            path = input.tracer.path_of_module(self)  # type: ignore[attr-defined]
+    def _traced(self, input: Input, hx: State | None = None) -> Any:
+        if isinstance(input, torch.fx.Proxy):  # Stay a single node, as torch's LSTM does.
+            path = input.tracer.path_of_module(self)
             return input.tracer.create_proxy("call_module", path, (input, hx), {})
         return super().forward(input, hx)
 
     @partial(untraced, instead=_traced)
-    def forward(self, input: Any, hx: Any = None) -> Any:
+    def forward(self, input: Any, hx: State | None = None) -> Any:
         weights, is_packed = self._weights(), isinstance(input, PackedSequence)
         given = [input.data if is_packed else input, *(hx if isinstance(hx, (tuple, list)) else ())]
-        form = _suit_the_kernels(given + weights) and form_of(self, input, hx)
-        if not form:  # torch also has the say on what is an error
+        shape = _suit_the_kernels(given + weights) and batch_shape_of(self, input, hx)
+        if not shape:  # Torch's own LSTM also decides which arguments are errors.
             return super().forward(input, hx)
         if needs_grad := torch.is_grad_enabled() and any(x.requires_grad for x in given + weights):
-            self._begin_learning(weights)
-            if self._may_train_on_torch and _torch_trains_faster(self, form, is_packed):
+            self._before_training(weights)
+            if self._may_train_on_torch and _torch_trains_faster(self, shape, is_packed):
                 return super().forward(input, hx)
         x, *state = given
         if is_packed and input.sorted_indices is not None:
             state = [part.index_select(1, input.sorted_indices) for part in state]
-        out, h, c = (self._learn if needs_grad else self._infer)(form, x, state, weights)
-        if (kind := type(x)) not in (Tensor, Parameter):  # as torch's operations do
+        out, h, c = (self._with_gradients if needs_grad else self._predict)(
+            shape, x, state, weights
+        )
+        if (kind := type(x)) not in (Tensor, Parameter):  # Torch's operations keep a subclass.
             out, h, c = (part.as_subclass(kind) for part in (out, h, c))
         if is_packed:
             return PackedSequence(out, *input[1:]), self.permute_hidden((h, c), input[3])
         return out, (h, c)
 
-    def _infer(self, form: Form, given: Tensor, state: Tensors, weights: Tensors) -> Tensors:
-        x = np.ascontiguousarray(form.in_steps(as_array(given)))
-        if state:  # the kernels update it in place
+    def _predict(
+        self, shape: BatchShape, given: Tensor, state: Tensors, weights: Tensors
+    ) -> Tensors:
+        x = np.ascontiguousarray(shape.in_step_order(as_array(given)))
+        if state:  # The kernels update a state in place, so they get a copy.
             h, c = as_array(state[0]).copy(), as_array(state[1]).copy()
         else:
-            h, c = (np.zeros(shape, np.float32) for shape in form.state_shapes)
-        hs, cs = self._by_layer(h, form), self._by_layer(c, form)
+            h, c = (np.zeros(size, np.float32) for size in shape.state_shapes)
+        hs, cs = self._by_layer(h, shape), self._by_layer(c, shape)
         for i, layer in enumerate(self._packed_layers(weights)):
             if i and self.training:
                 x = dropout(torch.from_numpy(x), self.dropout).numpy()
-            x = layer(x, form.sizes, hs[i], cs[i])
-        return [torch.from_numpy(part) for part in (form.as_given(x), h, c)]
+            x = layer(x, shape.batch_sizes, hs[i], cs[i])
+        return [torch.from_numpy(part) for part in (shape.as_given(x), h, c)]
 
-    def _begin_learning(self, weights: Tensors) -> None:
+    def _before_training(self, weights: Tensors) -> None:
         if self.precision != "fp32":
             warnings.warn(
                 f"This call records gradients, so the LSTM runs in fp32 and not {self.precision}. "
@@ -114,26 +120,29 @@ class LSTM(torch.nn.LSTM):
         if any(weight.requires_grad for weight in weights):
             self.refresh()  # Training would soon outdate the packed copy.
 
-    def _learn(self, form: Form, x: Tensor, state: Tensors, weights: Tensors) -> Tensors:
+    def _with_gradients(
+        self, shape: BatchShape, x: Tensor, state: Tensors, weights: Tensors
+    ) -> Tensors:
         x, *state = map(_own_copy, [x, *state])
-        h, c = state or map(x.new_zeros, form.state_shapes)
-        x, backend, finals = form.in_steps(x), verified("fp32", needs_grad=True), []
-        hs, cs = self._by_layer(h, form), self._by_layer(c, form)
+        h, c = state or map(x.new_zeros, shape.state_shapes)
+        x, backend, finals = shape.in_step_order(x), checked_kernels("fp32", needs_grad=True), []
+        hs, cs = self._by_layer(h, shape), self._by_layer(c, shape)
         for i, layer in enumerate(self._layers(weights)):
             x = dropout(x, self.dropout) if i and self.training else x
-            x, final = steps.with_gradients(backend, layer, x, form.sizes, (hs[i], cs[i]))
+            x, final = steps.with_gradients(backend, layer, x, shape.batch_sizes, (hs[i], cs[i]))
             finals.append(final)
         h, c = map(Tensor.view_as, map(torch.cat, zip(*finals, strict=True)), (h, c))
-        out = x if len(form.outer) == 1 else form.as_given(x).clone()  # a view cannot `detach_`
+        # The results are copies, because callers use `detach_`, which a view refuses.
+        out = x if len(shape.leading_axes) == 1 else shape.as_given(x).clone()
         return [out, h.clone(), c.clone()]
 
-    def _by_layer(self, state: Any, form: Form) -> Any:
-        """(layers, directions, rows, size)"""
-        return state.reshape(self.num_layers, -1, form.rows, state.shape[-1])
+    def _by_layer(self, state: Array, shape: BatchShape) -> Array:
+        """A part of the state as (layers, directions, rows, size)."""
+        return state.reshape(self.num_layers, -1, shape.rows, state.shape[-1])
 
     def _packed_layers(self, weights: Tensors) -> list[steps.PackedLayer]:
-        """A weight that is no parameter may be made anew for each call, as fastai's are."""
-        backend = verified(check_precision(self.precision))
+        """A weight that is not a parameter may be made anew for each call, as in fastai."""
+        backend = checked_kernels(check_precision(self.precision))
         stored: Tensors = [x for x in weights if type(x) is Parameter]
         computed = [x for x in weights if type(x) is not Parameter]
 
@@ -143,12 +152,12 @@ class LSTM(torch.nn.LSTM):
 
         return weight_cache.packed(self, weight_cache.Sources(stored, computed, backend.name), pack)
 
-    def _weights(self) -> list[Any]:
-        """torch's way of seeing whether a weight was replaced is slow, and is seldom needed."""
+    def _weights(self) -> Tensors:
+        """The current weights. Torch's check for a replaced one is slow, so ours comes first."""
         named = map(self._parameters.get, self._flat_weights_names)
         if any(map(operator.is_not, named, self._flat_weights)):
             self._update_flat_weights()
-        return self._flat_weights
+        return cast(Tensors, self._flat_weights)
 
     def _layers(self, weights: Tensors) -> list[steps.Layer]:
         rest = iter(weights)
@@ -163,25 +172,25 @@ class LSTM(torch.nn.LSTM):
         return [tuple(cell() for _ in directions) for _ in range(self.num_layers)]
 
 
-def _torch_trains_faster(layer: LSTM, form: Form, is_packed: bool) -> bool:
-    """Ours has more to set up in a call. Torch's is quick on padded input, and slow on packed."""
+def _torch_trains_faster(layer: LSTM, shape: BatchShape, is_packed: bool) -> bool:
+    """Our call has more to set up. Torch's is quick on padded input, and slow on packed input."""
     width = layer.proj_size or layer.hidden_size
     weights = 4 * layer.hidden_size * (layer.input_size + width)
     if weights >= _LARGE:
         return False
     if is_packed:
-        return len(form.sizes) < _FEW_STEPS
-    return weights < _SMALL or math.prod(form.outer) < _FEW_TOKENS
+        return len(shape.batch_sizes) < _FEW_STEPS
+    return weights < _SMALL or math.prod(shape.leading_axes) < _FEW_TOKENS
 
 
 def _own_copy(x: Tensor) -> Tensor:
-    """The kernels update a state in place, and memory that NumPy has seen cannot be resized."""
+    """A plain, contiguous copy, which the kernels may update in place."""
     plain = x if type(x) is Tensor else x.as_subclass(Tensor)
     return plain.clone(memory_format=torch.contiguous_format)
 
 
-def _suit_the_kernels(tensors: list[Any]) -> bool:
-    """Where torch's own LSTM must run instead, this warns unless that is plain to the user."""
+def _suit_the_kernels(tensors: Tensors) -> bool:
+    """Whether the kernels can take these. It warns unless the cause is the device or the dtype."""
     for x in tensors:
         if not (isinstance(x, Tensor) and x.is_cpu and x.dtype is torch.float32):
             return False

@@ -13,19 +13,19 @@ from ..reference import State
 from ..weights import LstmWeights
 
 Layer = tuple[LstmWeights, ...]  # one for each direction
-_NARROW = 128
-_WIDER = {"int8": "int16", "int16": "fp32"}
+_NARROW_INPUT = 128  # features
+_FINER_PRECISION = {"int8": "int16", "int16": "fp32"}
 
 
 def with_gradients(
     backend: CpuBackend, layer: Layer, x: Tensor, sizes: np.ndarray, state: State
 ) -> tuple[Tensor, State]:
     """One layer's outputs, (tokens, directions * width), and its final state."""
-    mirrors = [torch.from_numpy(_mirror(sizes)) for _ in layer[1:]]
-    inputs = [x, *(x.index_select(0, mirror) for mirror in mirrors)]
+    reversals = [torch.from_numpy(_reversed_order(sizes)) for _ in layer[1:]]
+    inputs = [x, *(x.index_select(0, order) for order in reversals)]
     out, final = gradients.lstm(backend.with_relative_tanh(), inputs, None, sizes, state, layer)
-    ahead, *behind = out.unbind()
-    return torch.cat([ahead, *map(torch.index_select, behind, [0], mirrors)], dim=1), final
+    forward, *backward = out.unbind()
+    return torch.cat([forward, *map(torch.index_select, backward, [0], reversals)], dim=1), final
 
 
 class PackedLayer:
@@ -34,9 +34,9 @@ class PackedLayer:
     def __init__(self, backend: CpuBackend, layer: Layer) -> None:
         # A narrow input is often raw features of very unequal sizes, such as a spectrum. Integers
         # lose much of those, and their product is a small part of the work.
-        is_narrow = len(layer[0].input) <= max(_NARROW, len(layer[0].recurrent) // 2)
-        wider = _WIDER.get(backend.precision) if is_narrow else None
-        self._layer = backend.lstm(*layer, input_precision=wider)
+        is_narrow = len(layer[0].input) <= max(_NARROW_INPUT, len(layer[0].recurrent) // 2)
+        finer = _FINER_PRECISION.get(backend.precision) if is_narrow else None
+        self._layer = backend.lstm(*layer, input_precision=finer)
 
     def __call__(
         self, x: np.ndarray, sizes: np.ndarray, h: np.ndarray, c: np.ndarray
@@ -45,8 +45,8 @@ class PackedLayer:
         return self._layer.sequences(x, sizes, h, c)
 
 
-def _mirror(sizes: np.ndarray) -> np.ndarray:
-    """The order that reads each row from its end. It is its own inverse."""
+def _reversed_order(sizes: np.ndarray) -> np.ndarray:
+    """The order of the tokens that reads each row from its end. It is its own inverse."""
     starts, step = sizes.cumsum() - sizes, np.arange(len(sizes)).repeat(sizes)
     row = np.arange(len(step)) - starts[step]
     return starts[(-sizes).searchsorted(-row) - 1 - step] + row

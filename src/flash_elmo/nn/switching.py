@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -14,8 +14,9 @@ from ..modules import weight_cache
 from .lstm import LSTM, check_precision
 
 _SETTINGS = {"precision", "_may_train_on_torch"}  # the attributes that our class adds
-_DEEPEST = 8  # objects other than torch's modules, on the way to a layer
-_LONGEST = 1000  # a longer list or dict holds data, not models
+# The search for layers passes through at most this many objects that are not torch modules.
+_MAX_DEPTH = 8
+_MAX_ITEMS = 1000  # A longer list or dict holds data, not models.
 _RECURRENT = torch.nn.RNNBase, torch.nn.RNNCellBase
 
 
@@ -48,7 +49,7 @@ def restore(model: object) -> Report:
     report = Report()
     for name, layer in _recurrent_layers(model).items():
         if type(layer) is LSTM:
-            _become(layer, torch.nn.LSTM, {})
+            _change_class(layer, torch.nn.LSTM, {})
             report.switched.append(name)
         elif isinstance(layer, LSTM):
             report.left[name] = f"it is of the subclass {type(layer).__name__}"
@@ -56,7 +57,7 @@ def restore(model: object) -> Report:
 
 
 @contextmanager
-def switched_for_now(model: object, precision: str) -> Iterator[list[LSTM]]:
+def temporarily_switched(model: object, precision: str) -> Iterator[list[LSTM]]:
     """Yield the layers that `accelerate` switches, and then put them back as they were."""
     layers = _recurrent_layers(model)
     before = {
@@ -67,25 +68,25 @@ def switched_for_now(model: object, precision: str) -> Iterator[list[LSTM]]:
     if not report.switched:
         raise ValueError(f"There is nothing to compare, since no layer was switched. {report}")
     try:
-        yield [layers[name] for name in report.switched]
+        yield [cast(LSTM, layers[name]) for name in report.switched]
     finally:
         for name in report.switched:
-            _become(layers[name], *before[name])
+            _change_class(layers[name], *before[name])
 
 
-def _switch(layers: dict[str, Any], precision: str) -> Report:
+def _switch(layers: dict[str, torch.nn.Module], precision: str) -> Report:
     check_precision(precision)
     report = Report()
     for name, layer in layers.items():
         if reason := _obstacle(layer):
             report.left[name] = reason
         else:
-            _become(layer, LSTM, {"precision": precision, "_may_train_on_torch": True})
+            _change_class(layer, LSTM, {"precision": precision, "_may_train_on_torch": True})
             report.switched.append(name)
     return report
 
 
-def _become(layer: Any, kind: type, settings: dict[str, object]) -> None:
+def _change_class(layer: torch.nn.Module, kind: type, settings: dict[str, object]) -> None:
     weight_cache.forget(layer)
     layer.__class__ = kind
     for key in _SETTINGS:
@@ -93,7 +94,7 @@ def _become(layer: Any, kind: type, settings: dict[str, object]) -> None:
     vars(layer).update(settings)
 
 
-def _obstacle(layer: Any) -> str | None:
+def _obstacle(layer: torch.nn.Module) -> str | None:
     if not isinstance(layer, torch.nn.LSTM):
         return f"there are no kernels for {type(layer).__name__}"
     if type(layer) not in (torch.nn.LSTM, LSTM):
@@ -107,19 +108,20 @@ def _obstacle(layer: Any) -> str | None:
     return None
 
 
-def _recurrent_layers(model: object) -> dict[str, Any]:
-    """Each once, by its shortest name. This reads stored attributes, and runs no property.
+def _recurrent_layers(model: object) -> dict[str, torch.nn.Module]:
+    """Each recurrent layer in the model, once, under its shortest name.
 
-    It goes by `type`, because a proxy tells `isinstance` its target's class, or raises.
+    The search reads stored attributes, and runs no property. It uses `type`, because a proxy object
+    gives `isinstance` its target's class, or raises.
     """
     found, seen, waiting = {}, {id(model): model}, deque([("", model, 0)])
     while waiting:
         name, holder, depth = waiting.popleft()
         if issubclass(type(holder), _RECURRENT):
-            found[name.lstrip(".") or "the model"] = holder
+            found[name.lstrip(".") or "the model"] = cast(torch.nn.Module, holder)
             continue
         depth += not issubclass(type(holder), torch.nn.Module)
-        for step, item in _contents(holder) if depth <= _DEEPEST else ():
+        for step, item in _contents(holder) if depth <= _MAX_DEPTH else ():
             if id(item) not in seen:
                 seen[id(item)] = item
                 waiting.append((name + step, item, depth))
@@ -127,12 +129,13 @@ def _recurrent_layers(model: object) -> dict[str, Any]:
 
 
 def _contents(holder: Any) -> Iterable[tuple[str, object]]:
+    """The objects that this one holds, each with the text that adds it to a name."""
     kind = type(holder)
     if issubclass(kind, type | ModuleType | torch.Tensor):
         return ()
     if issubclass(kind, dict | list | tuple):
         items = holder.items() if issubclass(kind, dict) else enumerate(holder)
-        return [(f"[{key!r}]", x) for key, x in items] if len(holder) <= _LONGEST else ()
+        return [(f"[{key!r}]", x) for key, x in items] if len(holder) <= _MAX_ITEMS else ()
     held = dict(vars(holder)) if kind.__dictoffset__ else {}
     if issubclass(kind, torch.nn.Module):
         held = {**held.pop("_modules", {}), **held}
