@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import subprocess
+import sys
 import warnings
 
 import pytest
@@ -14,6 +16,7 @@ from flash_elmo import Elmo, batch_to_ids, profiling, reference
 from flash_elmo.compat.allennlp_names import NAMES
 from flash_elmo.nn import CharConv, Highway, LstmCellWithProjection
 from tests.helpers import (
+    ROOT,
     TEXT,
     assert_close,
     assert_gradients_within,
@@ -292,3 +295,14 @@ def test_they_are_the_classes_of_elmo_and_of_compat(odd):
     assert conv.load_state_dict(encoder.state_dict(), strict=False).missing_keys == []
     vectors = encoder._projection(encoder._highways(conv(IDS[:1])))
     assert_close(vectors, encoder(IDS[:1])["token_embedding"][:, 1:-1])
+
+
+@pytest.mark.slow
+def test_the_example_learns_to_tag(tmp_path):
+    names, places = ["Mary", "Peter", "Anna", "David"], ["Paris", "London", "Berlin", "Madrid"]
+    short = [f"{x} PER\nleft O\n{y} LOC\n\n" for x in names for y in places]
+    long = [f"{x} PER\nflew O\nto O\n{y} LOC\n. O\n\n" for x in names for y in places]
+    (tmp_path / "train").write_text("".join(short + long) * 2)
+    command = sys.executable, ROOT / "examples" / "build_tagger.py", tmp_path / "train"
+    said = subprocess.check_output([*command, "Anna flew to Paris ."], text=True)
+    assert said.split()[1::2] == ["PER", "O", "O", "LOC", "O"]
