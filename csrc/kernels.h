@@ -52,7 +52,7 @@ struct LinearCall {
   Array<float, 2> out;
 };
 
-// out[i] = log_softmax(x[i] * weights)[targets[i]], over the first `width` columns, in float32.
+// out[i] = log_softmax(x[i] * weights)[targets[i]], over the first `width` columns.
 struct LogSoftmaxCall {
   Array<const float, 2> x;
   Matrix weights;

@@ -154,8 +154,7 @@ void Linear::run(const Launcher& launcher, Array<const float, 2> x, Array<float,
 void Linear::log_softmax(const Launcher& launcher, Array<const float, 2> x,
                          Array<const Index, 1> targets, Array<float, 1> out) const {
   const Index count = targets.shape[0];
-  require(sizes_.precision == Precision::kFp32 && !padding_,
-          "log_softmax: the layer must be a plain one in float32");
+  require(!padding_, "log_softmax: the layer must not be an LSTM's input product");
   require(shaped(x, count, sizes_.depth) && out.shape[0] == count,
           "log_softmax: an array has the wrong shape");
   require(all_below(targets.data, count, sizes_.width), "log_softmax: a target is out of range");

@@ -1,4 +1,5 @@
 // One chosen entry of each row's log-softmax, without ever storing the row's logits.
+// The product is in the weights' precision, and the exponentials are always in float32.
 #pragma once
 
 #include <math.h>
@@ -53,7 +54,9 @@ inline void log_softmax(const LogSoftmaxCall& a, int threads) {
     *peaks.at(row * stride + block) = sum.peak;
     *totals.at(row * stride + block) = sum.total;
   };
-  multiply<Fp32>(a.x, nullptr, rows, a.weights, threads, nothing_to_fetch, sum_block);
+  with_format(a.weights.precision, [&](auto format) {
+    multiply<decltype(format)>(a.x, nullptr, rows, a.weights, threads, nothing_to_fetch, sum_block);
+  });
   parallel_ranges(rows, stride, threads, [&](Index begin, Index end, int) {
     for (Index row = begin; row < end; ++row) {
       float *peak = peaks.at(row * stride), *total = totals.at(row * stride);

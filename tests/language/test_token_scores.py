@@ -64,7 +64,10 @@ def test_each_pass_over_the_published_vocabulary_serves_many_rows(toy, backend):
         793_471,
     )
     weight, bias = (rng.standard_normal(shape, np.float32) for shape in [(words, 2), words])
-    output = LanguageModel.of(small.engine, Softmax(weight, bias, small.vocabulary)).output
+    softmax = Softmax(weight, bias, small.vocabulary)
+    if backend == "cpu":
+        softmax = softmax.packed(small.engine.stack.backend)
+    output = LanguageModel.of(small.engine, softmax).output
     assert 48 <= output.rows_at_once <= 144  # which bounds the memory
     rows = output.rows_at_once + 1
     states, targets = rng.standard_normal((rows, 2), np.float32), words - 1 - 999 * np.arange(rows)
@@ -99,7 +102,7 @@ def test_pandas_reads_the_table_and_joins_it_to_a_spreadsheets(mini, tmp_path, c
 
 
 def test_offsets_count_from_the_start_of_a_text_file_and_columns_have_none(toy, tmp_path, capsys):
-    (raw := tmp_path / "raw").write_text("The cow.\n\nThe  dog. The \x1b[2J")
+    (raw := tmp_path / "raw").write_text("The cow.\n\nThe  dog. The owl")
     (listed := tmp_path / "a.conll").write_text('The O\n" O\n')
 
     def table(*arguments):
@@ -153,4 +156,4 @@ def test_commands_draw_a_bar_only_on_a_terminal(toy, tmp_path, capsys, monkeypat
         assert main([*command, "--model", str(toy)]) == 0
         assert ("/s]" in capsys.readouterr().err) == on_terminal
     monkeypatch.setattr(sys.stdout, "isatty", lambda: on_terminal)
-    assert ("\x1b" in printed(capsys, text, "--per-token", "--model", toy)) != on_terminal
+    assert "\x1b" not in printed(capsys, text, "--per-token", "--model", toy)

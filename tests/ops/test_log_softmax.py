@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from flash_elmo import reference
-from flash_elmo.backends import cpu
+from flash_elmo.checks.tolerance import compare
 from flash_elmo.weights import LinearWeights
 from tests.helpers import exact, randn
 
@@ -41,6 +41,11 @@ def test_a_row_depends_on_no_other_row_and_not_on_the_threads(cpu_target, set_th
     assert np.flatnonzero(np.isnan(alone)).tolist() == [4]
 
 
-def test_a_reduced_precision_is_refused():
-    with pytest.raises(ValueError, match="float32"):
-        log_softmax(cpu.backend("portable", "bf16", beside_torch=False), *case(1, 2, 3))
+@pytest.mark.parametrize("rows, inputs, words", [(2, 41, 64), (150, 70, 65), (13, 18, 4200)])
+def test_every_precision_normalises_its_own_product(cpu_backend, rows, inputs, words):
+    x, layer, targets = case(rows, inputs, words)
+    packed = cpu_backend.linear(layer, cpu_backend.precision)
+    logits = packed(x, cpu_backend.empty(rows, words)).astype(np.float64)
+    assert compare(logits, reference.linear(x.double(), exact(layer)), cpu_backend.precision).ok
+    wanted = logits[np.arange(rows), targets] - np.log(np.exp(logits).sum(axis=1))
+    np.testing.assert_allclose(packed.log_softmax(x, targets), wanted, rtol=0, atol=1e-5)

@@ -23,6 +23,8 @@ UNKNOWN = 2
 
 
 class Vocabulary:
+    _cased: dict[str, list[int]] | None = None  # the words that casefolding changes
+
     def __init__(self, words: Iterable[str]) -> None:
         self.words = tuple(words)
         self._ids = {word: i for i, word in enumerate(self.words)}
@@ -32,6 +34,16 @@ class Vocabulary:
 
     def ids(self, words: Iterable[str]) -> np.ndarray:
         return np.array([self._ids.get(word, UNKNOWN) for word in words], np.int64)
+
+    def ids_in_any_case(self, word: str) -> list[int]:
+        if self._cased is None:
+            cased: dict[str, list[int]] = {}
+            for i, known in enumerate(self.words):
+                if (folded := known.casefold()) != known:
+                    cased.setdefault(folded, []).append(i)
+            self._cased = cased
+        folded = word.casefold()
+        return self._cased.get(folded, []) + ([self._ids[folded]] if folded in self._ids else [])
 
     def marked_ids(self, sentences: Iterable[list[str]]) -> np.ndarray:
         """The sentences end to end, each between its marks."""
@@ -47,7 +59,7 @@ class Softmax(NamedTuple):
         return LinearWeights(self.weight.T, self.bias)
 
     def packed(self, backend: "CpuForward") -> "PackedSoftmax":
-        return PackedSoftmax(backend.linear(self.product(), "fp32"), self.vocabulary)
+        return PackedSoftmax(backend.linear(self.product(), backend.precision), self.vocabulary)
 
 
 class PackedSoftmax(NamedTuple):

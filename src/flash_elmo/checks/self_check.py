@@ -70,7 +70,7 @@ def verify(backend: Backend, needs_grad: bool = False) -> None:
 
 
 def verify_softmax(backend: Backend) -> None:
-    """The same for the CPU's output layer, which is in float32 at every precision."""
+    """The same for the CPU's output layer."""
     _require(backend, stored_check.softmax_error_of(backend))
 
 

@@ -43,9 +43,17 @@ def softmax_error_of(backend: Any) -> Error:
     noise, inputs, words = _noise_source(), 20, 4200  # which are added up in several runs
     x, layer = noise((_ROWS, inputs)), LinearWeights(noise((inputs, words)) / 5, noise((words,)))
     targets = np.linspace(0, words - 1, _ROWS).astype(np.int64)
-    logits = np.einsum("ri,iw->rw", x, layer.weight, dtype=np.float64) + layer.bias  # with no BLAS
-    exact = logits[np.arange(_ROWS), targets] - np.log(np.exp(logits).sum(axis=1))
-    return compare(backend.linear(layer).log_softmax(x, targets), exact, "fp32")
+    exact = np.einsum("ri,iw->rw", x, layer.weight, dtype=np.float64) + layer.bias  # with no BLAS
+    # A packed file of version 1 has a float32 softmax at every precision.
+    for precision in sorted({"fp32", backend.precision}):
+        packed = backend.linear(layer, precision)
+        logits = packed(x, backend.empty(_ROWS, words)).astype(np.float64)
+        if not (error := compare(logits, exact, precision)).ok:
+            break
+        wanted = logits[np.arange(_ROWS), targets] - np.log(np.exp(logits).sum(axis=1))
+        if not (error := compare(packed.log_softmax(x, targets), wanted, "fp32")).ok:
+            break
+    return error
 
 
 def elmo_case() -> tuple[Weights, TokenLists]:

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, concatenate, take
-from ..backends import cpu_alone
 from ..batches import SENTENCES_AT_ONCE, groups_of
 from ..characters import END, MARKS, START, TokenLists
 from ..checkpoints.softmax import SPECIAL, UNKNOWN, PackedSoftmax, Softmax, Vocabulary
 from ..checks import self_check
 from ..engine import Engine
 from ..progress import HIDDEN, Progress
-from .output import KernelOutput, OutputLayer, TorchOutput
+from .output import KernelOutput, OutputLayer, TorchOutput, own_precision
 from .spelling import SpellingModel
 
 _BETWEEN_SENTENCES = [list(MARKS)[END], list(MARKS)[START]]
@@ -84,9 +83,9 @@ class LanguageModel:
     def of(engine: Engine, softmax: Softmax | PackedSoftmax) -> "LanguageModel":
         output: OutputLayer
         if isinstance(softmax, Softmax):
-            output = TorchOutput(engine.stack.zero[0], softmax.product())
+            output = TorchOutput(engine.stack.backend, softmax.product())
         else:
-            self_check.verify_softmax(cpu_alone("fp32"))
+            self_check.verify_softmax(engine.stack.backend)
             output = KernelOutput(softmax.layer)
         spelling = SpellingModel(softmax.vocabulary.words[len(SPECIAL) :])
         return LanguageModel(engine, softmax.vocabulary, output, spelling)
@@ -192,6 +191,7 @@ def _empty_scores() -> TokenScores:
 
 def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Array, Array]:
     """Each direction's half of the top layer, for the tokens and the marks."""
-    top = engine.run(batch, marks=True)[-1]
+    with own_precision(engine.stack.backend):
+        top = engine.run(batch, marks=True)[-1]
     width = top.shape[1] // 2
     return top[:, :width], top[:, width:]
