@@ -24,6 +24,7 @@ from .language.scoring import LanguageModel, Score, TokenScores, summed
 from .layout import LAYERS, Layout
 from .progress import HIDDEN, Progress
 from .settings import CANDIDATES, DEFAULT_MODEL, Settings
+from .text import raw_language
 from .weights import Weights, digest, map_tensors
 
 if TYPE_CHECKING:
@@ -234,8 +235,7 @@ class Model:
 
         With `tokenize`, a text may have several sentences. The other arguments are as for `embed`.
         """
-        lists = self._read(sentences, tokenize, language)
-        return list(map(summed, self._scored(lists, tokenize, unknown, progress)))
+        return list(map(summed, self._scored(sentences, unknown, tokenize, language, progress)))
 
     def score_tokens(
         self,
@@ -255,8 +255,7 @@ class Model:
         The arguments are as for `score`. With `tokenize`, each token has the offsets `start` and
         `end` in its text.
         """
-        lists = self._read(sentences, tokenize, language, offsets=True)
-        return self._scored(lists, tokenize, unknown, progress)
+        return self._scored(sentences, unknown, tokenize, language, progress, offsets=True)
 
     def fill(
         self,
@@ -316,11 +315,12 @@ class Model:
             self._engine.warm_up(lists)
 
     def _read(
-        self, sentences: Text, tokenize: bool | None, language: str = "en", offsets: bool = False
+        self, sentences: Text, tokenize: bool | None, language: str = "en", stacklevel: int = 3
     ) -> TokenLists:
         """`tokenize` is None for a method that has no such argument."""
+        self._check_kernels()
         if tokenize:
-            lists = texts.tokenized(sentences, language, offsets)
+            lists = texts.tokenized(sentences, raw_language(tokenize, language), offsets=False)
         elif language != "en":
             raise ValueError("language has no effect without tokenize=True.")
         else:
@@ -330,18 +330,32 @@ class Model:
                 warnings.warn(
                     "Whole sentences seem to be given as single tokens, and each is being read as "
                     f"one word. For raw text, {advice}.",
-                    stacklevel=3,
+                    stacklevel=stacklevel,
                 )
-        if self._checks_kernels:  # The number of torch's threads may have changed.
-            self_check.verify(self._engine.stack.backend)
         return lists
 
+    def _check_kernels(self) -> None:
+        """The number of torch's threads may have changed since the last call."""
+        if self._checks_kernels:
+            self_check.verify(self._engine.stack.backend)
+
     def _scored(
-        self, lists: TokenLists, was_raw: bool, unknown: str, progress: bool
+        self,
+        sentences: Text,
+        unknown: str,
+        tokenize: bool,
+        language: str,
+        progress: bool,
+        offsets: bool = False,
     ) -> list[TokenScores]:
+        if tokenize:
+            self._check_kernels()
+            found = texts.raw_sentences(sentences, raw_language(tokenize, language), offsets)
+        else:
+            found = [[tokens] for tokens in self._read(sentences, False, language, stacklevel=4)]
         with self._turns:
-            scores = self._language_model().score_texts([[x] for x in lists], unknown, progress)
-        if not was_raw:
+            scores = self._language_model().score_texts(found, unknown, progress)
+        if not tokenize:
             warn_if_raw(scores, _TOKENIZE)
         return scores
 

@@ -11,7 +11,6 @@ ARITHMETIC_VERSIONS = {"fp32": 1, "tf32": 1, "fp16": 1, "bf16": 1, "int16": 1, "
 DEFAULT_MODEL = "builtin:mini"  # unlike "mini", no folder of the user's can stand in for this
 CANDIDATES = 500  # the words that `fill` tries in each place
 TOP = 10  # those of them that it gives
-MAX_FILL_TOKENS = 500  # around the place, since the sentence is read once for each candidate
 
 
 @dataclass(frozen=True)

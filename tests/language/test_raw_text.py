@@ -49,7 +49,7 @@ def test_a_string_is_read_as_the_command_reads_a_line(mini, tmp_path, language):
         ([RAW, math.nan], {"tokenize": True}, r"sentences\[1\] .* not float. Is a value missing"),
         ([CUT], {"tokenize": True}, "Lists of tokens need no tokenize"),
         ([CUT], {"language": "fr"}, "no effect without tokenize"),
-        ([RAW], {"tokenize": True, "language": None}, "two-letter code"),
+        ([RAW], {"tokenize": "fr"}, "Give tokenize=True, language='fr'"),
     ],
 )
 def test_bad_arguments(mini, given, options, message):

@@ -86,7 +86,7 @@ def test_only_the_models_own_candidates_stop_at_ten(capsys):
     for text in "is,are", "is, are", "are is":
         found, _ = rows(capsys, "fill", "The prices ___ high .", "--candidates", text)
         assert [row[1] for row in found] == ["are", "is"]
-    for text in "is", "0", "2.5":
+    for text in "is", "-1", "2.5":
         with pytest.raises(SystemExit):
             main(["fill", "___", "--candidates", text])
         assert "nor two or more words" in capsys.readouterr().err
@@ -108,7 +108,8 @@ def test_fill_neither_uses_nor_changes_carried_state(toy):
         (([["a"]], []), "1 sentences, but 0 positions"),
         (([["a"], ["b"]], [0, 1]), r"positions\[1\] is 1, but its sentence has 1 tokens"),
         (([["a"]], ["a"]), "is 'a'"),
-        (([["a"] * 502], [0]), "more than 500 tokens"),
+        (([["a"], ["a"] * 200_000], [0, 0]), r"sentences\[1\] has 200,000 tokens, so 13 cand"),
+        (([["a"]], [0], 1, -1), "candidates must be"),
         (([["a"]], [0], 0), "top must be"),
         (([["a"]], [0], 1, 2.5), "candidates must be"),
         (([["a"]], [0], 1, "cow"), "a number or a list of words"),
@@ -170,6 +171,8 @@ def test_substitutes_for_each_use_in_a_file(toy, tmp_path, capsys):
         ["1", ANY, "cow"]
     ]
     assert main(["fill", *map(str, flags), "--word", "purred"]) == 2
+    assert "seems to be raw text" in capsys.readouterr().err
+    assert main(["fill", *map(str, flags), "--word", "purred", "--no-tokenize"]) == 2
     assert "has no 'purred'. If the text is raw, add --tokenize" in capsys.readouterr().err
 
 
@@ -187,8 +190,16 @@ def test_the_candidates_come_from_both_sides(toy, capsys):
 
 @pytest.mark.parametrize(
     "sentence, message",
-    [("a _ b", "has 0 blanks"), ("___ ___", "has 2 blanks"), ("a " * 501 + "___", "500 tokens")],
-    ids=range(3),
+    [
+        ("a _ b", "has 0 blanks"),
+        ("___ ___", "has 2 blanks"),
+        ("a " * 50_000 + "___", "The sentence has 50,001 tokens, so 40 candidates"),
+        (
+            '"Well, then," he said, opening the ___ door.',
+            "--tokenize to cut it into tokens, or --no",
+        ),
+    ],
+    ids=range(4),
 )
 def test_bad_sentences(capsys, sentence, message):
     assert main(["fill", sentence]) == 2

@@ -59,11 +59,9 @@ def test_an_empty_text_keeps_its_row_and_has_no_score(toy, stateful):
         assert math.isnan(found.forward_end) and math.isnan(found.backward_end)
 
 
-@given(
-    st.lists(st.lists(st.sampled_from(["The", "cow", "yak", "."]), min_size=1), min_size=1),
-    st.sampled_from(["spell", "unk"]),
-)
-def test_each_direction_carries_its_state_across_a_texts_sentences(toy, text, unknown):
+@pytest.mark.parametrize("unknown", ["spell", "unk"])
+def test_each_direction_carries_its_state_across_a_texts_sentences(toy, unknown):
+    text = [["The", "yak", "mooed", "."], ["cow"], ["The", "dog", "."]]
     _, found, _ = load(toy).token_scores([[["cow"], ["dog"]], text, [["The"]]], unknown)
     ahead = [plain_terms(toy, x, text[:i], unknown)[0] for i, x in enumerate(text)]
     behind = [plain_terms(toy, x, text[:i:-1], unknown)[1] for i, x in enumerate(text)]
@@ -72,3 +70,13 @@ def test_each_direction_carries_its_state_across_a_texts_sentences(toy, text, un
     ends = sum(x[-1] for x in ahead), sum(x[0] for x in behind)
     assert (found.forward_end, found.backward_end) == pytest.approx(ends, abs=1e-3)
     assert found.sentences == len(text)
+
+
+def test_a_raw_text_has_marks_between_its_sentences(mini):
+    text = "The minister resigned. He gave no reason."
+    (found,), (total,) = (call([text], tokenize=True) for call in (mini.score_tokens, mini.score))
+    assert [text[x.start : x.end] for x in found.tokens] == text.replace(".", " .").split()
+    sentences = [found.tokens[:4], found.tokens[4:]]
+    np.testing.assert_equal(found, next(mini.token_scores([sentences])))
+    assert total.predictions == 11
+    assert found.forward[4] > mini.score_tokens([found.tokens])[0].forward[4] + 2

@@ -1,28 +1,41 @@
 """Rank the words that could fill a blank or replace a word, from the text on both sides of it."""
 
 import argparse
-import re
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ..files.lines import bad_line, name_of
+from ..formats.inputs import Input
+from ..formats.records import Record
 from ..progress import Progress
-from ..settings import CANDIDATES, MAX_FILL_TOKENS, TOP
+from ..settings import CANDIDATES, TOP
+from ..text.blanks import BLANK, blank_places, hide_blanks, restore_blanks
+from ..text.raw import sign_of_raw_text
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
     add_warm_up_argument,
     input_of,
     positive,
+    raw_language,
+    refuse_flags,
     tokenizer,
     warm_up_sentences,
 )
-from .terminal import shown
+from .targets import add_target_arguments, prints_target, select, targets_of
+from .terminal import cell, say
 
-_BLANK = "___"
-_TOO_LONG = f"has more than {MAX_FILL_TOKENS} tokens."
-Use = tuple[list[str], list[str], int]  # the columns that name it, its sentence and its position
+_FILE_FLAGS = (
+    *("--input-format", "--text-column", "--key-column", "--split-char", "--id"),
+    *("--split-sentences", "--unwrap", "--lemma", "--lemmas-file"),
+)
+
+
+class _Place(NamedTuple):
+    record: Record
+    position: int
+    target: str | None = None  # None for a blank
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,89 +43,117 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("sentence", nargs="?", help='with one blank, as in "The ___ barked ."')
     add("--file", type=Path, help="many sentences, or - for standard input")
     add = parser.add_argument
-    add("--word", help="in place of blanks, replace each use of this word, in any letter case")
     add("--top", type=positive, help=f"words to show (default: {TOP}, or all of your own)")
     add(
         "--candidates",
         type=_candidates,
         default=CANDIDATES,
-        help=f"how many words to try in each place (default: {CANDIDATES}), "
-        "or your own words, as in is,are",
+        help=f"how many words to try in each place (default: {CANDIDATES}), or your own words, as "
+        "in is,are, or 0 for a quick ranking by what the two directions expect there",
     )
+    add(
+        "--unknown",
+        choices=("spell", "unk"),
+        default="spell",
+        help="a word of your own that is outside the vocabulary gets the probability of <UNK> "
+        "times that of its spelling, or with unk that of <UNK> alone (default: spell)",
+    )
+    add_target_arguments(parser)
     add_model_arguments(parser)
     add_warm_up_argument(parser)
     add_input_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..language.filling import TooMuchWork, finalists
     from ..model import load
 
-    uses = list(_in_file(args) if args.file else _in_sentence(args))
-    if not uses:
-        wanted = repr(args.word) if args.word else f"blank, written {_BLANK}"
-        hint = "" if args.tokenize or not args.word else " If the text is raw, add --tokenize."
-        raise ValueError(
-            f"{name_of(args.file) if args.file else 'The sentence'} has no {wanted}.{hint}"
-        )
+    places = _in_file(args) if args.file else _in_sentence(args)
     model = load(args.model, args.device, precision=args.precision)
     model.warm_up(warm_up_sentences(args))
-    names, sentences, places = map(list, zip(*uses, strict=True))
-    rankings = model.fill_each(sentences, places, args.top, args.candidates)
-    with Progress.on_terminal("places", len(uses)) as bar:
-        for columns, ranking in zip(names, bar.over(rankings), strict=True):
+    sentences, positions = [x.record.tokens for x in places], [x.position for x in places]
+    try:
+        rankings = model.fill_each(sentences, positions, args.top, args.candidates, args.unknown)
+    except TooMuchWork as error:
+        if args.file:
+            raise bad_line(args.file, places[error.index].record.lines[0], error.problem) from None
+        raise ValueError(f"The sentence {error.problem}") from None
+    with Progress.on_terminal("places", len(places)) as bar:
+        for (record, position, target), ranking in zip(places, bar.over(rankings), strict=True):
+            before = [cell(record.key)] if args.file else []
+            before += [str(position)] if args.file or target else []
+            after = [cell(target)] if target and prints_target(args) else []
             bar.make_way()
             for word, probability in ranking:
-                print(*map(shown, columns), f"{probability:.4f}", shown(word), sep="\t")
+                print(*before, f"{probability:.4f}", cell(word), *after, sep="\t")
+    if isinstance(args.candidates, int):
+        tried = min(args.candidates, len(model.vocabulary))
+        if (kept := finalists(tried, args.top or TOP)) < tried:
+            say(f"The shares are among the best {kept:,} of {tried:,} candidates.")
     return 0
 
 
 def _candidates(text: str) -> int | list[str]:
     if len(words := text.replace(",", " ").split()) > 1:
         return words
-    if not text.isdecimal() or int(text) < 1:
+    if not text.isdecimal():
         raise argparse.ArgumentTypeError(
-            f"{text!r} is not a whole number from 1, nor two or more words as in is,are"
+            f"{text!r} is not a whole number from 0, nor two or more words as in is,are"
         )
     return int(text)
 
 
-def _in_sentence(args: argparse.Namespace) -> Iterator[Use]:
-    if args.input_format or args.text_column or args.split_sentences or args.unwrap:
-        raise ValueError("The flags for formats, columns and splitting need --file.")
-    cut, sides = tokenizer(args), re.split("_{3,}", args.sentence)
-    if args.word:
-        tokens = cut(args.sentence)
-        uses = [([str(at)], tokens, at) for at in _places(tokens, args.word)]
-    elif len(sides) == 2:
-        before, after = map(cut, sides)
-        uses = [([], tokens := [*before, _BLANK, *after], len(before))]
-    else:
+def _in_sentence(args: argparse.Namespace) -> list[_Place]:
+    refuse_flags(args, *_FILE_FLAGS, because="needs --file")
+    cut, text = tokenizer(args), hide_blanks(args.sentence)
+    is_said = raw_language(args) or args.no_tokenize or args.residues
+    if not is_said and sign_of_raw_text([text]):
         raise ValueError(
-            f"The sentence has {len(sides) - 1} blanks. Mark exactly one with {_BLANK}, "
+            "The sentence seems to be raw text, as punctuation is joined to its words. "
+            "Add --tokenize to cut it into tokens, or --no-tokenize to read it as it is."
+        )
+    record = Record("", restore_blanks(cut(text)))
+    if (uses := _uses_of_targets(args, None, iter([record]))) is not None:
+        return uses
+    if len(blanks := blank_places(record.tokens)) != 1:
+        raise ValueError(
+            f"The sentence has {len(blanks)} blanks. Mark exactly one with {BLANK}, "
             "or give --word, or give a file with --file."
         )
-    if len(tokens) - 1 > MAX_FILL_TOKENS:
-        raise ValueError(f"The sentence {_TOO_LONG} Give a shorter one.")
-    return iter(uses)
+    return [_Place(record, blanks[0])]
 
 
-def _in_file(args: argparse.Namespace) -> Iterator[Use]:
-    for record in input_of(args, args.file).records():
-        tokens = record.tokens
-        if not args.word:  # --tokenize makes a token of each underscore
-            tokens = re.sub("_(?: ?_){2,}", f" {_BLANK} ", " ".join(tokens)).split()
-        places = _places(tokens, args.word or _BLANK)
-        if len(places) > 1 and not args.word:
-            raise bad_line(args.file, record.lines[0], f"has {len(places)} blanks. Leave one.")
-        if places and len(tokens) - 1 > MAX_FILL_TOKENS:
-            raise bad_line(args.file, record.lines[0], f"{_TOO_LONG} Try --split-sentences.")
-        yield from (([record.key, str(at)], tokens, at) for at in places)
+def _in_file(args: argparse.Namespace) -> list[_Place]:
+    source = input_of(args, args.file)
+    if (uses := _uses_of_targets(args, source, source.records())) is not None:
+        return uses
+    places = []
+    for record in _with_whole_blanks(source):
+        if len(blanks := blank_places(record.tokens)) > 1:
+            raise bad_line(args.file, record.lines[0], f"has {len(blanks)} blanks. Leave one.")
+        places += [_Place(record, position) for position in blanks]
+    if not places:
+        raise ValueError(f"{name_of(args.file)} has no blank, written {BLANK}.")
+    return places
 
 
-def _places(tokens: list[str], word: str) -> list[int]:
-    wanted = _folded(word)
-    return [i for i, token in enumerate(tokens) if _folded(token) == wanted]
+def _with_whole_blanks(source: Input) -> Iterator[Record]:
+    for uncut in source.uncut():
+        for record in source.cut(uncut._replace(text=uncut.text and hide_blanks(uncut.text))):
+            yield record._replace(tokens=restore_blanks(record.tokens))
 
 
-def _folded(word: str) -> str:
-    return unicodedata.normalize("NFC", word).casefold()
+def _uses_of_targets(
+    args: argparse.Namespace, source: Input | None, records: Iterator[Record]
+) -> list[_Place] | None:
+    """None if the flags name no word or lemma."""
+    if not (targets := targets_of(args, source)):
+        return None
+    places = [_Place(record, *use) for record, uses in select(targets, records) for use in uses]
+    if not places:
+        where = name_of(source.path) if source else "The sentence"
+        wanted = "use of any target" if prints_target(args) else repr(args.word[0])
+        is_cut = raw_language(args) or targets.by_lemma
+        hint = "" if is_cut else " If the text is raw, add --tokenize."
+        raise ValueError(f"{where} has no {wanted}.{hint}")
+    return places
