@@ -21,6 +21,7 @@ PLAIN = [
 ODD = [
     *"猫한بп·²٣\t\n\x1b\u00a0\u00ad\u0301\u0600\u0d4d\u2060\u200b\u200c\u200d\u20e3\ufe0f\udce9",
     *["\U0001f600", "\U0001f3fd", "\U0001f1eb", "DOT", "MULTI", "ять", "Мир", "צה", "\u1100\u1161"],
+    *["भारत", "का", "डॉ", "\u093e", "\u064e", "قالت", "\u05f4", "정부", "政府", "。", "น้ำ", "\u0d4e"],
 ]
 
 
@@ -40,7 +41,7 @@ def assert_as_the_slow_rules_give(language, version, texts):
 
 @pytest.mark.parametrize("count", [150, pytest.param(1500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "language, version", [("en", 3), ("fr", 3), ("de", 3), ("ru", 3), ("en", 2), ("en", 1)]
+    "language, version", [*((x, 3) for x in ["en", "fr", "de", "ru", "hi", "ko"]), ("en", 2), ("en", 1)]
 )
 def test_the_fast_tokeniser_gives_the_slow_ones_tokens_and_offsets(language, version, count):
     assert_as_the_slow_rules_give(language, version, texts(PLAIN + ODD, language, count))

@@ -20,12 +20,11 @@ from .spelling import (
 GAP = re.compile(r"[\s\u200b]+")
 CLITICS = "s", "m", "d", "ll", "re", "ve"  # the Penn Treebank's, which also has n't
 
-_LOWER_CLITIC = rf"""(?:{"|".join(CLITICS)}|t)[.,;:!?")]*(?!\S)"""
-_UPPER_CLITIC = rf"""(?:{"|".join(CLITICS).upper()})(?!\S)"""
-# The apostrophe of an English clitic that is a token already.
+_END = r"""[.,;:!?")]*(?!\S)"""
+# The apostrophe of an English clitic that is a token already. 'M. Butterfly' has no clitic.
 _CLITIC = re.compile(
-    rf"(?<!\S)'(?={_LOWER_CLITIC}|{_UPPER_CLITIC})"
-    r"|(?<=(?<!\S)n)'(?=t\b)|(?<=(?<!\S)N)'(?=T\b)"
+    rf"(?<!\S)'(?=(?:{'|'.join(CLITICS)}|t){_END}|(?:{'|'.join(CLITICS).upper()})(?!\S))"
+    rf"|(?<=(?<!\S)n)'(?=t{_END})|(?<=(?<!\S)N)'(?=T{_END})"
 )
 # An apostrophe as Moses leaves it in "O 'Brien" or in "l' eau". Raw text has quotes in such places.
 _ELISION = re.compile(r"(?<=[^\W\d_])'(?= [^\W\d_])")

@@ -7,20 +7,24 @@ both have the shape `"Qqq,`, which gives the template `" %s ,`.
 
 import re
 from functools import lru_cache
-from itertools import chain
+from itertools import groupby
 
 from .moses import CLITICS, Moses
+from .spelling import pattern
 
 _SHAPES_REMEMBERED = 8192  # which take about 3 MB
 _LONGEST_REMEMBERED = 64  # in characters
-_LATIN_GREEK_CYRILLIC = range(0x530), range(0x1E00, 0x2000)
 # No abbreviation has these, and no accent composes with a q.
 _LOWER_WORD, _OTHER_WORD, _NUMBER = "qqq", "Qqq", "98765"
+# A Prepend letter takes the next character with it, even if that is punctuation.
+_LETTER, _ACCENT = r"(?!\p{GCB=Prepend})[\p{L}\p{M}]", r"[\p{GCB=Extend}\p{GCB=SpacingMark}]"
+_NOT_LATIN, _HEBREW = r"\u0300-\u1dff\u2c00-\U0010ffff", r"\u0590-\u05ff\ufb1d-\ufb4f"
 _APOSTROPHE = "['`\u00b4\u2018\u2019\u201a]"
-# The few rules that do depend on the letters: for Ukrainian's apostrophe, for 1990's, for Catalan's
-# middle dot, and for Moses' own name for dots.
+# The few rules that depend on which letters or digits there are. Such a stretch is its own shape.
 _DEPENDS_ON_LETTERS = re.compile(
-    rf"{_APOSTROPHE}(?:[\u0400-\u052f]|(?<=[\u0400-\u052f\d].))|·|DOTMULTI"
+    rf"{_APOSTROPHE}(?:[{_NOT_LATIN}]|(?<=[{_NOT_LATIN}\d].))"  # as in Ukrainian, and in 1990's
+    rf'|["„“”«»](?=[{_HEBREW}])(?<=[{_HEBREW}].)'
+    r"|·|\u200c|\u200d|DOTMULTI"  # Catalan's middle dot, the joiners, and Moses' name for dots
 )
 
 
@@ -33,8 +37,9 @@ class ShapeTokenizer:
 
     def __init__(self, moses: Moses) -> None:
         self._moses = moses
-        known = (x for x in map(chr, chain(*_LATIN_GREEK_CYRILLIC)) if x in moses.letters)
-        letters = "".join(filter(str.isalpha, known))
+        known = pattern(_LETTER).findall("".join(sorted(moses.letters)))
+        letters, accents = _as_ranges(known), _as_ranges(pattern(_ACCENT).findall("".join(known)))
+        self._stray_accent = re.compile(f"[{accents}](?<![{letters}].)")
         self._runs = re.compile(f"([{letters}]+|[0-9]+)")
         # A stretch has something besides letters. It ends at the first space that has a letter
         # beside it, because across such a space the rules see only that letter's case.
@@ -47,7 +52,7 @@ class ShapeTokenizer:
 
     def __call__(self, text: str) -> list[str]:
         text = self._moses.cleaned(text)
-        if not _DEPENDS_ON_LETTERS.search(text):
+        if text.isascii() or not self._stray_accent.search(text):
             try:
                 return self._stretches.sub(self._spaced, text).split()
             except _NeedsWholeText:
@@ -58,8 +63,9 @@ class ShapeTokenizer:
         """The stretch's tokens, with spaces between them."""
         parts = self._runs.split(stretch[0])
         runs = parts[1::2]
-        kept = self._kept_near_stop if "." in stretch[0] else self._kept
-        parts[1::2] = [run if run in kept else self._stand_in(run) for run in runs]
+        if not _DEPENDS_ON_LETTERS.search(stretch[0]):
+            kept = self._kept_near_stop if "." in stretch[0] else self._kept
+            parts[1::2] = [run if run in kept else self._stand_in(run) for run in runs]
         shape, (start, end) = "".join(parts), stretch.span()
         before = _LOWER_WORD if start else ""
         after = ""
@@ -89,3 +95,10 @@ class ShapeTokenizer:
         if self._runs.findall(spaced) != self._runs.findall(shape):  # a keycap takes one digit
             return None
         return self._runs.sub("%s", spaced.replace("%", "%%"))
+
+
+def _as_ranges(characters: list[str]) -> str:
+    """Sorted characters for a regular expression's class, which compiles faster from ranges."""
+    groups = groupby(enumerate(characters), lambda x: ord(x[1]) - x[0])
+    runs = ([character for _, character in group] for _, group in groups)
+    return "".join(f"{run[0]}-{run[-1]}" for run in runs)
