@@ -14,8 +14,7 @@ from collections.abc import Iterator
 from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
 from bench.rows import Row, Setting, time_ratios
-from flash_elmo.text import Tokenizer
-from flash_elmo.text.tokens import moses
+from flash_elmo.text.tokenizer import Tokenizer, rules_of
 
 READ = "import sys; lines = open(sys.argv[1], encoding='utf-8')\n"
 THEIRS = """from sacremoses import MosesPunctNormalizer, MosesTokenizer
@@ -52,4 +51,4 @@ def rows(setting: Setting) -> Iterator[Row]:
         ("tokens and their offsets", theirs, lambda: list(map(ours.with_offsets, lines)), 1),
         ("tokens, in a new process", lambda: in_process(THEIRS), lambda: in_process(OURS), 1),
     ]:
-        yield Row(label, time_ratios(peer, work, repeat, moses.cache_clear), ".1f")
+        yield Row(label, time_ratios(peer, work, repeat, rules_of.cache_clear), ".1f")

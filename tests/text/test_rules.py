@@ -21,7 +21,20 @@ PLAIN = [
 ODD = [
     *"猫한بп·²٣\t\n\x1b\u00a0\u00ad\u0301\u0600\u0d4d\u2060\u200b\u200c\u200d\u20e3\ufe0f\udce9",
     *["\U0001f600", "\U0001f3fd", "\U0001f1eb", "DOT", "MULTI", "ять", "Мир", "צה", "\u1100\u1161"],
-    *["भारत", "का", "डॉ", "\u093e", "\u064e", "قالت", "\u05f4", "정부", "政府", "。", "น้ำ", "\u0d4e"],
+    *[
+        "भारत",
+        "का",
+        "डॉ",
+        "\u093e",
+        "\u064e",
+        "قالت",
+        "\u05f4",
+        "정부",
+        "政府",
+        "。",
+        "น้ำ",
+        "\u0d4e",
+    ],
 ]
 
 
@@ -41,7 +54,8 @@ def assert_as_the_slow_rules_give(language, version, texts):
 
 @pytest.mark.parametrize("count", [150, pytest.param(1500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
-    "language, version", [*((x, 3) for x in ["en", "fr", "de", "ru", "hi", "ko"]), ("en", 2), ("en", 1)]
+    "language, version",
+    [*((x, 3) for x in ["en", "fr", "de", "ru", "hi", "ko"]), ("en", 2), ("en", 1)],
 )
 def test_the_fast_tokeniser_gives_the_slow_ones_tokens_and_offsets(language, version, count):
     assert_as_the_slow_rules_give(language, version, texts(PLAIN + ODD, language, count))
@@ -86,6 +100,7 @@ def test_tokens_stay_whole_and_quotes_stand_apart(language, text, wanted):
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_an_accent_after_the_name_that_moses_has_for_dots(version):
     assert Tokenizer("en", version).with_offsets("DOTMULTI\u0301") == (["DOTMULTÍ"], [(0, 9)])
+    assert Tokenizer("en", version)("a DOTMULTI b")[1] == ("." if version < 3 else "DOTMULTI")
 
 
 @pytest.mark.slow

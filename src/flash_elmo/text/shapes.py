@@ -24,7 +24,7 @@ _APOSTROPHE = "['`\u00b4\u2018\u2019\u201a]"
 _DEPENDS_ON_LETTERS = re.compile(
     rf"{_APOSTROPHE}(?:[{_NOT_LATIN}]|(?<=[{_NOT_LATIN}\d].))"  # as in Ukrainian, and in 1990's
     rf'|["„“”«»](?=[{_HEBREW}])(?<=[{_HEBREW}].)'
-    r"|·|\u200c|\u200d|DOTMULTI"  # Catalan's middle dot, the joiners, and Moses' name for dots
+    r"|·|\u200c|\u200d"  # Catalan's middle dot, and the joiners
 )
 
 
@@ -52,7 +52,8 @@ class ShapeTokenizer:
 
     def __call__(self, text: str) -> list[str]:
         text = self._moses.cleaned(text)
-        if text.isascii() or not self._stray_accent.search(text):
+        # Moses' own name for dots is the one plain word that some version of the rules changes.
+        if "DOTMULTI" not in text and (text.isascii() or not self._stray_accent.search(text)):
             try:
                 return self._stretches.sub(self._spaced, text).split()
             except _NeedsWholeText:

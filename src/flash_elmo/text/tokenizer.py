@@ -3,13 +3,16 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
 from .languages import language_code
+from .moses import Moses
 from .offsets import Offsets, locate
 from .sentences import sentence_spans
-from .tokens import VERSION, Token, moses, stored_version
+from .shapes import ShapeTokenizer
+from .tokens import VERSION, Token, stored_version
 
 _UNBROKEN = re.compile(r"\S+")
 
@@ -31,7 +34,7 @@ class Tokenizer:
         return cls(None if language == "none" else language, stored_version(description, name))
 
     def __call__(self, text: str) -> list[str]:
-        return moses(self.language, self.version)(text) if self.language else text.split()
+        return rules_of(self.language, self.version)(text) if self.language else text.split()
 
     def with_offsets(self, text: str) -> tuple[list[str], Offsets]:
         tokens = self(text)
@@ -40,7 +43,7 @@ class Tokenizer:
     def sentences(self, text: str, unwrap: bool = False) -> list[tuple[list[str], Offsets]]:
         """Each sentence's tokens and offsets. Unless `unwrap`, a line break ends a sentence."""
         language, sentences = self.language or "en", []
-        cut = moses(language, self.version, in_order=True)
+        cut = rules_of(language, self.version, in_order=True)
         for start, end in sentence_spans(text, language, unwrap, self.version):
             if tokens := cut(sentence := text[start:end]):
                 found = locate(tokens, sentence, self.version)
@@ -66,6 +69,11 @@ class Tokenizer:
         if not self.language:
             return [found.span() for found in _UNBROKEN.finditer(text)]
         return locate(tokens, text, self.version)
+
+
+@lru_cache(maxsize=16)
+def rules_of(language: str, version: int, in_order: bool = False) -> ShapeTokenizer:
+    return ShapeTokenizer(Moses(language, version, in_order))
 
 
 def as_tokens(tokens: list[str], offsets: Offsets) -> list[Token]:

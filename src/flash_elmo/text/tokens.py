@@ -1,14 +1,7 @@
 """A token that knows its place, and the versions of the rules that make tokens."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any
-
-from .moses import Moses
-from .offsets import locate
-from .shapes import ShapeTokenizer
-
-Tokenizer = Callable[[str], list[str]]
 
 # Whatever is stored keeps the rules that made it, so other tokens or sentences need a new version.
 # Version 2 cuts its own tokens again, such as 's, and leaves a quote joined at a text's ends.
@@ -38,13 +31,3 @@ def stored_version(description: Mapping[str, Any], name: object) -> int:
     if version not in range(1, VERSION + 1):
         raise ValueError(f"{name} was tokenised by a newer flash-elmo. Upgrade to use it.")
     return version
-
-
-@lru_cache(maxsize=16)
-def moses(language: str, version: int = VERSION, in_order: bool = False) -> Tokenizer:
-    return ShapeTokenizer(Moses(language, version, in_order))
-
-
-def words(text: str, language: str = "en", version: int = VERSION) -> list[Token]:
-    tokens = moses(language, version)(text)
-    return [Token(x, *at) for x, at in zip(tokens, locate(tokens, text, version), strict=True)]
