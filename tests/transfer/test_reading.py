@@ -30,7 +30,10 @@ def test_a_label_for_each_residue(fit, run, files):
     labels = [(key, x.translate(str.maketrans("AWK", "IOo"))) for key, x in proteins]
     write_fasta(files / "a.fasta", proteins)
     write_fasta(files / "labels.fasta", labels[::-1])
-    assert "accuracy" in fit("a.fasta", "--labels", "labels.fasta", "--epochs", 12)[-1]
+    write_fasta(files / "dev.fasta", [("new", "AWWKAK")])
+    write_fasta(files / "dev-labels.fasta", [("new", "IOOoIo")])
+    dev = "--dev", "dev.fasta", "--dev-labels", "dev-labels.fasta"
+    assert "on 1 dev" in fit("a.fasta", "--labels", "labels.fasta", "--epochs", 12, *dev)[-1]
     written = run("predict", "out", "a.fasta", "--fasta")
     assert written[:2] == [">P0", "IOOoIo"]
     (files / "again.fasta").write_text("\n".join(written))

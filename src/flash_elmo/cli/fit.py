@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from .arguments import (
+    Once,
     above_zero,
     add_input_arguments,
     add_model_arguments,
@@ -18,6 +19,7 @@ from .terminal import shown
 
 _PASSED_ON = (
     "labels",
+    "dev_labels",
     "label_type",
     "model",
     "word_vectors",
@@ -40,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "scores,classes (default: classes, unless the labels are plainly scores)",
     )
     add_labels_argument(parser)
+    add("--dev-labels", type=Path, metavar="FILE", help="those of --dev, if --labels lacks them")
     add_model_arguments(parser)
     add("--word-vectors", type=Path, metavar="FILE", help="join GloVe, word2vec or fastText's")
     add_warm_up_argument(parser)
@@ -77,7 +80,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_labels_argument(parser: argparse.ArgumentParser) -> None:
     about = "for FASTA: a table with the columns id and label, or FASTA of residues' labels"
-    parser.add_argument("--labels", type=Path, metavar="FILE", help=about)
+    parser.add_argument("--labels", type=Path, action=Once, metavar="FILE", help=about)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -42,6 +42,7 @@ def fit(
     dev: File | None = None,
     also: Iterable[File | Iterable[File]] = (),
     labels: PathLike | None = None,
+    dev_labels: PathLike | None = None,
     label_type: str | Sequence[str] | None = None,
     model: Source = DEFAULT_MODEL,
     word_vectors: PathLike | None = None,
@@ -67,7 +68,10 @@ def fit(
         [(reader.input(a, language), reader.input(b, language) if b else None) for a, b in given]
     )
     first, label_types = files[0][0], _label_types(label_type)
-    table, vector_file = (None if x is None else Path(x) for x in (labels, word_vectors))
+    others = [None if x is None else Path(x) for x in (labels, dev_labels, word_vectors)]
+    table, dev_table, vector_file = others
+    if dev_table and not any(source and takes_labels(source) for _, source in files):
+        raise ValueError("--dev-labels is for a --dev file that is FASTA.")
     if table and not any(takes_labels(source) for source, _ in files):
         raise ValueError("--labels is for FASTA. Other files hold their own labels.")
     settings = Settings("fp32" if precision is None else precision)
@@ -78,9 +82,9 @@ def fit(
     if out is not None:
         read = [source.path for source in chain(*files) if source]
         read += [Path(warm_up)] if isinstance(warm_up, str | os.PathLike) else []
-        require_apart([Path(out)], [*read, *filter(None, (table, vector_file)), *files_of(model)])
+        require_apart([Path(out)], [*read, *filter(None, others), *files_of(model)])
     with _folder_for(out, force) as folder:
-        tasks = read_tasks(files, table, label_types)
+        tasks = read_tasks(files, table, label_types, dev_table)
         if "batch_size" not in flags:
             options = options.sized_for(sum(len(task.train) for task in tasks))
         warm, size = _warm_up(warm_up, first), 1

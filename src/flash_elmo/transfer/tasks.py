@@ -36,13 +36,16 @@ class Task(NamedTuple):
 
 
 def read_tasks(
-    files: list[TaskFiles], labels: Path | None = None, label_types: Sequence[str] = ()
+    files: list[TaskFiles],
+    labels: Path | None = None,
+    label_types: Sequence[str] = (),
+    dev_labels: Path | None = None,
 ) -> list[Task]:
     """`label_types` has one for all the tasks, one for each, or none."""
     found = [read_labelled(train, labels) for train, _ in files]
     types = _types_of(found, label_types)
     return [
-        _task(name_of(train.path), *labelled.typed(label_type), dev, labels)
+        _task(name_of(train.path), *labelled.typed(label_type), dev, dev_labels or labels)
         for (train, dev), labelled, label_type in zip(files, found, types, strict=True)
     ]
 
