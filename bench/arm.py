@@ -12,9 +12,9 @@ import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
+from .build_flags import setup_names
+
 CSRC = Path(__file__).parents[1] / "csrc"
-FLAGS = ["-std=c++17", "-O3", "-ffp-contract=off", "-fno-schedule-insns"]
-TARGETS = {"neon_dot": "armv8.2-a+dotprod", "neon_i8mm": "armv8.2-a+dotprod+i8mm"}
 CPUS = {"V1": "neoverse-v1", "V2": "neoverse-v2", "N1": "neoverse-n1", "N2": "neoverse-n2"}
 ROWS = [
     ("neon_dot", "Fp32"),
@@ -41,8 +41,17 @@ _ITERATIONS = 200
 
 def assembly(compiler: str, target: str, precision: str) -> str:
     opening = (CSRC / "targets" / f"{target}.cpp").read_text().partition('#include "target.h"')[0]
-    command = [compiler, *FLAGS, f"-march={TARGETS[target]}", f"-DFORMAT={precision}"]
-    command += [f"-I{CSRC}", f"-I{CSRC / 'targets'}", "-xc++", "-S", "-o-", "-"]
+    setup = setup_names()
+    command = [compiler, "-std=c++17", *setup["FLAGS"], *setup["ARM_TARGETS"][target]]
+    command += [
+        f"-DFORMAT={precision}",
+        f"-I{CSRC}",
+        f"-I{CSRC / 'targets'}",
+        "-xc++",
+        "-S",
+        "-o-",
+        "-",
+    ]
     return subprocess.check_output(command, input=opening + _PRODUCT, text=True)
 
 

@@ -14,7 +14,7 @@ from flash_elmo.checkpoints import seeded
 from flash_elmo.diagnostics.synthetic import synthetic_text
 from flash_elmo.formats.text import read_sample
 
-from .__main__ import ROOT, lay_out
+from .bare import ROOT, lay_out
 
 # The published width and layers. The host's work does not depend on the cells or the filters.
 SHAPE = seeded.Shape(128, 512, 2, 16, ((1, 32), (2, 32)))

@@ -87,6 +87,12 @@ def in_place_of_cuda() -> Iterator[Waits]:
         mock.patch.multiple(backends, _triton_backend=make, gpu_obstacle=lambda *_: None),
         mock.patch("flash_elmo.backends.triton.cuda.Gpu", lambda _: InterpretedGpu(waits)),
         mock.patch.object(tiles, "candidates", coarse_candidates),
+        mock.patch.multiple(
+            torch.cuda,
+            synchronize=lambda *_: waits.waited(),
+            # These do nothing. The kernels' own streams and graphs are InterpretedGpu's.
+            **{name: mock.MagicMock() for name in ("Stream", "stream", "CUDAGraph", "graph")},
+        ),
         simulated_cuda(waits),
     ):
         yield waits

@@ -1,7 +1,6 @@
 """The steps that compare the kernels with the float64 reference. A message means failure."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 import torch
 from torch import Tensor
@@ -43,7 +42,7 @@ def sanitizer(setting: Setting) -> None:
         self_check.verify(setting.backend(precision), needs_grad=True)
         print(precision, "ran with gradients")
     (batch,) = setting.batches(17, 1)
-    load(setting.checkpoint, setting.device).embed([sentence[:3] for sentence in batch])
+    load(setting.checkpoint, "cuda").embed([sentence[:3] for sentence in batch])
 
 
 def _stages(setting: Setting) -> Iterator[tuple[str, Error]]:
@@ -58,10 +57,10 @@ def _stages(setting: Setting) -> Iterator[tuple[str, Error]]:
 def _modules(setting: Setting) -> Iterator[tuple[str, Error]]:
     """`Elmo` as it is used: calls of many sizes, with the state carried between them."""
     sizes = [2] if setting.rehearsal else [1, 64, 17, 300, 1]
-    calls = [batch_to_ids(setting.batches(size, 1)[0]).to(setting.device) for size in sizes]
+    calls = [batch_to_ids(setting.batches(size, 1)[0]).to("cuda") for size in sizes]
 
     def make(**settings: str) -> Elmo:
-        return Elmo(*setting.files, 1, **settings).eval().to(setting.device)
+        return Elmo(*setting.files, 1, **settings).eval().to("cuda")
 
     def run(model: torch.nn.Module) -> Tensor:
         model.reset_states()
@@ -75,11 +74,11 @@ def _modules(setting: Setting) -> Iterator[tuple[str, Error]]:
     yield "Elmo", compare(first, exact, "fp32")
     again = run(model)
     yield "Elmo again, bit for bit", compare(again, first, "fp32")._replace(ok=again.equal(first))
-    with nullcontext() if setting.rehearsal else torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(torch.cuda.Stream()):
         yield "Elmo on another stream", compare(run(model), exact, "fp32")
     compiled = torch.compile(model, backend="aot_eager")
     yield "Elmo under torch.compile", compare(run(compiled), exact, "fp32")
-    with torch.autocast(setting.device, torch.bfloat16):
+    with torch.autocast("cuda", torch.bfloat16):
         ours = run(model)
     yield "Elmo under bf16 autocast", compare(ours, exact, "bf16")
     yield "Elmo.half()", compare(run(model.half()), exact, "fp16")
@@ -90,9 +89,9 @@ def _gradients(setting: Setting) -> Iterator[tuple[str, Error]]:
     calls = [[sentence[:5] for sentence in setting.batches(size, 1)[0]] for size in (17, 2)]
 
     def run(dtype: torch.dtype, **settings: str) -> list[Tensor]:
-        model = Elmo(*setting.files, 1, True, **settings).eval().to(setting.device, dtype)
+        model = Elmo(*setting.files, 1, True, **settings).eval().to("cuda", dtype)
         for batch in calls:
-            fine_tuning.loss(model, batch_to_ids(batch).to(setting.device)).backward()
+            fine_tuning.loss(model, batch_to_ids(batch).to("cuda")).backward()
         return [parameter.grad for parameter in model.parameters()]
 
     exact = run(torch.float64, backend="reference")

@@ -7,11 +7,9 @@ from functools import partial
 from itertools import cycle, islice
 
 import torch
-import triton
 from torch import Tensor
 
 from ..backends.base import Backend
-from ..backends.triton import TritonBackend, tuned
 from ..characters import TokenLists, speller
 from ..checks import self_check
 from ..checks.tolerance import compare
@@ -33,6 +31,10 @@ replays a CUDA graph of each batch. The error is flash-elmo's relative error aga
 
 def report(backends: Sequence[Backend], weights: Weights, text: TokenLists) -> Iterator[str]:
     """Its lines, as they are measured."""
+    import triton  # Only now, because `passes` also times a CPU.
+
+    from ..backends.triton import TritonBackend, tuned
+
     assert isinstance(backends[0], TritonBackend)
     gpu = backends[0].gpu
     name, (major, minor), multiprocessors = gpu.chip()

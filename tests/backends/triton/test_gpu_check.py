@@ -9,7 +9,8 @@ import zipfile
 
 import pytest
 
-from bench.gpu.__main__ import PARTS, PREPARE, run_step
+from bench.gpu.__main__ import PARTS, run_step
+from bench.gpu.bare import block_undeclared
 from flash_elmo.backends import GPU_PRECISIONS
 from tests.command import python
 from tests.helpers import ROOT
@@ -18,8 +19,16 @@ CHECK = [sys.executable, "-m", "bench.gpu"]
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_each_part_fits_in_eight_minutes(part):
-    assert sum((PREPARE | PARTS[part]).values()) < 8 * 60
+def test_each_part_fits_in_nine_minutes_with_time_to_spare(part):
+    assert sum(PARTS[part].values()) <= 9 * 60 - 30
+
+
+@pytest.mark.slow
+def test_the_rehearsal_blocks_every_undeclared_package(tmp_path):
+    block_undeclared(tmp_path)
+    names = ["numpy", "h5py", "sympy", "pooch", "regex", "xopen", "pandas", "pybind11", "pytest"]
+    code = f"from importlib.util import find_spec; print(*filter(find_spec, {names}))"
+    assert python(code, env=os.environ | {"PYTHONPATH": str(tmp_path)}).split() == names[:3]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the check is for Linux")
@@ -51,23 +60,31 @@ def test_a_tool_that_is_absent_is_recorded_as_not_run(tmp_path):
 def test_without_a_gpu_it_fails_and_says_why(tmp_path):
     pytest.importorskip("triton")
     env = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    done = subprocess.run([*CHECK, "--out", tmp_path], cwd=ROOT, env=env, capture_output=True)
+    command = [*CHECK, "--only", "check", "--out", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True)
     assert done.returncode == 1 and b"sees no GPU" in done.stdout
 
 
 @pytest.mark.slow
-def test_the_rehearsal(tmp_path, allennlp):
+@pytest.mark.parametrize("part", PARTS)
+def test_each_part_s_rehearsal_runs_by_itself(tmp_path, allennlp, part):
     pytest.importorskip("triton")
-    text = tmp_path / "text.txt"
+    text, out = tmp_path / "text.txt", tmp_path / "out"
     text.write_bytes("\ufeffOne  cat\r\n\r\nsat\r\n".encode())
-    subprocess.run([*CHECK, "--rehearse", "--text", text, "--out", tmp_path], cwd=ROOT, check=True)
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    steps = [name for part in (PREPARE, *PARTS.values()) for name in part]
-    assert summary == {"rehearsal": True, "steps": dict.fromkeys(steps, "passed")}
-    assert "AllenNLP fp32" in (tmp_path / "benchmark.txt").read_text()
-    table = (tmp_path / "cudnn.txt").read_text()
-    assert all(f"| {precision} | yes |" in table for precision in GPU_PRECISIONS)
-    assert "over cuDNN" in table and "not run" not in table
+    command = [*CHECK, "--rehearse", "--only", part, "--text", text, "--out", out]
+    subprocess.run(command, cwd=ROOT, check=True)
+    summary = json.loads((out / f"{part}.json").read_text())
+    assert summary["rehearsal"] and summary["steps"] == dict.fromkeys(PARTS[part], "passed")
+    assert len(summary["cpu"]["flags"].split()) > 3
+    files = [path for path in out.rglob("*") if path.is_file()]
+    assert len(files) <= 8
+    written = "".join(path.read_text() for path in files)
+    wanted = {
+        "check": ["bf16 gradients", "over cuDNN"],
+        "speed": ["AllenNLP fp32", *(f"| {precision} | no |" for precision in GPU_PRECISIONS)],
+        "cpu": ["tokens a second"],
+    }
+    assert all(phrase in written for phrase in wanted.get(part, [])) and "not run" not in written
 
 
 @pytest.mark.slow
