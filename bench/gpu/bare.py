@@ -27,7 +27,7 @@ def lay_out(folder: Path, checkout: Path = ROOT, wheels: Iterable[Path] = ()) ->
 
 
 def block_undeclared(folder: Path) -> None:
-    """Make every other installed package unimportable in a process that has `folder` on its path."""
+    """Hide every other installed package from a process that has `folder` on its path."""
     _stand_in_for_zlib_ng(folder)
     allowed = _with_requirements(DECLARED) | {"allennlp"}
     own = {"bench", *(path.stem for path in folder.iterdir())}

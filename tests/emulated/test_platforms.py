@@ -21,8 +21,8 @@ def test_the_kernels_compile_and_link_for_a_mac(tmp_path):
     sources = [emulated.CSRC / "targets" / f"{x}.cpp" for x in emulated.ALL_TARGETS[emulated.ARM]]
     sources += emulated.DRIVER
     compiler = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos"]
-    flags = ["-std=c++17", "-O1", "-g0", "-ffp-contract=off"]
+    flags = ["-std=c++17", "-O1", "-g0", "-ffp-contract=off", "-mcpu=apple_m2"]  # which has i8mm
     subprocess.run([*compiler, *flags, *sources, "-o", tmp_path / "driver"], check=True)
     program = (tmp_path / "driver").read_bytes()
     assert program.startswith(bytes.fromhex("cffaedfe 0c000001"))  # Mach-O, for 64-bit ARM
-    assert b"neon_dot" in program
+    assert b"neon_i8mm" in program
