@@ -24,7 +24,6 @@ _TARGETS = "word", "lemma", "words_file", "lemmas_file"
 _EXTRAS = {  # the modules that each installs
     "dask": ["distributed"],
     "onnx": ["onnx"],
-    "parquet": ["pyarrow"],
     "tensorflow": ["tensorflow"],
     "transfer": ["seqscore", "sklearn"],
 }
@@ -114,7 +113,9 @@ def raw_language(args: argparse.Namespace) -> str | None:
         return None
     because = "cannot go with --tokenize or --split-sentences"
     refuse_flags(args, "--no-tokenize", "--residues", because=because)
-    return language_code("en" if args.language is None else args.language, args.stored_language)
+    if args.language is None:
+        return args.stored_language or "en"
+    return language_code(args.language, args.stored_language)
 
 
 def tokenizer(args: argparse.Namespace) -> Callable[[str], list[str]]:
@@ -201,13 +202,9 @@ def _splits(args: argparse.Namespace) -> bool:
     return "unwrap" in args and (args.split_sentences or args.unwrap)
 
 
-def require_extra(extra: str, *modules: str) -> None:
+def require_extra(extra: str) -> None:
     if not all(map(find_spec, _EXTRAS[extra])):
         raise ValueError(f"This command needs an extra: pip install 'flash-elmo[{extra}]'.")
-
-
-def require_transfer() -> None:
-    require_extra("transfer")
 
 
 class Once(argparse.Action):

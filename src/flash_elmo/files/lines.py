@@ -1,13 +1,13 @@
-"""What every reader starts from, which is UTF-8 lines, and what it gives, which is records."""
+"""The numbered lines of a UTF-8 file that may be compressed, and errors that name a line."""
 
 import io
 import re
 import sys
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, AnyStr, Literal, NamedTuple, TypeVar
+from typing import IO, Any, AnyStr, Literal, TypeVar
 
 T = TypeVar("T")
 Lines = Iterator[tuple[int, str]]
@@ -24,23 +24,6 @@ _BINARY = {
     "\udc89HDF": "an HDF5 file, not text.",
     "PAR1": "a Parquet file. Save its table as CSV or JSON Lines.",
 }
-
-
-class Record(NamedTuple):
-    """A sentence or a protein, and the name of its vectors in the output."""
-
-    key: str
-    tokens: list[str]
-    labels: list[str] | None = None  # one for each of `rows`, or else one for the whole record
-    lines: Sequence[int] = ()  # the line of each of `rows`, or else the record's first line
-    text: str | None = None  # what the tokens were cut from
-    offsets: list[tuple[int, int]] | None = None  # of each token in `text`
-    start: int = 0  # of `text` in a text file
-    rows: list[list[str]] | None = None  # each token's columns, where tokens are listed one by one
-    notes: Sequence[tuple[int, str]] = ()  # a CoNLL sentence's other lines, such as comments
-    pair: "Record | None" = None  # the second text of its row, from --pair-column
-    lemmas: list[str] | None = None  # of each token, in CoNLL-U
-    parts_of_speech: list[str] | None = None  # each token's UPOS, in CoNLL-U
 
 
 def name_of(path: Path) -> str:

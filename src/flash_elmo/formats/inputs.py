@@ -243,17 +243,3 @@ class Input:
         if not all(labels):
             raise bad_line(self.path, record.lines[labels.index("")], "has no label.")
         return record._replace(labels=labels)
-
-
-def read_labels(table: Input) -> dict[str, tuple[str, int]]:
-    """Each id's label and line, from a table whose text column holds ids. By default it is `id`."""
-    if table.kind(labelled=True) not in TABLES:
-        raise ValueError(f"The name {table.path} must end in .csv, .tsv or .jsonl.")
-    labels: dict[str, tuple[str, int]] = {}
-    for row in replace(table, text_column=table.text_column or "id", language=None).examples():
-        key, line = (row.text or "").strip().removeprefix(">"), row.lines[0]
-        label = (row.labels or [""])[0]
-        if labels.setdefault(key, (label, line))[0] != label:
-            problem = f"gives {key!r} another label than line {labels[key][1]}. It can have one."
-            raise bad_line(table.path, line, problem)
-    return labels
