@@ -150,7 +150,7 @@ def test_tokens_with_spaces_are_stored_whole(run, tmp_path, name):
     found = run("neighbors", stored, *asked)
     assert found == run("neighbors", SPACED, *asked)
     assert {row[2] for row in found} == {"10 000 [fans] play here", "fans club [fans]"}
-    assert description(stored)["format_version"] == (3 if stored.suffix == ".hdf5" else 2)
+    assert description(stored)["format_version"] == (3 if name == "v3.hdf5" else 4)
 
 
 def test_joined_tokens_of_version_2_are_recovered_or_refused(run, tmp_path):

@@ -55,7 +55,7 @@ def _codes() -> dict[str, str]:
     from babel import Locale
     from babel.core import get_global
 
-    names = Locale("en").languages
+    names = {str(code): name for code, name in Locale("en").languages.items()}
     by_name = {_plain(name): code.partition("_")[0] for code, name in names.items()}
     aliases = {old: new.partition("_")[0] for old, new in get_global("language_aliases").items()}
     return by_name | aliases | {code: code for code in names} | _OTHER_NAMES
