@@ -87,5 +87,6 @@ bench-mini: setup
 bench-transfer: setup
 	$(BIN)/pip install --quiet --no-warn-conflicts gensim transformers
 	$(BIN)/python -m bench.transfer.senses '$(DATA)' --page bench/transfer/README.md
+	$(BIN)/python -m bench.transfer.defaults '$(DATA)' --page bench/transfer/README.md
 	$(BIN)/python -m bench.transfer.blimp '$(DATA)' --page bench/transfer/README.md
 	$(BIN)/python -m bench.transfer '$(DATA)' --page bench/transfer/README.md

@@ -29,19 +29,6 @@ T or_absent(const Maybe<T>& array) {
   return array.value_or(T{});
 }
 
-// A new array for a layer to unpack into. To the layer, its last dimension is the columns.
-struct Unpacked {
-  explicit Unpacked(const std::vector<Index>& shape) : array(shape) {
-    Index rows = 1;
-    for (std::size_t i = 0; i + 1 < shape.size(); ++i) rows *= shape[i];
-    view = {array.mutable_data(), rows, shape.back(), shape.back(), 1};
-  }
-  Floats array;
-  Strided<float> view;
-};
-
-Unpacked unpacked(std::initializer_list<Index> shape) { return Unpacked(shape); }
-
 bool is_tanh(const std::string& activation) {
   require(activation == "tanh" || activation == "relu", "the activation must be tanh or relu");
   return activation == "tanh";
@@ -72,20 +59,6 @@ void bind_conv(py::module_& module) {
     return py::dict("alphabet"_a = s.alphabet, "size"_a = s.size, "spans"_a = s.spans,
                     "counts"_a = s.counts, "activation"_a = activation_of(self));
   };
-  const auto unpack = [](const Conv& self, const Launcher& launcher) {
-    const Conv::Sizes& s = self.sizes();
-    const auto embedding = unpacked({s.alphabet, s.size});
-    py::list filters;
-    Parts<float> parts;
-    for (std::size_t i = 0; i < s.spans.size(); ++i) {
-      const auto weight = unpacked({s.spans[i], s.size, s.counts[i]});
-      const auto bias = unpacked({s.counts[i]});
-      filters.append(py::make_tuple(weight.array, bias.array));
-      parts.push_back({weight.view, bias.view});
-    }
-    self.unpack(launcher, embedding.view.data, parts);
-    return py::make_tuple(embedding.array, py::tuple(filters), activation_of(self));
-  };
   const auto run = [](const Conv& self, const Launcher& launcher, Ids ids, Out out,
                       Maybe<Out> kept) { self.run(launcher, ids, out, or_absent(kept)); };
   py::class_<Conv, PackedLayer>(module, "Conv")
@@ -93,7 +66,6 @@ void bind_conv(py::module_& module) {
       .def_static("adopt", adopt, "buffer"_a, "alphabet"_a, "size"_a, "spans"_a, "counts"_a,
                   "activation"_a)
       .def("describe", describe)
-      .def("unpack", unpack, "launcher"_a)
       .def_property_readonly("channels", &Conv::channels)
       .def("run", run, "launcher"_a, "ids"_a, "out"_a, "kept"_a = py::none(), WithoutGil());
 }
@@ -111,13 +83,6 @@ void bind_highway(py::module_& module) {
     const Highway::Sizes& s = self.sizes();
     return py::dict("precision"_a = name_of(s.precision), "channels"_a = s.channels);
   };
-  const auto unpack = [](const Highway& self, const Launcher& launcher) {
-    const Index n = self.sizes().channels;
-    const auto transform = unpacked({n, n}), transform_bias = unpacked({n});
-    const auto carry = unpacked({n, n}), carry_bias = unpacked({n});
-    self.unpack(launcher, {transform.view, transform_bias.view}, {carry.view, carry_bias.view});
-    return py::make_tuple(transform.array, transform_bias.array, carry.array, carry_bias.array);
-  };
   const auto run = [](const Highway& self, const Launcher& launcher, In x, Out out,
                       Maybe<Out> kept) { self.run(launcher, x, out, or_absent(kept)); };
   py::class_<Highway, PackedLayer>(module, "Highway")
@@ -125,7 +90,6 @@ void bind_highway(py::module_& module) {
            "carry"_a, "carry_bias"_a)
       .def_static("adopt", adopt, "buffer"_a, "precision"_a, "channels"_a)
       .def("describe", describe)
-      .def("unpack", unpack, "launcher"_a)
       .def("run", run, "launcher"_a, "x"_a, "out"_a, "kept"_a = py::none(), WithoutGil());
 }
 
@@ -141,19 +105,12 @@ void bind_linear(py::module_& module) {
     const Linear::Sizes& s = self.sizes();
     return py::dict("precision"_a = name_of(s.precision), "depth"_a = s.depth, "width"_a = s.width);
   };
-  const auto unpack = [](const Linear& self, const Launcher& launcher) {
-    const Linear::Sizes& s = self.sizes();
-    const auto weight = unpacked({s.depth, s.width}), bias = unpacked({s.width});
-    self.unpack(launcher, {weight.view, bias.view});
-    return py::make_tuple(weight.array, bias.array);
-  };
   const auto run = [](const Linear& self, const Launcher& launcher, In x, Out out,
                       Maybe<Indices> rows) { self.run(launcher, x, out, or_absent(rows)); };
   py::class_<Linear, PackedLayer>(module, "Linear")
       .def(py::init(pack), "launcher"_a, "precision"_a, "weight"_a, "bias"_a)
       .def_static("adopt", adopt, "buffer"_a, "precision"_a, "depth"_a, "width"_a)
       .def("describe", describe)
-      .def("unpack", unpack, "launcher"_a)
       .def_property_readonly("width", &Linear::width)
       .def("run", run, "launcher"_a, "x"_a, "out"_a, "rows"_a = py::none(), WithoutGil())
       .def("log_softmax", &Linear::log_softmax, "launcher"_a, "x"_a, "targets"_a, "out"_a,
@@ -188,20 +145,6 @@ void bind_lstm(py::module_& module) {
                     "input_precision"_a = name_of(s.input_precision), "depth"_a = s.depth,
                     "cells"_a = s.cells, "projected"_a = s.projected, "clips"_a = s.clips);
   };
-  const auto unpack = [](const LstmLayer& self, const Launcher& launcher) {
-    const LstmLayer::Sizes& s = self.sizes();
-    py::list found;
-    std::vector<LstmLayer::Cell<float>> cells;
-    for (Index d = 0, gates = 4 * s.cells; d < self.directions(); ++d) {
-      const auto input = unpacked({s.depth, gates}), recurrent = unpacked({self.width(), gates});
-      const auto bias = unpacked({gates}), projection = unpacked({s.cells, s.projected});
-      cells.push_back({input.view, recurrent.view, bias.view, projection.view, 0, 0});
-      found.append(py::make_tuple(input.array, recurrent.array, bias.array, projection.array,
-                                  s.clips[2 * d], s.clips[2 * d + 1]));
-    }
-    self.unpack(launcher, cells);
-    return py::tuple(found);
-  };
   const auto run = [](const LstmLayer& self, const Launcher& launcher, const std::vector<In>& gates,
                       const GivenSteps& steps, Out3 h, Out3 c, Out3 out, Maybe<In3> residual,
                       Maybe<Array<float, 4>> kept, bool relative_tanh) {
@@ -222,7 +165,6 @@ void bind_lstm(py::module_& module) {
                   "cells"_a, "projected"_a, "clips"_a)
       .def_static("kept_shape", kept_shape, "tokens"_a, "cells"_a)
       .def("describe", describe)
-      .def("unpack", unpack, "launcher"_a)
       .def_property_readonly("inputs", &LstmLayer::inputs)
       .def("run", run, "launcher"_a, "gates"_a, "steps"_a, "h"_a, "c"_a, "out"_a,
            "residual"_a = py::none(), "kept"_a = py::none(), "relative_tanh"_a = false,
@@ -304,6 +246,7 @@ PYBIND11_MODULE(_native, module) {
   module.def("targets", &targets);
   module.def("usable_cpus", &usable_cpus);
   module.def("copy_rows", &copy_rows, WithoutGil());
+  module.def("add_rows", &add_rows, WithoutGil());
   module.def("copy_parts", &copy_parts, WithoutGil());
   module.def("take_tally", [] {
     const Tally tally = take_tally();

@@ -10,16 +10,43 @@ namespace flash_elmo {
 // A copy is so quick that only a long one is worth handing to another thread.
 constexpr Index kCheaper = 8;
 
-void copy_rows(Array<float, 2> to, Array<const Index, 1> to_rows, Array<const float, 2> from,
-               Array<const Index, 1> from_rows, int threads) {
-  const Index count = to_rows.shape[0], width = to.shape[1];
-  require(threads > 0 && from.shape[1] == width && from_rows.shape[0] == count &&
+namespace {
+
+template <class T>
+void require_rows(Array<T, 2> to, Array<const Index, 1> to_rows, Array<const float, 2> from,
+                  Array<const Index, 1> from_rows, int threads) {
+  const Index count = to_rows.shape[0];
+  require(threads > 0 && from.shape[1] == to.shape[1] && from_rows.shape[0] == count &&
               all_below(to_rows.data, count, to.shape[0]) &&
               all_below(from_rows.data, count, from.shape[0]),
-          "copy_rows: the rows do not fit the arrays");
+          "the rows do not fit the arrays");
+}
+
+}  // namespace
+
+void copy_rows(Array<float, 2> to, Array<const Index, 1> to_rows, Array<const float, 2> from,
+               Array<const Index, 1> from_rows, int threads) {
+  require_rows(to, to_rows, from, from_rows, threads);
+  const Index count = to_rows.shape[0], width = to.shape[1];
   parallel_ranges(count, width / kCheaper + 1, threads, [&](Index begin, Index end, int) {
     for (Index i = begin; i < end; ++i)
       std::copy_n(from.data + from_rows.data[i] * width, width, to.data + to_rows.data[i] * width);
+  });
+}
+
+void add_rows(Array<double, 2> to, Array<const Index, 1> to_rows, Array<const float, 2> from,
+              Array<const Index, 1> from_rows, int threads) {
+  require_rows(to, to_rows, from, from_rows, threads);
+  const Index count = to_rows.shape[0], width = to.shape[1], rows = to.shape[0];
+  // A job adds to the rows of `to` that leave its own remainder, so no two write to the same one.
+  const Index jobs = lesser(lesser(threads, rows), count * width / (1 << 15) + 1);
+  parallel_for(jobs, threads, false, [&](Index job, Index, int) {
+    for (Index i = 0; i < count; ++i) {
+      if (to_rows.data[i] % jobs != job) continue;
+      double* sums = to.data + to_rows.data[i] * width;
+      const float* terms = from.data + from_rows.data[i] * width;
+      for (Index k = 0; k < width; ++k) sums[k] += terms[k];
+    }
   });
 }
 

@@ -54,14 +54,6 @@ Conv::Conv(const Launcher& launcher, Strided<const float> embedding,
   });
 }
 
-void Conv::unpack(const Launcher& launcher, float* embedding, const Parts<float>& filters) const {
-  std::copy_n(embedding_, sizes_.alphabet * sizes_.size, embedding);
-  launcher.launch([&](const Target&, int threads) {
-    for (std::size_t i = 0; i < filters.size(); ++i)
-      flash_elmo::unpack(matrices_[i], {filters[i]}, threads);
-  });
-}
-
 void Conv::run(const Launcher& launcher, Array<const std::int32_t, 2> ids, Array<float, 2> out,
                Array<float, 2> kept) const {
   const Index words = ids.shape[0], characters = ids.shape[1];
@@ -102,13 +94,6 @@ Highway::Highway(const Launcher& launcher, Precision precision, Affine<const flo
       [&](const Target&, int threads) { pack({transform, carry}, matrices_[0], threads); });
 }
 
-void Highway::unpack(const Launcher& launcher, Affine<float> transform, Affine<float> carry) const {
-  require_float32();
-  launcher.launch([&](const Target&, int threads) {
-    flash_elmo::unpack(matrices_[0], {transform, carry}, threads);
-  });
-}
-
 void Highway::run(const Launcher& launcher, Array<const float, 2> x, Array<float, 2> out,
                   Array<float, 2> kept) const {
   const Index words = x.shape[0], channels = sizes_.channels;
@@ -130,12 +115,6 @@ Linear::Linear(const Launcher& launcher, Precision precision, Affine<const float
     : Linear({precision, given.weight.rows, given.weight.columns}, std::nullopt) {
   require_affine(given, sizes_.depth, sizes_.width);
   launcher.launch([&](const Target&, int threads) { pack({given}, matrices_[0], threads); });
-}
-
-void Linear::unpack(const Launcher& launcher, Affine<float> to) const {
-  require_float32();
-  launcher.launch(
-      [&](const Target&, int threads) { flash_elmo::unpack(matrices_[0], {to}, threads); });
 }
 
 void Linear::run(const Launcher& launcher, Array<const float, 2> x, Array<float, 2> out,

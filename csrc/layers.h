@@ -20,7 +20,6 @@ class Conv : public PackedLayer {
   Conv(const Sizes&, const std::optional<Buffer>&);
   const Sizes& sizes() const { return sizes_; }
   Index channels() const { return channels_; }
-  void unpack(const Launcher&, float* embedding, const Parts<float>& filters) const;
   void run(const Launcher&, Array<const std::int32_t, 2> ids, Array<float, 2> out,
            Array<float, 2> kept) const;
 
@@ -39,7 +38,6 @@ class Highway : public PackedLayer {
   Highway(const Launcher&, Precision, Affine<const float> transform, Affine<const float> carry);
   Highway(const Sizes&, const std::optional<Buffer>&);
   const Sizes& sizes() const { return sizes_; }
-  void unpack(const Launcher&, Affine<float> transform, Affine<float> carry) const;
   void run(const Launcher&, Array<const float, 2> x, Array<float, 2> out,
            Array<float, 2> kept) const;
 
@@ -58,7 +56,6 @@ class Linear : public PackedLayer {
   const Sizes& sizes() const { return sizes_; }
   // Of `out`. For an LSTM's input product, that is more than the layer writes.
   Index width() const { return sizes_.width + padding_; }
-  void unpack(const Launcher&, Affine<float>) const;
   // Write the product to out[rows], or to the first rows of `out`.
   void run(const Launcher&, Array<const float, 2> x, Array<float, 2> out,
            Array<const Index, 1> rows) const;
@@ -85,7 +82,7 @@ class LstmLayer : public PackedLayer {
     Strided<T> input, recurrent, bias, projection;  // the gates are ordered i, f, g, o
     double cell_clip, proj_clip;
   };
-  // One direction's work, as `Steps` in backends/base.py describes it.
+  // One direction's work, as `Steps` in engine/layers.py describes it.
   struct Steps {
     Array<const Index, 1> index, sizes;
     Array<const Index, 2> slots;
@@ -104,7 +101,6 @@ class LstmLayer : public PackedLayer {
   const Sizes& sizes() const { return sizes_; }
   Index directions() const { return static_cast<Index>(sizes_.clips.size()) / 2; }
   Index width() const { return sizes_.projected ? sizes_.projected : sizes_.cells; }
-  void unpack(const Launcher&, const std::vector<Cell<float>>&) const;
 
   // The layers that make each direction's table of input products for `run`.
   std::vector<Linear> inputs() const;
@@ -119,8 +115,6 @@ class LstmLayer : public PackedLayer {
                      Array<float, 3> h, Array<float, 3> c, Array<float, 2> out) const;
 
  private:
-  template <class T, class Copy>
-  void each_matrix(const std::vector<Cell<T>>&, Copy) const;
   void require_state(Array<float, 3> h, Array<float, 3> c) const;
   LstmCall idle_call(Index direction, Array<float, 3> h, Array<float, 3> c) const;
   void run_steps(const Launcher&, const std::vector<Array<const float, 2>>& tables,

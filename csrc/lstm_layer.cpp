@@ -83,35 +83,20 @@ LstmLayer::LstmLayer(const Sizes& sizes, const std::optional<Buffer>& given) : s
   hold(given);
 }
 
-// copy(parts, matrix), for each packed matrix and the plain weights that it stands for.
-template <class T, class Copy>
-void LstmLayer::each_matrix(const std::vector<Cell<T>>& cells, Copy copy) const {
-  for (Index d = 0; d < directions(); ++d) {
-    const Matrix* own = &matrices_[d * kRoles];
-    copy(by_gate(cells[d].input, cells[d].bias), own[kInput]);
-    copy(by_gate(cells[d].recurrent, {}), own[kRecurrent]);
-    for (Index at = 0; sizes_.projected && at < sizes_.cells; at += group_cells_) {
-      const Index count = lesser(group_cells_, sizes_.cells - at);
-      copy(Parts<T>{{cells[d].projection.some_rows(at, count), {}}},
-           matrix_after(own[kProjection], at / group_cells_));
-    }
-  }
-}
-
 LstmLayer::LstmLayer(const Launcher& launcher, Precision precision, Precision input_precision,
                      const std::vector<Cell<const float>>& cells)
     : LstmLayer(sizes_of(precision, input_precision, cells), std::nullopt) {
   launcher.launch([&](const Target&, int threads) {
-    each_matrix(cells, [&](const auto& parts, const Matrix& to) { pack(parts, to, threads); });
-  });
-}
-
-void LstmLayer::unpack(const Launcher& launcher, const std::vector<Cell<float>>& cells) const {
-  require_float32();
-  launcher.launch([&](const Target&, int threads) {
-    each_matrix(cells, [&](const auto& parts, const Matrix& from) {
-      flash_elmo::unpack(from, parts, threads);
-    });
+    for (Index d = 0; d < directions(); ++d) {
+      const Matrix* own = &matrices_[d * kRoles];
+      pack(by_gate(cells[d].input, cells[d].bias), own[kInput], threads);
+      pack(by_gate(cells[d].recurrent, {}), own[kRecurrent], threads);
+      for (Index at = 0; sizes_.projected && at < sizes_.cells; at += group_cells_) {
+        const Index count = lesser(group_cells_, sizes_.cells - at);
+        pack({{cells[d].projection.some_rows(at, count), {}}},
+             matrix_after(own[kProjection], at / group_cells_), threads);
+      }
+    }
   });
 }
 

@@ -67,9 +67,4 @@ void PackedLayer::hold(const std::optional<Buffer>& given) {
   for (std::size_t i = 0; i < matrices_.size(); ++i) matrices_[i].data = words + offsets_[i];
 }
 
-void PackedLayer::require_float32() const {
-  for (const Matrix& matrix : matrices_)
-    require(matrix.precision == Precision::kFp32, "only float32 weights can be unpacked");
-}
-
 }  // namespace flash_elmo

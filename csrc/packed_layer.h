@@ -33,7 +33,6 @@ class PackedLayer {
   Index add_floats(Index count);
   // Place the matrices in this buffer, or else in a new one.
   void hold(const std::optional<Buffer>& given);
-  void require_float32() const;
 
   std::vector<Matrix> matrices_;
 

@@ -232,21 +232,4 @@ void pack_rows(Source rows, Index first, Index count, const Matrix& to) {
   gather_panels(rows, 0, all, count, [&](Index i) { return panels.at(0, i) + 1 + first; });
 }
 
-void unpack(const Matrix& from, const Parts<float>& parts, int threads) {
-  const Panels panels(from, parts.size());
-  panels.each_job(threads, [&](Index, Index part, Index first, Index count, int) {
-    const auto scatter = [&](Strided<float> to, Index line) {
-      const Index begin = first * kColumns, end = lesser(begin + count * kColumns, to.columns);
-      for (Index k = 0; to.data && k < to.rows; ++k)
-        for (Index at = begin; at < end; at += kColumns) {
-          const float* values = panels.at(part, at / kColumns)[line + k];
-          for (Index i = 0; i < lesser(kColumns, end - at); ++i)
-            to.data[k * to.row_step + (at + i) * to.column_step] = values[i];
-        }
-    };
-    scatter(parts[part].bias, 0);
-    scatter(parts[part].weight, 1);
-  });
-}
-
 }  // namespace flash_elmo

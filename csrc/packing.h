@@ -1,4 +1,4 @@
-// From plain matrices to the layout of layout.h, and back. It is compiled once, for the baseline
+// From plain matrices to the layout of layout.h. It is compiled once, for the baseline
 // instruction set, and adds in one order, so the bytes depend on the weights alone.
 #pragma once
 
@@ -23,7 +23,6 @@ struct Strided {
   Strided transposed() const { return {data, columns, rows, column_step, row_step}; }
 };
 
-// With T const, these are weights to pack. Otherwise they are where to unpack them.
 template <class T>
 struct Affine {
   Strided<T> weight, bias;  // a bias without data is zero
@@ -38,8 +37,5 @@ void pack(const Parts<const float>& parts, const Matrix& to, int threads);
 
 // Write `count` rows of a float32 matrix that has no bias, starting at the row `first`.
 void pack_rows(Strided<const float> rows, Index first, Index count, const Matrix& to);
-
-// Only for float32.
-void unpack(const Matrix& from, const Parts<float>& parts, int threads);
 
 }  // namespace flash_elmo

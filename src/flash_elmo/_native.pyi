@@ -9,7 +9,7 @@ from typing import Any
 from numpy import ndarray
 from typing_extensions import Self
 
-_Steps = tuple[ndarray, ndarray, ndarray | None]  # as `Steps` in backends/base.py
+_Steps = tuple[ndarray, ndarray, ndarray | None]  # as `Steps` in engine/layers.py
 _Cell = tuple[ndarray, ndarray, ndarray, ndarray, float, float]  # as `LstmWeights`
 
 LAYOUT_VERSION: int  # of a layer's buffer and description
@@ -18,6 +18,9 @@ ALIGNMENT: int  # of a buffer, in bytes
 def targets() -> list[str]: ...
 def usable_cpus() -> int: ...
 def copy_rows(
+    to: ndarray, to_rows: ndarray, source: ndarray, rows: ndarray, threads: int, /
+) -> None: ...
+def add_rows(
     to: ndarray, to_rows: ndarray, source: ndarray, rows: ndarray, threads: int, /
 ) -> None: ...
 def copy_parts(parts: list[ndarray], layers: ndarray, firsts: ndarray, threads: int, /) -> None: ...
@@ -36,8 +39,6 @@ class PackedLayer:
     @classmethod
     def adopt(cls, buffer: ndarray, **description: Any) -> Self:
         """The layer that had this buffer and description. It keeps the buffer, and no copy."""
-    def unpack(self, launcher: Launcher) -> tuple[Any, ...]:
-        """The weights that a float32 layer was made from."""
 
 class Conv(PackedLayer):
     def __init__(

@@ -30,6 +30,23 @@ def groups_of(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield group
 
 
+def in_order(sentences: TokenLists) -> Iterator[list[int]]:
+    """The numbers of each `CARRIED_ROWS` sentences, in several batches if they are long.
+
+    A row's state depends on no other row, so cutting them changes no vector.
+    """
+    batch: list[int] = []
+    total = 0
+    for i, sentence in enumerate(sentences):
+        if batch and (i % CARRIED_ROWS == 0 or total + len(sentence) > BATCH_TOKENS):
+            yield batch
+            batch, total = [], 0
+        batch.append(i)
+        total += len(sentence)
+    if batch:
+        yield batch
+
+
 def by_length(sentences: TokenLists, rows: int, tokens: int) -> Iterator[list[int]]:
     """The sentences' numbers, longest first, in batches of a bounded number of tokens.
 

@@ -26,6 +26,11 @@ MARKS: dict[str, int] = {Mark("<S>"): 257, Mark("</S>"): 258}
 START, END = 0, 1  # the marks come first in every list of words
 _LEXICON_MARKS = {"<S>": "<bos>", "</S>": "<eos>"}
 _WORD_START, _WORD_END, _PADDING = 259, 260, 261
+# UTF-8 never has the bytes from 0xF8 up, so five of them can stand for the ids that are no byte's.
+_MARK_BYTES = dict(zip(MARKS, [b"\xf8", b"\xf9"], strict=True))
+_ID_OF_BYTE = np.array(
+    [*range(1, 0xF9), *MARKS.values(), _WORD_START, _WORD_END, _PADDING], np.int32
+)
 _NOT_LISTS = (str, bytes, Mapping, set, frozenset)
 RAW_ADVICE = "use flash_elmo.tokenize"
 
@@ -71,18 +76,10 @@ def word_ids(words: Sequence[str], max_characters: int) -> np.ndarray:
 
     As in AllenNLP, the cut may fall inside a character.
     """
-    bodies = [word.encode("utf-8", "ignore")[: max_characters - 2] for word in words]
-    marks = [i for i, word in enumerate(words) if word in MARKS]
-    for i in marks:
-        bodies[i] = b"?"
-    sizes = np.fromiter(map(len, bodies), np.int64, len(bodies))
-    ids = np.full((len(words), max_characters), _PADDING, np.int32)
-    inside = np.arange(max_characters - 1) < sizes[:, None]
-    ids[:, 1:][inside] = np.frombuffer(b"".join(bodies), np.uint8).astype(np.int32) + 1
-    ids[:, 0], ids[np.arange(len(words)), sizes + 1] = _WORD_START, _WORD_END
-    for i in marks:
-        ids[i, 1] = MARKS[words[i]]
-    return ids
+    room = max_characters - 2
+    bodies = [_MARK_BYTES.get(word) or word.encode("utf-8", "ignore")[:room] for word in words]
+    spelled = b"".join([(b"\xfa%b\xfb" % body).ljust(max_characters, b"\xfc") for body in bodies])
+    return _ID_OF_BYTE[np.frombuffer(spelled, np.uint8)].reshape(len(words), max_characters)
 
 
 def lexicon_ids(words: Sequence[str], max_characters: int, lexicon: Lexicon) -> np.ndarray:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .arrays import Array
+
 LAYERS = ("all", "top", "average", "sum")
 DTYPES = ("float32", "float16")
 _TOKENS_AT_ONCE = 4096  # so that a long record needs no second copy in float32
@@ -43,6 +45,12 @@ class Layout:
         return self.depth - 1 if self.layers in LAYERS else int(self.layers)
 
     @property
+    def needed_layers(self) -> range:
+        """Those that are kept or merged."""
+        top = self.lstm_layers
+        return range(0 if self.layers in ("all", "average", "sum") else top, top + 1)
+
+    @property
     def stored_type(self) -> np.dtype:
         return np.dtype(self.dtype).newbyteorder("<")
 
@@ -51,24 +59,41 @@ class Layout:
         steps = [tokens] if self.pool == "none" else []
         return (*layers, *steps, self.width)
 
+    def merged(self, layers: Array) -> Array:
+        """From `needed_layers` to the layers that are kept. This may overwrite the first."""
+        if self.layers not in ("average", "sum"):
+            return layers
+        total = layers[:1]
+        for layer in layers[1:]:
+            total += layer
+        if self.layers == "average":
+            total /= len(layers)
+        return total
+
+    def shaped(self, vectors: np.ndarray) -> np.ndarray:
+        """A record's kept layers, (layers, rows, width), without the axes that `shape` drops."""
+        vectors = vectors[:, 0] if self.pool == "mean" else vectors
+        return vectors if self.layers == "all" else vectors[0]
+
     def apply(self, vectors: np.ndarray) -> np.ndarray:
         """From (layers, tokens, width) to a contiguous array of `shape(tokens)`."""
         tokens = vectors.shape[1]
         if self.pool == "mean":
             means = vectors.sum(axis=1, dtype=np.float64) / max(tokens, 1)
-            return self._stored(combined(means, self.layers))
+            return self.stored(combined(means, self.layers))
         if self.layers == "all":
-            return self._stored(vectors)
+            return self.stored(vectors)
         out = np.empty(self.shape(tokens), self.stored_type)
         for start in range(0, tokens, _TOKENS_AT_ONCE):
             some = slice(start, start + _TOKENS_AT_ONCE)
-            out[some] = self._stored(combined(vectors[:, some], self.layers))
+            out[some] = self.stored(combined(vectors[:, some], self.layers))
         return out
 
-    def _stored(self, values: np.ndarray) -> np.ndarray:
+    def stored(self, values: np.ndarray) -> np.ndarray:
+        """A contiguous copy in the stored type."""
         try:
             with np.errstate(over="raise"):
-                return np.ascontiguousarray(values, self.stored_type)
+                return np.array(values, self.stored_type, order="C")
         except FloatingPointError:
             raise ValueError(
                 f"This model's vectors are too large for {self.dtype}. Leave out --dtype."

@@ -3,9 +3,9 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .characters import RAW_ADVICE, TokenLists, token_lists
 from .checkpoints.packed import PackedModel
 from .checkpoints.softmax import Softmax, Vocabulary
 from .checkpoints.sources import Source, label, packed_here, read_for_predicting
+from .checkpoints.urls import without_secrets
 from .checks import self_check
 from .language import filling, texts
 from .language.doubts import warn_if_raw
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
 _NO_SOFTMAX = "This model was pickled without its softmax. Load it again."
 _TOKENIZE = "give a list of texts and tokenize=True"
+T = TypeVar("T")
 Text = Iterable[Iterable[str]]  # lists of tokens, or raw texts with tokenize=True
 
 
@@ -106,12 +108,36 @@ class Model:
         self._weights, self.sha256 = weights, sha256
         self._shape = 1 + self._engine.depth, self._engine.stack.zero[0].shape[2]
         self._language: LanguageModel | None = None  # made when it is first needed
-        self._turns = threads.Lock() if stateful else nullcontext()
+        self._turns = threads.ReentrantLock() if stateful else None
 
     @property
     def packed(self) -> PackedModel | None:
         """Its layers, if it runs on the CPU's kernels."""
         return self._weights if isinstance(self._weights, PackedModel) else None
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What it is and what it runs on, in plain values that `json.dumps` takes."""
+        from importlib.metadata import version
+
+        backend, caches = self._engine.stack.backend, self._engine.caches
+        words = caches[:1]  # The others hold these words' input products.
+        return {
+            "version": version("flash-elmo"),
+            "model": self._name,
+            "layers": self._shape[0],
+            "width": self.width,
+            **self._weights.sizes(),
+            **backend.describe(),
+            "stateful": self._engine.states.stateful,
+            "cache": {
+                "limit_mb": self._settings.cache_mb if any(x.capacity for x in caches) else 0,
+                "used_mb": round(sum(cache.used_bytes for cache in caches) / 1e6, 3),
+                "words": sum(map(len, words)),
+                "hits": sum(cache.hits for cache in words),
+                "misses": sum(cache.misses for cache in words),
+            },
+        }
 
     @property
     def width(self) -> int:
@@ -187,19 +213,18 @@ class Model:
         Several threads may call this at once. On a stateful model, their calls take turns.
         """
         layout, lists = self._layout(layers, pool), self._read(sentences, tokenize, language)
-        is_whole = (layout.layers, layout.pool) == ("all", "none")
-        if is_whole and not progress:
-            with self._turns:
-                return self._engine.embed(lists)
         # A layer above the wanted one must still run if it has state to carry.
         depth = None if self._engine.states.stateful else layout.lstm_layers
         found: Any = [None] * len(lists)
         if layout.pool == "mean":
             found = np.empty((len(lists), *layout.shape(0)), np.float32)
-        with self._turns, Progress(progress, "tokens", sum(map(len, lists))) as bar:
-            for i, vectors in self._engine.embed_each(lists, depth):
-                found[i] = vectors.copy() if is_whole else layout.apply(vectors)
-                bar.advance(len(lists[i]))
+        with self._call(), Progress(progress, "tokens", sum(map(len, lists))) as bar:
+            for batch in self._engine.embed(lists, layout, depth):
+                arrays = batch.views() if layout.pool == "mean" else self._engine.separate(batch)
+                for i, vectors in zip(batch.numbers, arrays, strict=True):
+                    found[i] = layout.shaped(vectors)
+                bar.advance(sum(len(lists[i]) for i in batch.numbers))
+                del batch, arrays  # The next batch can then reuse the memory.
         return found
 
     def embed_batch(self, batch: TokenLists, marks: bool = False) -> list[np.ndarray]:
@@ -207,16 +232,24 @@ class Model:
 
         With `marks`, each array also has the vectors of <S> and </S>.
         """
-        return self._engine.embed_batch(batch, marks)
+        with self._call():
+            return self._engine.embed_batch(batch, marks)
+
+    def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
+        """Each sentence's number and its array in this layout, holding one batch at a time.
+
+        They come in no fixed order. With carried state, every call must have the same layout.
+        """
+        for batch in self._each_checked(self._engine.embed(sentences, layout, layout.lstm_layers)):
+            yield from zip(
+                batch.numbers, map(layout.stored, map(layout.shaped, batch.views())), strict=True
+            )
+            del batch
 
     def clear_cache(self) -> None:
         """Forget the cached words, so that a benchmark can start cold."""
         for cache in self._engine.caches:
             cache.clear()
-
-    def embed_each(self, sentences: TokenLists, layout: Layout) -> Iterator[tuple[int, np.ndarray]]:
-        """As `Engine.embed_each`. With carried state, every call must have the same layout."""
-        return self._engine.embed_each(sentences, layout.lstm_layers)
 
     def score(
         self,
@@ -287,11 +320,12 @@ class Model:
         self, texts: Iterable[TokenLists], unknown: str = "spell", bar: Progress = HIDDEN
     ) -> Iterator[TokenScores]:
         """As `score_tokens`, for a stream of texts. Each text is a list of sentences."""
-        return self._language_model().token_scores(texts, unknown, bar)
+        return self._each_checked(self._language_model().token_scores(texts, unknown, bar))
 
     def total_score(self, sentences: Iterable[list[str]]) -> Score:
         """The sum of their scores over the closed vocabulary, from which perplexity is reported."""
-        return self._language_model().total(sentences)
+        with self._call():
+            return self._language_model().total(sentences)
 
     def fill_each(
         self,
@@ -303,7 +337,8 @@ class Model:
     ) -> Iterator[filling.Ranking]:
         """As `fill`, but each ranking is given as soon as it is known."""
         model = self._language_model()
-        return filling.rankings(model, sentences, positions, top, candidates, unknown)
+        found = filling.rankings(model, sentences, positions, top, candidates, unknown)
+        return self._each_checked(found)
 
     def warm_up(self, sentences: Text) -> None:
         """Start every later sentence from the state that these leave, read one after another.
@@ -311,18 +346,15 @@ class Model:
         Each call begins again from zero, so `warm_up([])` undoes a warm-up and any carried state.
         """
         lists = token_lists(sentences, "sentences")
-        with self._turns:
+        with self._call():
             self._engine.warm_up(lists)
 
     def _read(
         self, sentences: Text, tokenize: bool | None, language: str = "en", stacklevel: int = 3
     ) -> TokenLists:
         """`tokenize` is None for a method that has no such argument."""
-        self._check_kernels()
-        if tokenize:
-            lists = texts.tokenized(sentences, raw_language(tokenize, language), offsets=False)
-        elif language != "en":
-            raise ValueError("language has no effect without tokenize=True.")
+        if code := raw_language(tokenize, None if language == "en" else language):
+            lists = texts.tokenized(sentences, code, offsets=False)
         else:
             advice = RAW_ADVICE if tokenize is None else _TOKENIZE
             lists = token_lists(sentences, "sentences", advice)
@@ -334,8 +366,32 @@ class Model:
                 )
         return lists
 
-    def _check_kernels(self) -> None:
-        """The number of torch's threads may have changed since the last call."""
+    @contextmanager
+    def _call(self) -> Iterator[None]:
+        """Calls on a stateful model take turns."""
+        if self._turns and self._turns.is_mine():
+            raise RuntimeError(
+                "A stateful model cannot be called during one of its own calls, as from a signal's "
+                "handler, because its state would be that of neither. Load a second model for that."
+            )
+        with self._turns or nullcontext():
+            self._check()
+            yield
+            self._check()
+
+    def _each_checked(self, results: Iterator[T]) -> Iterator[T]:
+        """For a stream, whose reader may pause for any length of time between two results."""
+        self._check()
+        for result in results:
+            self._check()
+            yield result
+            del result
+            self._check()
+
+    def _check(self) -> None:
+        """A packed file may have been overwritten, or the number of torch's threads changed."""
+        if self.packed and self.packed.file:
+            self.packed.file.require_unchanged()
         if self._checks_kernels:
             self_check.verify(self._engine.stack.backend)
 
@@ -348,12 +404,11 @@ class Model:
         progress: bool,
         offsets: bool = False,
     ) -> list[TokenScores]:
-        if tokenize:
-            self._check_kernels()
-            found = texts.raw_sentences(sentences, raw_language(tokenize, language), offsets)
+        if code := raw_language(tokenize, None if language == "en" else language):
+            found = texts.raw_sentences(sentences, code, offsets)
         else:
-            found = [[tokens] for tokens in self._read(sentences, False, language, stacklevel=4)]
-        with self._turns:
+            found = [[tokens] for tokens in self._read(sentences, False, stacklevel=4)]
+        with self._call():
             scores = self._language_model().score_texts(found, unknown, progress)
         if not tokenize:
             warn_if_raw(scores, _TOKENIZE)
@@ -393,7 +448,7 @@ class Model:
         if state["format"] > _PICKLE_FORMAT:
             raise ValueError("This model was pickled by a newer flash-elmo. Upgrade to load it.")
         name, weights, stateful, settings = state["arguments"]
-        softmax = state.get("softmax", _NO_SOFTMAX)
+        name, softmax = without_secrets(name), state.get("softmax", _NO_SOFTMAX)
         if isinstance(weights, bytes):
             weights = PackedModel.from_bytes(name, weights)
             softmax = softmax or weights.why_no_softmax()
@@ -411,7 +466,8 @@ class Model:
 def _refuse_file_as_device(source: Source, device: object) -> None:
     """`Elmo` takes a model's two files as two arguments, but `load` takes a device second."""
     if isinstance(device, os.PathLike) or (isinstance(device, str) and {*device} & {*"./\\"}):
+        source, device = without_secrets(str(source)), without_secrets(str(device))
         raise ValueError(
             f"{device} is a file, where the device belongs. Give a model's options and weights "
-            f"as one pair: load(({str(source)!r}, {str(device)!r}))."
+            f"as one pair: load(({source!r}, {device!r}))."
         )

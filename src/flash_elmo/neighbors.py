@@ -81,13 +81,14 @@ def _embedded(
     model: Model, chosen: Iterable[Chosen], layers: str, progress: Progress
 ) -> Iterator[Point]:
     """The points of a record come together, but the records come in any order."""
-    layout = Layout(layers, "mean", "float32", *model.shape)
     for some in groups_of(enumerate(chosen), SENTENCES_AT_ONCE):
         sentences = [record.tokens for _, (record, _) in some]
+        is_pooled = all(place is None for _, (_, uses) in some for place, _ in uses)
+        layout = Layout(layers, "mean" if is_pooled else "none", "float32", *model.shape)
         for i, vectors in progress.over(model.embed_each(sentences, layout)):
             order, (record, uses) = some[i]
             for place, target in uses:
-                vector = layout.apply(vectors if place is None else vectors[:, place, None])
+                vector = vectors if place is None else vectors[..., place, :].copy()
                 yield Point(order, record.key, record.tokens, place, target, vector)
 
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -150,6 +150,16 @@ class Lock:
     # `with` then calls the C methods directly, so that no interrupt can leave the lock held.
     __enter__ = property(lambda self: self._inner.__enter__)
     __exit__ = property(lambda self: self._inner.__exit__)
+
+
+class ReentrantLock(Lock):
+    """One that its holder can take again, as it must when a signal's handler interrupts it."""
+
+    def renew(self) -> None:
+        self._inner: Any = threading.RLock()  # noqa: TID251
+
+    def is_mine(self) -> bool:
+        return self._inner._is_owned()  # noqa: SLF001
 
 
 def _after_fork() -> None:

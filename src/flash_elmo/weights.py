@@ -76,6 +76,17 @@ class Weights(NamedTuple):
     def device(self) -> Device:
         return device_of(self.encoder.projection.bias)
 
+    def sizes(self) -> dict[str, Any]:
+        """Its shape besides `output_shape`, in plain values."""
+        conv, highways = self.encoder.conv, self.encoder.highways
+        return {
+            "cells": len(self.stack.layers[0][0].projection),
+            "highways": len(highways),
+            "filters": [list(pair) for pair in zip(*conv.sizes(), strict=True)],
+            "character_size": conv.embedding.shape[1],
+            "max_characters": self.encoder.max_characters,
+        }
+
     def output_shape(self) -> tuple[int, int]:
         """How many layers the model gives, and how wide each is."""
         return 1 + len(self.stack.layers), 2 * len(self.encoder.projection.bias)

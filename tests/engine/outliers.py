@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from flash_elmo.backends import Settings
-from flash_elmo.checks.self_check import open_engine
+from flash_elmo.backends import Settings, placed
+from flash_elmo.model import Model
 from flash_elmo.weights import LinearWeights, Weights
 
 
@@ -22,7 +22,7 @@ def with_outliers(weights: Weights) -> Weights:
 def errors_of(precision: str, weights: Weights, text: list[list[str]]) -> list[float]:
     """Each layer's relative error."""
     ours, exact = (
-        np.concatenate(open_engine(weights, "cpu", Settings(x)).embed(text), axis=1)
+        np.concatenate(Model("", placed(weights, "cpu"), Settings(x)).embed(text), axis=1)
         for x in (precision, "fp32")
     )
     return [

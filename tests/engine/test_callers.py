@@ -106,7 +106,7 @@ def test_a_short_call_does_not_wait_for_more_callers_than_a_step_has_rows(model,
     def watch(batch):
         if len(sizes) == 3:
             until(lambda: len(callers._callers) == 13)
-        lengths = [len(request.words[0]) for request in batch.requests]
+        lengths = [len(request.words) for request in batch.requests]
         if 2 in lengths:
             waiting_when_done.append(len(lengths))
 
@@ -142,7 +142,7 @@ def test_a_finished_caller_leaves_the_threads_to_the_leader(model, monkeypatch, 
         model.embed(TEXT[:2])
         first.result()
     model.embed(TEXT[:2])
-    assert counts == [1, 4]
+    assert counts == [1, 4, 4]
 
 
 def test_score_and_a_call_for_one_layer_join_the_batch(monkeypatch):

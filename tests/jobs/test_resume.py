@@ -71,7 +71,7 @@ def signal_at(owner, name, call, number=signal.SIGKILL):
 
 
 def kill_part_way(*args):
-    assert in_child(signal_at(Layout, "apply", 150), *args) == -signal.SIGKILL
+    assert in_child(signal_at(Layout, "stored", 150), *args) == -signal.SIGKILL
 
 
 def content(output):
@@ -89,12 +89,12 @@ def test_a_stopped_job_resumes_to_the_same_bytes(
 ):
     output, unbroken = tmp_path / f"out.{ending}", tmp_path / f"unbroken.{ending}"
     assert embed(source, unbroken, *flags) == 0
-    assert in_child(signal_at(Layout, "apply", 150, number), source, output, *flags) == status
+    assert in_child(signal_at(Layout, "stored", 150, number), source, output, *flags) == status
     assert not output.exists()
     (folder,) = tmp_path.glob("*-partial/job-*")
     kept = workspace.Workspace(folder).part(len(list(folder.glob("*.done")))).first
-    redone, apply = [], Layout.apply
-    monkeypatch.setattr(Layout, "apply", lambda *args: redone.append(1) or apply(*args))
+    redone, apply = [], Layout.stored
+    monkeypatch.setattr(Layout, "stored", lambda *args: redone.append(1) or apply(*args))
     assert embed(source, output, *flags, "--resume") == 0
     assert kept > 0 and len(redone) == len(SENTENCES) - kept
     assert content(output) == content(unbroken)

@@ -108,7 +108,7 @@ def choose(
     On a GPU, a 16-bit `dtype` selects its own kernels in place of float32's, if there are any.
     """
     if settings.backend == "reference":
-        return _reference(device)
+        return _reference(device, "The reference was asked for.")
     precision, kind = settings.precision, _type_of(device)
     if kind == "cuda" and precision == "fp32" and (own := _SIXTEEN_BITS.get(str(dtype))):
         precision = precision if gpu_obstacle(device, own) else own
@@ -131,13 +131,13 @@ def choose(
             f"for {obstacle}. {_advice(settings, kind)}"
         )
     _warn_once(obstacle)
-    return _reference(device)
+    return _reference(device, f"There are no kernels for {obstacle}.")
 
 
-def _reference(device: Device) -> Backend:
+def _reference(device: Device, reason: str) -> Backend:
     from .reference import ReferenceBackend
 
-    return ReferenceBackend(device)
+    return ReferenceBackend(device, reason)
 
 
 def _warn_once(obstacle: str) -> None:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from .. import threads
 from ..arrays import Array, Device, sent
 from ..batches import CARRIED_ROWS
 from ..characters import speller
@@ -70,6 +71,22 @@ class Backend(ABC):
         stack = self.stack(weights.stack, cache_mb, needs_grad)
         return Engine(speller(weights.encoder), encoder, stack, States(stateful))
 
+    def describe(self) -> dict[str, object]:
+        """Its part of `Model.info`."""
+        target, reason = self.chosen_target()
+        return {
+            "device": str(self.device),
+            "backend": self.kind,
+            "target": target,
+            "target_reason": reason,
+            "precision": self.precision,
+            "threads": threads.count() if str(self.device) == "cpu" else 0,
+        }
+
+    @abstractmethod
+    def chosen_target(self) -> tuple[str, str]:
+        """What its code was compiled for, and why."""
+
     def place(self, weights: T) -> T:
         """Arrays or tensors, in any nested tuples, as this backend's own kind on its device."""
         from ..tensors import as_tensors
@@ -80,17 +97,35 @@ class Backend(ABC):
         """Among how many of the CPU's threads our own kernels would divide their work now."""
         return 0
 
+    def zero_sums(self, *shape: int) -> Array:
+        """Zeros in float64, for `add_rows`."""
+        import torch
+
+        # Apple's GPUs have no float64, so their sums are made on the host.
+        device = "cpu" if torch.device(self.device).type == "mps" else self.device
+        return torch.zeros(shape, dtype=torch.float64, device=device)
+
+    def add_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
+        """`to[to_rows] += source[rows]`, for two matrices, where `to_rows` may repeat."""
+        places = sent(np.stack([to_rows, rows]), to.device)
+        to.index_add_(0, places[0], source.to(to.device).index_select(0, places[1]).double())
+
+    def to_host(self, x: Array) -> np.ndarray:
+        """The result may be overwritten by this thread's next call."""
+        return x.numpy(force=True)
+
     def copy_parts(
-        self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
+        self, layers: np.ndarray, firsts: list[int], lengths: list[int]
     ) -> list[np.ndarray]:
-        """Each run of tokens of (layers, tokens, width), in an array of its own."""
-        return [layers[:, at : at + n].copy() for at, n in zip(firsts, lengths, strict=True)]
+        """Each run of tokens of (layers, tokens, width) in float32, in an array of its own."""
+        parts = zip(firsts, lengths, strict=True)
+        return [np.array(layers[:, at : at + n], np.float32, order="C") for at, n in parts]
 
 
 class KernelBackend(Backend):
     """A backend that packs each layer's weights for its kernels, and returns a layer to call.
 
-    It works on torch's tensors, unless it overrides `place`, `empty` and `copy_rows`.
+    It works on torch's tensors, unless it overrides the methods that allocate and copy.
     """
 
     max_words: int  # encoded at once

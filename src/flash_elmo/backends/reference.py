@@ -20,8 +20,11 @@ class ReferenceBackend(Backend):
     kind = name = "reference"
     precision = "fp32"
 
-    def __init__(self, device: Device = "cpu") -> None:
-        self.device = device
+    def __init__(self, device: Device = "cpu", reason: str = "It was asked for.") -> None:
+        self.device, self._reason = device, reason
+
+    def chosen_target(self) -> tuple[str, str]:
+        return "torch", self._reason
 
     def encoder(
         self, weights: EncoderWeights, cache_mb: float = 0, needs_grad: bool = False

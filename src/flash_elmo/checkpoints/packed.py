@@ -21,6 +21,7 @@ from . import packed_file
 from .packed_file import Description, PackedFile, Parts, damage_named
 from .packed_file import is_packed as is_packed
 from .softmax import PackedSoftmax, Softmax, Vocabulary, no_softmax
+from .urls import without_secrets
 
 if TYPE_CHECKING:
     from ..backends.cpu.forward import CpuForward
@@ -76,13 +77,20 @@ class PackedModel:
 
     @staticmethod
     def open(path: Path, name: str) -> "PackedModel":
-        file = PackedFile.open(path, name)
-        return PackedModel(name, file.description, file.parts, file)
+        return PackedModel._in(PackedFile.open(path, without_secrets(name)))
 
     @staticmethod
     def from_bytes(name: str, content: bytes) -> "PackedModel":
-        file = PackedFile.from_bytes(name, content)
-        return PackedModel(name, file.description, file.parts, file)
+        return PackedModel._in(PackedFile.from_bytes(name, content))
+
+    @staticmethod
+    def _in(file: PackedFile) -> "PackedModel":
+        with damage_named(file.name):  # Version 1 stored a URL whole.
+            origin = Origin(**file.description["origin"])
+            origin = origin._replace(source=without_secrets(origin.source))
+        return PackedModel(
+            file.name, file.description | {"origin": origin._asdict()}, file.parts, file
+        )
 
     def write(self, path: Path) -> None:
         self.verify()
@@ -96,8 +104,19 @@ class PackedModel:
 
     @property
     def origin(self) -> Origin:
-        with damage_named(self.name):
-            return Origin(**self.description["origin"])
+        return Origin(**self.description["origin"])
+
+    def sizes(self) -> dict[str, Any]:
+        """As `Weights.sizes`."""
+        layers = self.description["layers"]
+        conv = layers["conv"]["sizes"]
+        return {
+            "cells": layers["lstm_0"]["sizes"]["cells"],
+            "highways": sum(name.startswith("highway") for name in layers),
+            "filters": [list(pair) for pair in zip(conv["spans"], conv["counts"], strict=True)],
+            "character_size": conv["size"],
+            "max_characters": self.description["max_characters"],
+        }
 
     def layers(self, backend: "CpuForward") -> tuple[EncoderLayers, StackLayers]:
         """They run on this model's own memory, and copy none of it."""

@@ -47,14 +47,6 @@ def checked_backend(
     return choose(settings, device, dtype, needs_grad, beside_torch)
 
 
-def open_engine(
-    weights: Weights, device: Device, settings: Settings, stateful: bool = False
-) -> Engine:
-    """An engine for weights that will not change, on the kernels that the settings choose."""
-    backend = checked_backend(settings, device, beside_torch=False)
-    return backend.engine(backend.place(weights), stateful, settings.cache_mb)
-
-
 def open_trainable(parameters: Weights, stateful: bool = False) -> Engine:
     """An engine that reads the parameters anew at each call, and gives them gradients."""
     backend = checked_backend(Settings(), parameters.device(), needs_grad=True)

@@ -79,11 +79,11 @@ def _validate_packed(args: argparse.Namespace, packed: PackedModel) -> int:
 
 
 def _validate_weights(args: argparse.Namespace, weights: Weights) -> int:
-    from ..backends import available, usable_device
+    from ..backends import available, placed, usable_device
     from ..checkpoints.sources import label
-    from ..checks.self_check import open_engine
     from ..diagnostics import allennlp_checks
     from ..diagnostics.validate import Validator
+    from ..model import Model
 
     old = _old_output(args)
     sentences = read_sample(args.text or SAMPLE, args.max_tokens)
@@ -94,7 +94,7 @@ def _validate_weights(args: argparse.Namespace, weights: Weights) -> int:
     english = allennlp_checks.is_published_english(args.model)
     against = distance = None
     if old or english:
-        engine = open_engine(weights, device, Settings(args.precision), stateful=True)
+        engine = Model("", placed(weights, device), Settings(args.precision), stateful=True)
         against = old.compare(engine, args.precision) if old else None
         distance = allennlp_checks.published_distance(engine, args.precision) if english else None
         del engine

@@ -14,9 +14,9 @@ from ..batches import groups_of
 from ..checkpoints.folders import damaged
 from ..checkpoints.published import MODELS
 from ..checks.tolerance import FP32_LIMIT, RELATIVE_LIMITS, compare
-from ..engine import Engine
 from ..formats import allennlp_hdf5
 from ..layout import combined
+from ..model import Model
 from .validate import Check
 
 # From the ELMo tutorial of AllenNLP 0.9.0: the top layer's cosine distance between the fourth
@@ -39,7 +39,7 @@ def is_published_english(model: str) -> bool:
     return model.lower() == "original" or model.endswith(name)
 
 
-def published_distance(engine: Engine, precision: str) -> Distance:
+def published_distance(engine: Model, precision: str) -> Distance:
     engine.states.carried = None
     apple, carrot = (
         torch.from_numpy(engine.embed([text.split()])[0][-1, 3]) for text in _BREAKFASTS
@@ -83,13 +83,13 @@ class OldOutput:
         except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
             raise damaged(path, "an HDF5 file", error) from None
 
-    def compare(self, engine: Engine, precision: str) -> Comparison:
+    def compare(self, engine: Model, precision: str) -> Comparison:
         ours: list[np.ndarray] = []
         for batch in self._batches:
             if not ours or not self._stateful:
                 engine.states.carried = None
             ours += engine.embed_batch(batch)
-        old, backend = self._vectors, engine.stack.backend
+        old, backend = self._vectors, engine._engine.stack.backend  # noqa: SLF001
         for x, y in zip(ours, old, strict=True):
             if y.shape != x.shape[-old[0].ndim :]:
                 raise ValueError(

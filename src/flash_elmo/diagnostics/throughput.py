@@ -4,11 +4,10 @@ import time
 
 import numpy as np
 
-from ..arrays import device_of
+from ..backends import placed
 from ..backends.base import Backend
-from ..checks.self_check import open_engine
 from ..checks.tolerance import compare
-from ..engine import Engine
+from ..model import Model
 from ..settings import Settings
 from ..weights import Weights
 from .gpu_peers import torch_precision
@@ -45,8 +44,8 @@ def _whole_model(
     rates: dict[str, float] = {}
     plain, device = None, backends[0].device
     for settings in [Settings(backend="reference"), *(Settings(x.precision) for x in backends)]:
-        alone, _ = _timed(open_engine(weights, device, settings), [[s] for s in text[::20]])
-        together, vectors = _timed(open_engine(weights, device, settings), [text])
+        alone, _ = _timed(Model("", placed(weights, device), settings), [[s] for s in text[::20]])
+        together, vectors = _timed(Model("", placed(weights, device), settings), [text])
         name = "plain torch, fp32" if plain is None else f"flash-elmo, {settings.precision}"
         rates |= {} if plain is None else {settings.precision: together}
         plain = vectors if plain is None else plain
@@ -56,10 +55,10 @@ def _whole_model(
     return rates
 
 
-def _timed(engine: Engine, calls: list[list[list[str]]]) -> tuple[float, np.ndarray]:
+def _timed(engine: Model, calls: list[list[list[str]]]) -> tuple[float, np.ndarray]:
     engine.embed([["<S>"]])  # one-off costs, such as loading kernels
     # Capturing graphs is another. A GPU has no word cache to warm.
-    if str(device_of(engine.stack.zero[0])).startswith("cuda"):
+    if str(engine.info["device"]).startswith("cuda"):
         engine.embed(calls[0])
     start = time.perf_counter()
     outputs = [vectors for call in calls for vectors in engine.embed(call)]

@@ -19,14 +19,23 @@ class RowCache:
     """A table within `budget` bytes, whose least recently used rows give way."""
 
     def __init__(self, backend: "KernelBackend", budget: float, width: int, key_bytes: int) -> None:
-        fitting = int(budget // (4 * width + key_bytes + _BOOKKEEPING_BYTES))
+        self._row_bytes = 4 * width + key_bytes + _BOOKKEEPING_BYTES
+        fitting = int(budget // self._row_bytes)
         self.capacity = min(fitting, _MAX_ROWS) if backend.caches_words else 0
         self.table = backend.empty(self.capacity, width)
         self.clear()
 
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def used_bytes(self) -> int:
+        return len(self) * self._row_bytes
+
     def clear(self) -> None:
         self._rows: dict[bytes, int] = {}
-        self._keys = [b""] * self.capacity
+        self._keys: dict[int, bytes] = {}
+        self.hits = self.misses = 0
         self._free = list(range(self.capacity))[::-1]
         self._last_used, self._time = np.zeros(self.capacity, np.int64), 0
 
@@ -39,16 +48,19 @@ class RowCache:
         recorded only after that, so an interrupted call leaves no wrong row behind.
         """
         self._time += 1
-        rows = np.fromiter(map(self._rows.get, keys, repeat(-1)), np.int64, len(keys))
-        if absent := (rows < 0).nonzero()[0].tolist():
+        found = list(map(self._rows.get, keys, repeat(-1)))
+        rows = np.array(found, np.int64)
+        if misses := found.count(-1):
             self._last_used[rows[rows >= 0]] = self._time
-            missing = {keys[i]: i for i in absent}
+            absent = (rows < 0).nonzero()[0].tolist()
+            absent_keys = list(map(keys.__getitem__, absent))
+            missing = dict(zip(absent_keys, absent, strict=True))
             taken = self._take(len(missing))
             fill(list(missing.values()), np.array(taken, np.int64))
-            for key, row in zip(missing, taken, strict=True):
-                self._keys[row] = key
-                self._rows[key] = row
-            rows[absent] = [self._rows[keys[i]] for i in absent]
+            self._keys.update(zip(taken, missing, strict=True))
+            self._rows.update(zip(missing, taken, strict=True))
+            rows[absent] = list(map(self._rows.__getitem__, absent_keys))
+        self.hits, self.misses = self.hits + len(keys) - misses, self.misses + misses
         self._last_used[rows] = self._time
         return rows
 
@@ -59,8 +71,8 @@ class RowCache:
             oldest = oldest[: count + int(self.capacity * _FREED_AT_ONCE)]
             freed = oldest[self._last_used[oldest] < self._time].tolist()
             for row in freed:
-                self._rows.pop(self._keys[row], None)
-                self._keys[row] = b""
+                self._rows.pop(self._keys.get(row, b""), None)
+                self._keys.pop(row, None)
             self._free = freed
         taken = self._free[-count:]
         del self._free[-count:]

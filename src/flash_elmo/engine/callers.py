@@ -6,7 +6,7 @@ and then wakes another to take over. A sentence's bits depend on it alone, so jo
 
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from .encoder import Encoder
 from .kernel_stack import KernelStack
 from .request import Request
 from .running import RunningBatch
+from .selection import Selection
 from .sentences import Sentences
 
 _SHARED_WORDS = 64  # of one caller's, encoded between two windows while others are waiting
@@ -28,26 +29,24 @@ _GRACE = 0.03
 class _Caller:
     words: np.ndarray
     request: Request
-    start: State
-    has_marks: bool
+    thread: int
     encoded: int = 0  # how many of the words have their vectors
     joined: bool = False
     answered: bool = False
     ended: bool = False
-    # Looked up late, because gevent replaces the class, perhaps after this module was imported.
-    alarm: threading.Event = field(default_factory=lambda: threading.Event())
+    alarm: threading.Event | None = None  # One that leads from the start needs none.
 
 
 class Callers:
     def __init__(self, encoder: Encoder, stack: KernelStack) -> None:
         self._encoder, self._stack = encoder, stack
+        # The lock guards the list of callers and the choice of leader. Only the leader touches the
+        # rest. No alarm is set under it, since with gevent that can switch to another caller.
+        self._lock = threads.ReentrantLock()
         self.renew()
         threads.renew_after_fork(self)
 
     def renew(self) -> None:
-        # For the list and the leader. The rest is the leader's. No alarm is set under this lock,
-        # since with gevent that can switch to another caller on the same thread.
-        self._lock = threading.Lock()  # noqa: TID251
         self._callers: list[_Caller] = []
         self._leader: _Caller | None = None
         self._batch: RunningBatch | None = None
@@ -58,19 +57,21 @@ class Callers:
     def busy(self) -> bool:
         return bool(self._callers)
 
-    def layers(
-        self, words: np.ndarray, sentences: Sentences, start: State, has_marks: bool
+    def run(
+        self, words: np.ndarray, sentences: Sentences, start: State, selection: Selection
     ) -> Array | None:
-        """As `Stack.run`, or without marks as `Stack.run_fresh`, from the words' character ids.
+        """As `Stack.run_selected`, from the words' character ids.
 
-        None means that an error ended the leader's work. Whose fault that was is not known, so
-        the leader has raised it, and each other caller must run by itself.
+        None means that the caller must run by itself. That is so if an error ended the leader's
+        work, since whose fault that was is not known. It is also so for a signal's handler, whose
+        thread may be the leader that it would wait for.
         """
+        thread = threading.get_ident()
+        if self._lock.is_mine() or thread in [caller.thread for caller in self._callers]:
+            return None
         # What grows with a call is allocated here, so that a lack of memory is that call's error.
-        backend = self._stack.backend
-        vectors = backend.empty(len(words), start[0].shape[2] // 2)
-        request = Request(backend, vectors, sentences, depth=len(start[0]))
-        caller = _Caller(words, request, start, has_marks)
+        vectors = self._stack.backend.empty(len(words), start[0].shape[2] // 2)
+        caller = _Caller(words, self._stack.request(vectors, sentences, start, selection), thread)
         try:
             try:
                 self._take_part(caller)
@@ -79,10 +80,13 @@ class Callers:
         except BaseException:  # a signal's handler may have cut the leaving short
             self._leave(caller)
             raise
-        return request.layers() if caller.answered else None
+        return caller.request.result() if caller.answered else None
 
     def _take_part(self, caller: _Caller) -> None:
         with self._lock:
+            self._leader = self._leader or caller
+            if self._leader is not caller:
+                caller.alarm = caller.alarm or threading.Event()
             self._callers.append(caller)
         while not caller.ended:
             with self._lock:
@@ -91,7 +95,7 @@ class Callers:
                 self._in_step = True
                 self._step()
                 self._in_step = False
-            else:
+            elif caller.alarm:
                 caller.alarm.wait()
                 caller.alarm.clear()
 
@@ -112,7 +116,8 @@ class Callers:
             elif self._leader is None:
                 self._batch = None
         for other in to_wake:
-            other.alarm.set()
+            if other.alarm:
+                other.alarm.set()
 
     def _step(self) -> None:
         """Encode some words, let in the callers that have all theirs, and run one window."""
@@ -122,36 +127,29 @@ class Callers:
         with self._lock:
             callers = [caller for caller in self._callers if not caller.ended]
         batch = self._batch = self._batch or self._stack.new_batch()
-        for request in set(batch.requests).difference(caller.request for caller in callers):
-            batch.remove(request)  # its caller was interrupted
+        wanted = {caller.request for caller in callers}  # A caller may have been interrupted.
+        batch.requests = [request for request in batch.requests if request in wanted]
         if new := [caller for caller in callers if not caller.joined]:
             self._encode(new, self._stack.max_tokens if len(callers) == 1 else _SHARED_WORDS)
         for caller in new:
             if caller.encoded == len(caller.words):
-                self._join(caller, batch)
+                batch.add(caller.request)
+                caller.joined = True
         if batch.requests:
             batch.advance()
         for caller in callers:
             if caller.joined and caller.request.done:
                 caller.answered = caller.ended = True
-                caller.alarm.set()
+                if caller.alarm:
+                    caller.alarm.set()
         answered = sum(caller.answered for caller in callers)
         self._grace = _GRACE * (time.perf_counter() - start) * (0 < answered < len(callers))
-
-    def _join(self, caller: _Caller, batch: RunningBatch) -> None:
-        state = caller.start
-        if not caller.has_marks:
-            state = self._stack.opened(caller.request.vectors, state)
-        batch.add(caller.request, state)
-        caller.joined = True
 
     def _encode(self, callers: list[_Caller], most: int) -> None:
         most = max(most, _SHARED_WORDS)
         parts = [caller.words[caller.encoded :][:most] for caller in callers]
         vectors, done = self._encoder(np.concatenate(parts)), 0
         for caller, part in zip(callers, parts, strict=True):
-            rows = np.arange(len(part), dtype=np.int64)
-            self._stack.backend.copy_rows(
-                caller.request.vectors, rows + caller.encoded, vectors, rows + done
-            )
+            own = slice(caller.encoded, caller.encoded + len(part))
+            caller.request.vectors[own] = vectors[done : done + len(part)]
             caller.encoded, done = caller.encoded + len(part), done + len(part)

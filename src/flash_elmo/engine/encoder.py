@@ -30,7 +30,7 @@ class KernelEncoder(Encoder):
         self, backend: "KernelBackend", layers: EncoderLayers, cache_bytes: float = 0
     ) -> None:
         self._backend, self.layers = backend, layers
-        self._lock = threads.Lock()
+        self._lock = threads.ReentrantLock()
         width, key_bytes = layers.projection.width, 4 * layers.max_characters
         self.cache = RowCache(backend, cache_bytes, width, key_bytes)
         self.caches = [self.cache]
@@ -38,7 +38,8 @@ class KernelEncoder(Encoder):
     def __call__(self, words: np.ndarray) -> Array:
         out = self._backend.empty(len(words), self.layers.projection.width)
         places = np.arange(len(words), dtype=np.int64)
-        if len(words) > self.cache.capacity:
+        # A signal's handler may call the model while this thread is using the cache.
+        if len(words) > self.cache.capacity or self._lock.is_mine():
             self._encode(words, out, places)
             return out
         table = self.cache.table

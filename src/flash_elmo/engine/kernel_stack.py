@@ -5,16 +5,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import threads
-from ..arrays import Array, State, detached, like
+from ..arrays import Array, State, concatenate, detached, like, take
 from .cache import RowCache
 from .layers import StackLayers, Steps
+from .plan import Window, plan_for
 from .request import Request
-from .running import RunningBatch, Window
+from .running import RunningBatch
+from .schedule import Limits
+from .selection import EVERYTHING, Selection
 from .sentences import Sentences
-from .stack import Stack, with_rows
+from .stack import Stack
 
 if TYPE_CHECKING:
     from ..backends.base import KernelBackend
+
+_NO_SENTENCES = Sentences(np.zeros(0, np.int64), np.zeros(0, np.int64))
+Products = tuple[Array, np.ndarray]  # a table of input products, and each token's row in it
 
 
 class KernelStack(Stack):
@@ -30,7 +36,7 @@ class KernelStack(Stack):
         super().__init__((h, c), backend)
         # Each direction of each layer has two products for the four gates, and the projection.
         self._token_work = len(self.layers) * 2 * (2 * 4 + 1) * cells * width
-        self._lock = threads.Lock()  # for one window
+        self._lock = threads.ReentrantLock()  # held for one window, over the next two
         gate_width = self.layers[0].inputs[0].width
         # Reused from call to call, because touching fresh pages costs as much as a small product.
         self._gates = backend.empty(2, 0, gate_width)
@@ -43,59 +49,74 @@ class KernelStack(Stack):
         return int(min(self.backend.max_tokens, self.backend.max_work() / self._token_work))
 
     def new_batch(self) -> RunningBatch:
-        return RunningBatch(self.backend, self.zero, self.max_tokens, self._run_window)
+        return RunningBatch(self.backend, self.zero, self._run_window)
+
+    def request(
+        self,
+        vectors: Array,
+        sentences: Sentences,
+        start: State,
+        selection: Selection,
+        keep_state: bool = False,
+    ) -> Request:
+        starts_alike = start[0].shape[1] == 1 and not keep_state
+        limits = Limits(self.backend.max_rows, self.max_tokens)
+        stepped = sentences if len(start[0]) else _NO_SENTENCES
+        plan = plan_for(stepped, limits, starts_alike and self.backend.shares_steps)
+        return Request(self.backend, vectors, sentences, start, plan, selection)
 
     def run(
         self, vectors: Array, sentences: Sentences, state: State, keep_state: bool = True
     ) -> tuple[Array, State]:
-        vectors, h, c = (like(self.zero[0], detached(x)) for x in (vectors, *state))
-        depth, rows = len(h), len(sentences.lengths)
-        batch, request = self.new_batch(), Request(self.backend, vectors, sentences, depth)
-        batch.add(request, (with_rows(h, rows), with_rows(c, rows)) if keep_state else (h, c))
-        while not request.done:
-            batch.advance()
-        return request.layers(), batch.state(depth, rows) if keep_state else state
+        return self.run_selected(vectors, sentences, state, EVERYTHING, keep_state)
 
-    def _run_window(self, window: Window, h: Array, c: Array) -> list[Array]:
+    def run_selected(
+        self,
+        vectors: Array,
+        sentences: Sentences,
+        state: State,
+        selection: Selection,
+        keep_state: bool = False,
+    ) -> tuple[Array, State]:
+        vectors, h, c = (like(self.zero[0], detached(x)) for x in (vectors, *state))
+        request = self.request(vectors, sentences, (h, c), selection, keep_state)
+        batch = self.new_batch()
+        batch.add(request)
+        while batch.requests:
+            batch.advance()
+        return request.result(), batch.state_of(request) if keep_state else state
+
+    def _run_window(
+        self, window: Window, requests: list[Request], h: Array, c: Array
+    ) -> list[Array]:
+        # A signal's handler may call the model while this thread is in the middle of a window.
+        may_share = not self._lock.is_mine()
         with self._lock:
-            outputs = [self._run_first_layer(window, h[0], c[0])]
-            in_order = [
-                Steps(np.arange(len(rows.order), dtype=np.int64), rows.batch_sizes, rows.slots)
-                for rows in window.packed
-            ]
-            for depth in range(1, max(request.depth for request in window.requests)):
+            outputs = [self._run_first_layer(window, requests, h[0], c[0], may_share)]
+            for depth in range(1, max([request.depth for request in requests])):
                 x, layer = outputs[-1], self.layers[depth]
                 residual = x if self.skip_connections else None
-                outputs.append(layer.from_inputs(x, in_order, residual, h[depth], c[depth]))
-        return outputs
+                outputs.append(layer.from_inputs(x, window.steps, residual, h[depth], c[depth]))
+        return [output.reshape(-1, output.shape[2]) for output in outputs]
 
-    def _run_first_layer(self, window: Window, h: Array, c: Array) -> Array:
+    def _run_first_layer(
+        self, window: Window, requests: list[Request], h: Array, c: Array, may_share: bool
+    ) -> Array:
         """Its input product depends on the word alone, so it is made once for each."""
-        scratch = self._scratch(max(len(rows.order) for rows in window.packed))
         tables, steps = [], []
-        for d, rows in enumerate(window.packed):
-            words = [
-                x.words[d][at] for x, at in zip(window.requests, window.positions(d), strict=True)
-            ]
-            table, index = self._cached_products(d, window.requests, words) or self._new_products(
-                d, window.requests, words, scratch[d]
-            )
+        for d, (_, batch_sizes, slots) in enumerate(window.steps):
+            parts = zip(requests, window.parts, strict=True)
+            words = [request.words[part.positions[d]] for request, part in parts]
+            cached = self._cached_products(d, requests, words) if may_share else None
+            table, index = cached or self._new_products(d, requests, words, may_share)
             tables.append(table)
-            steps.append(Steps(index[rows.order], rows.batch_sizes, rows.slots))
+            steps.append(Steps(index[window.orders[d]], batch_sizes, slots))
         return self.layers[0](tables, steps, None, h, c)
-
-    def _scratch(self, rows: int) -> Array:
-        _, held, width = self._gates.shape
-        if not self.backend.keeps_scratch:  # the next call may be on another stream
-            return self.backend.empty(2, rows, width)
-        if rows > held:
-            self._gates = self.backend.empty(2, max(rows, min(2 * rows, self.max_tokens)), width)
-        return self._gates
 
     def _cached_products(
         self, d: int, requests: list[Request], words: list[np.ndarray]
-    ) -> tuple[Array, np.ndarray] | None:
-        """A table and each word's row in it, unless the cache cannot hold them all at once."""
+    ) -> Products | None:
+        """None if the cache cannot hold all these words at once."""
         product, cache = self.layers[0].inputs[d], self.caches[d]
         if not cache.capacity:
             return None
@@ -106,21 +127,33 @@ class KernelStack(Stack):
             return None
 
         def fill(missing: list[int], rows: np.ndarray) -> None:
-            joined = bytearray().join([keys[i] for i in missing])
+            joined = bytearray().join(map(keys.__getitem__, missing))
             vectors = np.frombuffer(joined, np.float32).reshape(len(missing), -1)
             product(like(self.zero[0], vectors), cache.table, rows)
 
         return cache.table, cache.fetch(keys, fill)
 
     def _new_products(
-        self, d: int, requests: list[Request], words: list[np.ndarray], table: Array
-    ) -> tuple[Array, np.ndarray]:
-        x = self.backend.empty(sum(map(len, words)), self.layers[0].width)
-        done, index = 0, []
+        self, d: int, requests: list[Request], words: list[np.ndarray], may_share: bool
+    ) -> Products:
+        """Those of the words that this window reads, or of all a short request's words."""
+        vectors, index, rows = [], [], 0
         for request, some in zip(requests, words, strict=True):
-            distinct, rows = np.unique(some, return_inverse=True)
-            index.append(done + rows.astype(np.int64))
-            to_rows = done + np.arange(len(distinct), dtype=np.int64)
-            self.backend.copy_rows(x, to_rows, request.vectors, distinct)
-            done += len(distinct)
-        return self.layers[0].inputs[d](x[:done], table), np.concatenate(index)
+            if len(some) == len(request.words) and len(request.vectors) <= len(some) + 2:
+                vectors.append(request.vectors)
+            else:
+                distinct, some = np.unique(some, return_inverse=True)
+                vectors.append(take(request.vectors, distinct, axis=0))
+            index.append(rows + some.astype(np.int64))
+            rows += len(vectors[-1])
+        x = vectors[0] if len(vectors) == 1 else concatenate(vectors, axis=0)
+        product = self.layers[0].inputs[d]
+        reuses = may_share and self.backend.keeps_scratch
+        table = self._scratch(rows)[d] if reuses else self.backend.empty(rows, product.width)
+        return product(x, table), np.concatenate(index)
+
+    def _scratch(self, rows: int) -> Array:
+        _, held, width = self._gates.shape
+        if rows > held:
+            self._gates = self.backend.empty(2, max(rows, min(2 * rows, self.max_tokens)), width)
+        return self._gates

@@ -1,82 +1,79 @@
 """One call's sentences on their way through the LSTM layers, and the array that receives them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array, to_numpy
-from .segments import SegmentQueue, Slots, one_for_each, prefix_tree
+from ..arrays import Array, State, to_numpy
+from .plan import Part, Plan
+from .selection import Selection
 from .sentences import Sentences, row_keys
 
 if TYPE_CHECKING:
     from ..backends.base import KernelBackend
 
 
-class _Copies(NamedTuple):
-    """Rows of a layer that no step fills, because another sentence's step gives the same."""
-
-    to: np.ndarray
-    source: np.ndarray
-
-
 class Request:
-    """Each pair holds the forward direction's, then the backward one's.
-
-    Going backward, a token's position counts from the end of the last sentence.
-    """
-
     def __init__(
-        self, backend: "KernelBackend", vectors: Array, sentences: Sentences, depth: int
+        self,
+        backend: "KernelBackend",
+        vectors: Array,
+        sentences: Sentences,
+        start: State,
+        plan: Plan,
+        selection: Selection,
     ) -> None:
         """`vectors` has a row for each word, and need not be filled until `begin`."""
-        self.vectors, self.depth = vectors, depth
-        self._backend, self._lengths = backend, (sentences.lengths, sentences.lengths[::-1])
-        tokens, width = sentences.tokens, vectors.shape[1]
-        self.words = tokens, tokens[::-1]  # at each position
-        # Each layer has two rows for each token, one from each direction.
-        self._out = backend.empty(1 + depth, 2 * len(tokens), width)
-        self._out_rows = np.arange(2 * len(tokens), dtype=np.int64)
-        self.targets = self._out_rows[::2], self._out_rows[::-2]  # the row for each position
-        self.queues: list[SegmentQueue] = []
-        self._copies: list[_Copies] = []
+        self.vectors, self.words, self.start, self.plan = vectors, sentences.tokens, start, plan
+        self.depth = len(start[0])
+        self.first_slot = 0  # of those that it has in the running batch's states
+        self.windows_begun = 0
+        # Beside other requests it runs a window in pieces. These are each direction's rows of the
+        # last window begun that have still to run.
+        self.unfinished: list[list[list[int]]] = [[], []]
+        self._backend, self._layers = backend, selection.layers or range(1 + self.depth)
         self._keys: list[bytes] = []
+        # Each token or sentence has two rows of each layer, one from each direction.
+        self._sum_rows: np.ndarray | None = None
+        if selection.pooled:
+            self._sum_rows = (2 * selection.sums_for(sentences)[:, None] + np.arange(2)).ravel()
+            self._count = len(sentences.lengths)
+            self._out = backend.zero_sums(len(self._layers), 2 * self._count + 2, vectors.shape[1])
+        else:
+            self._count = len(self.words)
+            self._out = backend.empty(len(self._layers), 2 * self._count, vectors.shape[1])
+
+    @property
+    def is_between_windows(self) -> bool:
+        return not any(self.unfinished)
 
     @property
     def done(self) -> bool:
-        return not any(self.queues)
+        return self.windows_begun == len(self.plan.windows) and self.is_between_windows
 
     def keys(self) -> list[bytes]:
         """Of its words, for the cache of input products."""
         self._keys = self._keys or row_keys(to_numpy(self.vectors))
         return self._keys
 
-    def layers(self) -> Array:
-        """(1 + depth, tokens, 2 * width)."""
-        return self._out.reshape(1 + self.depth, len(self.words[0]), 2 * self._out.shape[2])
+    def result(self) -> Array:
+        """As `Selection` describes it."""
+        layers, rows, width = self._out.shape
+        return self._out.reshape(layers, rows // 2, 2 * width)[:, : self._count]
 
-    def begin(self, slots: tuple[Slots, Slots], first_slots: list[int], state_rows: int) -> None:
-        """Fill the lowest layer, and plan the steps from a state that starts at these slots."""
-        self._backend.copy_rows(self._out[0], self._out_rows, self.vectors, self.words[0].repeat(2))
-        starts_alike = state_rows == 1 and len(self._lengths[0]) > 1
-        for d, lengths in enumerate(self._lengths):
-            if starts_alike and self._backend.shares_steps:
-                roots, served_by = prefix_tree(self.words[d], lengths)
-                (skipped,) = (served_by != np.arange(len(served_by))).nonzero()
-                targets = self.targets[d]
-                self._copies.append(_Copies(targets[skipped], targets[served_by[skipped]]))
-            else:
-                roots = one_for_each(lengths)[:: -1 if d else 1]
-            for sentence, root in enumerate(roots):
-                root.slot = first_slots[d] + (sentence if state_rows > 1 else 0)
-            self.queues.append(SegmentQueue(roots, slots[d]))
+    def begin(self) -> None:
+        """Fill the lowest layer, which is each token's word vector twice."""
+        if self._layers[0] == 0:
+            self._write(0, np.arange(2 * len(self.words)), self.vectors, self.words.repeat(2))
 
-    def receive(self, targets: np.ndarray, outputs: list[Array], sources: np.ndarray) -> None:
-        """Take its rows of each layer's outputs for one window."""
-        for queue in self.queues:
-            queue.retire()
-        copies = self._copies if self.done else []
-        for depth in range(self.depth):
-            layer = self._out[1 + depth]
-            self._backend.copy_rows(layer, targets, outputs[depth], sources)
-            for to, source in copies:
-                self._backend.copy_rows(layer, to, layer, source)
+    def receive(self, part: Part, outputs: list[Array]) -> None:
+        """Take its rows of each LSTM layer's outputs for one window."""
+        for i, layer in enumerate(self._layers):
+            if layer:
+                self._write(i, part.targets, outputs[layer - 1], part.sources)
+
+    def _write(self, i: int, targets: np.ndarray, source: Array, rows: np.ndarray) -> None:
+        if self._sum_rows is None:
+            self._backend.copy_rows(self._out[i], targets, source, rows)
+        else:
+            self._backend.add_rows(self._out[i], self._sum_rows[targets], source, rows)

@@ -37,10 +37,16 @@ class Sentences(NamedTuple):
 
 def from_tokens(batch: TokenLists, spell: Speller) -> tuple[np.ndarray, Sentences]:
     """The distinct words' character ids, and the sentences in terms of them."""
-    rows: dict[str, int] = defaultdict(count().__next__)
-    tokens = list(map(rows.__getitem__, chain.from_iterable(batch)))
-    lengths = np.array([len(sentence) for sentence in batch], np.int64)
-    return spell([*MARKS, *rows]), Sentences(np.array(tokens, np.int64) + len(MARKS), lengths)
+    rows: dict[str, int] = defaultdict(count(len(MARKS)).__next__)
+    tokens = np.fromiter(map(rows.__getitem__, chain.from_iterable(batch)), np.int64)
+    lengths = np.fromiter(map(len, batch), np.int64)
+    return spell([*MARKS, *rows]), Sentences(tokens, lengths)
+
+
+def runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end, each item's run and its place in that run."""
+    run = np.arange(len(lengths)).repeat(lengths)
+    return run, np.arange(len(run)) - (lengths.cumsum() - lengths)[run]
 
 
 def row_keys(rows: np.ndarray) -> list[bytes]:

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array, State, concatenate, take
 from ..characters import END, START
 from .cache import RowCache
+from .selection import Selection
 from .sentences import Sentences
 
 if TYPE_CHECKING:
@@ -43,15 +44,36 @@ class Stack(ABC):
     ) -> tuple[Array, State]:
         """The layers of exactly these tokens, and the final state if that is to be kept."""
 
-    def run_fresh(self, vectors: Array, sentences: Sentences, start: State) -> Array:
-        """Start every sentence from `start`, and return the layers of its tokens without marks.
-
-        The step for the opening mark is then a constant, and the closing one is not needed.
-        """
-        return self.run(vectors, sentences, self.opened(vectors, start), keep_state=False)[0]
+    def run_selected(
+        self,
+        vectors: Array,
+        sentences: Sentences,
+        state: State,
+        selection: Selection,
+        keep_state: bool = False,
+    ) -> tuple[Array, State]:
+        """As `run`, but it gives only what is selected. Here that is taken from all the layers."""
+        if len(state[0]):
+            layers, state = self.run(vectors, sentences, state, keep_state)
+        else:
+            words = take(vectors, sentences.tokens, axis=0)
+            layers = concatenate([words, words], axis=1)[None]
+        if selection.layers:
+            layers = layers[selection.layers.start : selection.layers.stop]
+        if not selection.pooled:
+            return layers, state
+        sums = self.backend.zero_sums(len(layers), len(sentences.lengths) + 1, layers.shape[2])
+        for to, layer in zip(sums, layers, strict=True):
+            self.backend.add_rows(to, selection.sums_for(sentences), layer, np.arange(len(layer)))
+        return sums[:, :-1], state
 
     def opened(self, vectors: Array, start: State) -> State:
-        """The state after <S> going forward, and after </S> going backward."""
+        """The state after <S> going forward, and after </S> going backward.
+
+        It is the same for every sentence that starts from `start`, so it is computed once.
+        """
+        if not len(start[0]):
+            return start
         marks, known = vectors[: END + 1], self._opened.get(len(start[0]))
         if known and known.start is start and (known.marks == marks).all():
             return known.state

@@ -1,6 +1,7 @@
 """The state from which each sentence starts."""
 
 from ..arrays import Array, State, concatenate, detached, like
+from .selection import EVERYTHING, Selection
 from .sentences import Sentences
 from .stack import Stack, with_rows
 
@@ -13,15 +14,25 @@ class States:
     def __init__(self, stateful: bool = False) -> None:
         self.stateful = stateful
 
-    def run(self, stack: Stack, vectors: Array, sentences: Sentences, start: State) -> Array:
+    def run(
+        self,
+        stack: Stack,
+        vectors: Array,
+        sentences: Sentences,
+        start: State,
+        selection: Selection = EVERYTHING,
+        first_row: int = 0,
+    ) -> Array:
         """The layers of exactly these tokens. Rows that the batch lacks keep their state."""
-        if not self.stateful:
-            return stack.run(vectors, sentences, start, keep_state=False)[0]
-        rows = len(sentences.lengths)
-        h, c = self.for_rows(start, rows)
-        layers, final = stack.run(vectors, sentences, (h[:, :rows], c[:, :rows]))
+        if not self.stateful or not len(start[0]):
+            return stack.run_selected(vectors, sentences, start, selection)[0]
+        own = slice(first_row, first_row + len(sentences.lengths))
+        h, c = self.for_rows(start, own.stop)
+        layers, final = stack.run_selected(
+            vectors, sentences, (h[:, own], c[:, own]), selection, keep_state=True
+        )
         h, c = (
-            concatenate([detached(new), old[:, rows:]], axis=1)
+            concatenate([old[:, : own.start], detached(new), old[:, own.stop :]], axis=1)
             for new, old in zip(final, (h, c), strict=True)
         )
         self.carried = h, c

@@ -93,6 +93,6 @@ class Embedding:
         layout, sentences = self.writer.layout, [record.tokens for record in part.records]
         for i, vectors in loaded(self.choice).embed_each(sentences, layout):
             places = part.records[i].places
-            yield int(i), layout.apply(vectors if places is None else vectors[:, places])
+            yield i, vectors if places is None else vectors.take(places, axis=-2)
             progress.advance(len(sentences[i]))
             del vectors  # A long record's vectors must not outlive its batch.

@@ -141,15 +141,15 @@ class LanguageModel:
     ) -> Iterator[TokenScores]:
         for some in groups_of(texts, SENTENCES_AT_ONCE):
             found: dict[int, TokenScores] = {}
-            for numbers in self.engine.batches(list(map(_joined, some))):
-                scores = self._of_batch([some[i] for i in numbers], unknown, progress)
+            for numbers, top in self.engine.top_layers(list(map(_joined, some))):
+                scores = self._of_batch([some[i] for i in numbers], top, unknown, progress)
                 found.update(zip(numbers, scores, strict=True))
             yield from (found[i] for i in range(len(some)))
 
     def _of_batch(
-        self, texts: list[TokenLists], unknown: str, progress: Progress
+        self, texts: list[TokenLists], top: Array, unknown: str, progress: Progress
     ) -> Iterator[TokenScores]:
-        forward, backward = top_states(self.engine, list(map(_joined, texts)))
+        forward, backward = top[:, : top.shape[1] // 2], top[:, top.shape[1] // 2 :]
         sentences = list(chain.from_iterable(texts))
         ids = self.vocabulary.marked_ids(sentences)
         ends = np.cumsum([len(tokens) + 2 for tokens in sentences])

@@ -157,19 +157,12 @@ LAYOUTS = np.asfortranarray, lambda x: x.repeat(2, -1)[..., ::2], lambda x: x[::
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(st.integers(1, 150), st.integers(1, 300), st.integers(0, 70), st.integers(1, 2), st.data())
-def test_the_bytes_depend_on_the_weights_alone_and_unpack_to_them(kind, a, b, width, ways, data):
+def test_the_bytes_depend_on_the_weights_alone(kind, a, b, width, ways, data):
     layout, precision = (data.draw(st.sampled_from(x)) for x in (LAYOUTS, CPU_PRECISIONS))
     weights = weights_of(kind, a, b, width, ways)
     strided = weights_of(kind, a, b, width, ways, lambda *shape: layout(drawn(*shape)))
     other = packed(kind, strided, precision, _native.Launcher("portable", 3))
     assert np.array_equal(packed(kind, weights, precision).buffer, other.buffer)
-    unpacked = packed(kind, strided).unpack(LAUNCHER)
-    np.testing.assert_equal(unpacked, weights[0] if kind is LstmLayer else weights)
-
-
-def test_rounded_weights_cannot_be_unpacked():
-    with pytest.raises(ValueError, match="only float32"):
-        LstmLayer(LAUNCHER, "fp32", "bf16", *weights_of(LstmLayer)).unpack(LAUNCHER)
 
 
 def results(layer):

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from ... import _native
-from .forward import CpuForward
+from .forward import TARGET_VARIABLE, CpuForward
 from .layers import CharConv, Highway, Linear, Lstm
 
-TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 LAYOUT_VERSION, ALIGNMENT = _native.LAYOUT_VERSION, _native.ALIGNMENT
 # By the name of its native class, which is the kind that a packed file gives it.
 _LAYERS = {"Conv": CharConv, "Highway": Highway, "Linear": Linear, "LstmLayer": Lstm}

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ...weights import CharConvWeights, HighwayWeights, LinearWeights, LstmWeigh
 from ..base import KernelBackend, T
 from .layers import CharConv, Highway, Linear, Lstm
 
+TARGET_VARIABLE = "FLASH_ELMO_TARGET"
 _ALIGNED_BYTES = 1 << 14  # from here on, starting on a cache line saves more than it takes
 _WINDOW_WORK = 10.5e9  # multiply-adds that take a core about a quarter of a second in float32
 _launcher = functools.cache(_native.Launcher)
@@ -55,6 +57,12 @@ class CpuForward(KernelBackend):
         for_inputs = input_precision or (self._word_precision if of_words else self.precision)
         return Lstm(self, self.native.LstmLayer(self.launcher(), self.precision, for_inputs, cells))
 
+    def chosen_target(self) -> tuple[str, str]:
+        supported = ", ".join(_native.targets())
+        if os.environ.get(TARGET_VARIABLE) == self.target:
+            return self.target, f"{TARGET_VARIABLE} asks for it. This CPU runs {supported}."
+        return self.target, f"This CPU runs {supported}, of which the first is the fastest."
+
     def threads(self) -> int:
         return threads.count()
 
@@ -71,11 +79,22 @@ class CpuForward(KernelBackend):
     def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
         _native.copy_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers())
 
+    def zero_sums(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float64)
+
+    def add_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
+        _native.add_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers())
+
+    def to_host(self, x: np.ndarray) -> np.ndarray:
+        return x
+
     def copy_parts(
-        self, layers: np.ndarray, firsts: np.ndarray, lengths: np.ndarray
+        self, layers: np.ndarray, firsts: list[int], lengths: list[int]
     ) -> list[np.ndarray]:
-        parts = [np.empty((len(layers), n, layers.shape[2]), np.float32) for n in lengths.tolist()]
-        _native.copy_parts(parts, layers, firsts, self._copiers())
+        if lengths == [layers.shape[1]]:  # No other sentence is in it, and nothing reuses it.
+            return [np.ascontiguousarray(layers)]
+        parts = [np.empty((len(layers), n, layers.shape[2]), np.float32) for n in lengths]
+        _native.copy_parts(parts, layers, np.array(firsts, np.int64), self._copiers())
         return parts
 
     def _copiers(self) -> int:

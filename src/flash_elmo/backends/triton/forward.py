@@ -37,6 +37,10 @@ class TritonForward(KernelBackend):
         self.dtype = _DTYPES.get(precision, torch.float32)  # of a product's operands
         self.time_loop = TimeLoop(gpu, precision, tiles)
 
+    def chosen_target(self) -> tuple[str, str]:
+        major, minor = torch.cuda.get_device_capability(self.device)
+        return f"sm_{major}{minor}", f"The GPU is {torch.cuda.get_device_name(self.device)}."
+
     def char_conv(self, conv: CharConvWeights) -> CharConv:
         return CharConv(self, self.place(conv))
 
