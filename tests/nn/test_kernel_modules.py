@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from torch.nn.utils import prune
 
 from flash_elmo import Elmo, batch_to_ids, profiling, reference
+from flash_elmo.checks import self_check
 from flash_elmo.compat.allennlp_names import NAMES
 from flash_elmo.nn import CharConv, Highway, LstmCellWithProjection
 from tests.helpers import (
@@ -111,6 +112,45 @@ def test_results_and_gradients(case, backend):
         with mode(), profiling.kernel_times() as launched:
             module(*arguments)
         assert (KERNELS[case] in launched) == (backend == "cpu")
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """The GPU, or a simulated one whose kernels run under Triton's interpreter."""
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        yield "cuda"
+        return
+    from bench.gpu import interpreted
+
+    monkeypatch.setattr(self_check, "verify", lambda *_: None)  # tests/backends/triton runs it.
+    with interpreted.in_place_of_cuda():
+        yield "cuda"
+
+
+@every_case
+def test_results_and_gradients_on_triton(case, gpu):
+    with profiling.kernel_times() as launched:
+        assert_matches_reference(*case(backend="triton"), gpu)
+    assert KERNELS[case] in launched
+
+
+@pytest.mark.slow
+@every_case
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_a_reduced_precision_and_an_edit_on_triton(case, gpu, precision):
+    module, arguments = case(precision=precision)
+    exact = copy.deepcopy(module)
+    on_gpu = converted(arguments, lambda x: x.to(gpu))
+    flat(module.to(gpu)(*on_gpu))[0].sum().backward()
+    assert all(x.grad.any() for x in module.parameters())
+    with torch.no_grad():
+        for value in 0.5, -0.5:
+            for each in module, exact:
+                [*each.modules()][-1].weight.data[0] = value
+            found, wanted = flat(module(*on_gpu))[0].cpu(), flat(by_reference(exact, *arguments))[0]
+            assert_within(found.flatten(0, 1), wanted.flatten(0, 1), precision)
+            assert not found.equal(wanted)
 
 
 @given(st.lists(st.integers(0, 4), min_size=1, max_size=5).filter(any), st.booleans())
