@@ -29,7 +29,8 @@ def watch_worker(folder):
 
     def doomed_arrays(self, part):
         counts = threads.count(), torch.get_num_threads()
-        assert counts == (4, 1), counts  # eight cores for two workers
+        # Two workers divide eight cores, but one has them all until the dead one is replaced.
+        assert counts in ([(4, 1), (8, 1)] if (folder / "killed").exists() else [(4, 1)]), counts
         for found in arrays(self, part):
             yield found
             if part.number == 9 and not (folder / "killed").exists():

@@ -22,7 +22,7 @@ from flash_elmo.jobs import chunks, workspace
 from flash_elmo.jobs.runner import local_runner
 from tests.command import MODEL, arguments, description, embed, names_in, on_linux, read, write_text
 from tests.helpers import DATA, ROOT, assert_close, batches
-from tests.jobs.test_resume import content
+from tests.jobs.test_resume import content, in_child
 
 (SENTENCES,) = batches([200])
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -75,6 +75,22 @@ def test_the_first_bad_line_is_found_before_the_model_is_read(tmp_path, source, 
     source.write_bytes(b"a\n" * 1500 + b"a " * 250_001 + b"\na\n\xff\n")
     assert embed(source, tmp_path / "out.npz", "--workers", 2, model=tmp_path / "absent") == 2
     assert "line 1501, takes a sequence past" in capsys.readouterr().err
+    assert names_in(tmp_path) == ["in.txt"]
+
+
+@on_linux
+@pytest.mark.slow
+def test_a_worker_that_finds_no_room_names_the_output(tmp_path, source, capfd):
+    import resource
+
+    def limit_files():
+        workspace.PART_TOKENS = 200_000
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    output = tmp_path / "out.parquet"
+    assert in_child(limit_files, source, output, "--no-tokenize", "--workers", 2) == 2
+    said = capfd.readouterr().err
+    assert "tokens/s" in said and f"no room for {output}" in said
     assert names_in(tmp_path) == ["in.txt"]
 
 

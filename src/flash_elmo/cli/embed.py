@@ -71,6 +71,8 @@ def run(args: argparse.Namespace) -> int:
         stored = Tokenizer.stored_in(begun, args.output)
         args.tokenizer_version, args.stored_language = stored.version, stored.language
         args.allow_raw = True
+        if begun.get("input_format") == "text":  # even a table, which was once read so by default
+            args.input_format = args.input_format or "text"
     source = input_of(args, args.input)
     targets = _targets(args, source, begun)
     if args.matrix and args.pool == "none" and not targets:

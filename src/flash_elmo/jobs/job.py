@@ -192,14 +192,17 @@ def _finished(kind: type[Writer], output: Path) -> Description:
         return {}
 
 
-def _comparable(before: Description, now: Description, *ignored: str) -> list[Description]:
+def _comparable(
+    before: Description, now: Description, *ignored: str
+) -> tuple[Description, Description]:
     """A model is known by its weights, so its name may change. An older format's job goes on in
     that format, which may have no room for the targets.
     """
     ignored += "model", "format_version"
     if "words" in before and "targets" not in before and now.get("targets") == "words":
         ignored += "targets", "targets_language"
-    return [{key: x for key, x in found.items() if key not in ignored} for found in (before, now)]
+    before, now = ({k: x for k, x in found.items() if k not in ignored} for found in (before, now))
+    return before, now
 
 
 def _is_same_output(found: Description, wanted: Description) -> bool:
