@@ -11,12 +11,13 @@ from pathlib import Path
 from . import parts
 from .run import run_part
 
-_FIRST = ["original", "mini"]  # The headline comes first, on the page and in a run that is cut off.
+# A run that is cut off should lose what matters least.
+_FIRST, _LAST = ["original", "mini", "memory"], ["start", "corpus", "sharing"]
 
 
 def main() -> int:
-    found = sorted(module.name for module in pkgutil.iter_modules(parts.__path__))
-    names = [name for name in dict.fromkeys(_FIRST + found) if name in found]
+    found = {module.name for module in pkgutil.iter_modules(parts.__path__)}
+    names = [*_FIRST, *sorted(found - {*_FIRST, *_LAST}), *_LAST]
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"any of {', '.join(names)}")
@@ -27,6 +28,8 @@ def main() -> int:
     args = parser.parse_args()
     if unknown := set(args.parts) - set(names):
         parser.error(f"There is no part {', '.join(unknown)}. The parts are {', '.join(names)}.")
+    if args.quick and args.page:
+        parser.error("The figures of --quick mean nothing, so they cannot go into a page.")
     failed = []
     with tempfile.TemporaryDirectory() as folder:
         for name in args.parts or names:

@@ -1,33 +1,27 @@
 """Writes measured figures into the documentation."""
 
-import re
-from collections.abc import Iterable
 from pathlib import Path
 
+from flash_elmo.diagnostics.bench.markdown import table
 
-def table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *rows]
-    return "\n".join("| " + " | ".join(line) + " |" for line in lines)
+__all__ = ["rewrite", "table", "write_section"]
 
 
 def rewrite(page: Path | None, section: str, text: str) -> None:
-    """Print the text, and put it between the page's two marks for this section."""
+    """Print the text, and write it into the page."""
     print(text)
-    if page:
-        between = re.compile(f"(?<=<!-- {section} -->\n).*(?=<!-- end of {section} -->)", re.S)
-        content, found = between.subn(lambda _: text, page.read_text(encoding="utf-8"))
-        if not found:
-            raise ValueError(f"{page} has no marks for {section}.")
-        page.write_text(content, encoding="utf-8")
+    write_section(page, section, text)
 
 
 def write_section(page: Path | None, section: str, text: str) -> None:
     """Put the text between the section's two marks, which are added at the end if need be."""
     if page is None:
         return
-    start, end = f"<!-- {section} -->\n", f"<!-- end of {section} -->\n"
+    start, end = f"<!-- {section} -->\n", f"<!-- end of {section} -->"
     content = page.read_text(encoding="utf-8")
     if start not in content:
-        content += f"\n{start}{end}"
-    before, after = content.partition(start)[0], content.partition(end)[2]
-    page.write_text(before + start + text + end + after, encoding="utf-8")
+        content += f"\n{start}{end}\n"
+    before, _, rest = content.partition(start)
+    if end not in rest:
+        raise ValueError(f"{page} has no mark for the end of {section}.")
+    page.write_text(before + start + text + rest[rest.index(end) :], encoding="utf-8")

@@ -1,11 +1,13 @@
 """What a part of `make bench` is given, and what it gives back.
 
-A part is a file in bench/parts/ with a function `rows(setting)` that yields `Row`s. The first line
-of its docstring is the title of its section on the page, and the rest says how it measures. A part
-that sets `ON_REQUEST = True` runs only when it is named.
+A part is a file in bench/parts/ with a function `rows(setting)` that yields `Row`s, or else a
+function `section(setting)` that returns Markdown. The first line of its docstring is the title of
+its section on the page, and the rest says how it measures. A part that sets `ON_REQUEST = True`
+runs only when it is named.
 """
 
-import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from flash_elmo.checkpoints import seeded
-
-from .idle import wait_for_idle_cores
+from flash_elmo.diagnostics.bench.markdown import median_and_range
+from flash_elmo.diagnostics.measure import wait_for_idle_cores
 
 Work = Callable[[], object]
 
@@ -25,11 +27,7 @@ class Row(NamedTuple):
     style: str = ".2f"  # as for `format`
 
     def cells(self) -> list[str]:
-        """The label, and the median with the range in brackets."""
-        middle, low, high = (
-            format(pick(self.values), self.style) for pick in (statistics.median, min, max)
-        )
-        return [self.label, f"{middle} ({low} to {high})" if len(self.values) > 1 else middle]
+        return [self.label, median_and_range(self.values, self.style)]
 
 
 @dataclass
@@ -39,6 +37,7 @@ class Setting:
     quick: bool  # whether to use tiny sizes, only to see that the part runs
     scratch: Path  # an empty folder for this part
     models: Path  # a folder that all the parts of a run share
+    page: Path | None = None  # the one that is being rewritten
 
     @property
     def repeat(self) -> int:
@@ -52,6 +51,14 @@ class Setting:
             seeded.write(self.scratch / size, seeded.PUBLISHED[size])
             (self.scratch / size).rename(folder)  # Only a whole model gets the shared name.
         return folder
+
+    @property
+    def packed(self) -> Path:
+        """The same model, packed in int8."""
+        if not (path := self.models / "int8.h5").exists():
+            pack = "pack", path, "--model", self.original, "--precision", "int8"
+            subprocess.run([sys.executable, "-m", "flash_elmo", *pack], check=True)
+        return path
 
 
 def seconds(work: Work) -> float:

@@ -21,10 +21,14 @@ def run_part(name: str, args: Namespace, folder: Path) -> None:
     text = list(Input(args.text).sentences()) if args.text else synthetic_text(2001)
     scratch = folder / f"scratch-{name}"
     scratch.mkdir(exist_ok=True)
-    setting = Setting(text, args.data, args.quick, scratch, folder)
+    setting = Setting(text, args.data, args.quick, scratch, folder, args.page)
     title, _, method = (inspect.getdoc(part) or name).partition("\n")
     heading = f"## {title.rstrip('.')}\n\n{method.strip()}".strip()
     print(heading, end="\n\n", flush=True)
+    if hasattr(part, "section"):
+        print(figures := part.section(setting), flush=True)
+        write_section(args.page, name, f"{heading}\n\n{figures}")
+        return
     rows: list[Row] = []
     for row in part.rows(setting):
         rows.append(row)

@@ -7,10 +7,10 @@ import hypothesis
 import pytest
 import torch
 
-from bench.peers import allennlp_import
 from flash_elmo.backends import GPU_PRECISIONS, available, cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.checkpoints import seeded
+from flash_elmo.diagnostics import allennlp_import
 from flash_elmo.settings import CPU_PRECISIONS
 from tests import varied
 from tests.emulated import backend as emulated

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from ..idle import wait_for_idle_cores
+from flash_elmo.diagnostics.measure import wait_for_idle_cores
 
 _SHORTEST_TURN = 0.03
 _FEWEST_TURNS, _MOST_TURNS = 2, 4

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bench.peers import allennlp_import
 from flash_elmo.checkpoints import seeded
+from flash_elmo.diagnostics import allennlp_import
 from tests.helpers import DATA, TINY
 
 CALLS = [

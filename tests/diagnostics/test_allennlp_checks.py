@@ -140,3 +140,10 @@ def test_which_models_are_the_published_english_one(odd_folder):
     english = ["original", "Original", ",".join(MODELS["original"])]
     others = ["5.5B", "seeded:original", ",".join(MODELS["5.5B"]), str(odd_folder)]
     assert list(filter(allennlp_checks.is_published_english, english + others)) == english
+
+
+def test_raw_text_is_read_as_allennlp_read_it(old, validate):
+    old(lines=["Well, it rained, and so, we left.", "Yes, we did, at once."])
+    assert validate()[0] == 0
+    status, out = validate("--tokenize")
+    assert status == 2 and "--tokenize cannot go with --against" in out

@@ -27,6 +27,7 @@ class Error(NamedTuple):
     mean_cosine: float
     worst_cosine: float
     ok: bool
+    tolerance: float  # the limit on `largest` in fp32, and otherwise on `relative`
 
     def __str__(self) -> str:
         return f"largest error {self.largest:.1e}, relative error {self.relative:.1e}"
@@ -43,10 +44,11 @@ def compare(ours: Array, exact: Array, precision: str) -> Error:
         sizes = np.maximum(_norms(ours, "i"), 1e-8) * np.maximum(_norms(exact, "i"), 1e-8)
         cosines = np.where((ours != exact).any(axis=1), (ours * exact).sum(axis=1) / sizes, 1)
     if precision == "fp32":
-        ok = largest <= FP32_LIMIT * max(1, float(abs(exact).max()) / 10)
+        measured, limit = largest, FP32_LIMIT * max(1, float(abs(exact).max()) / 10)
     else:
-        ok = relative <= RELATIVE_LIMITS[precision]
-    return Error(largest, relative, float(cosines.mean()), float(cosines.min()), ok)
+        measured, limit = relative, RELATIVE_LIMITS[precision]
+    mean_cosine, worst_cosine = float(cosines.mean()), float(cosines.min())
+    return Error(largest, relative, mean_cosine, worst_cosine, measured <= limit, limit)
 
 
 def _rows(x: Array) -> np.ndarray:
@@ -71,4 +73,4 @@ def compare_gradients(ours: Sequence[Array], exact: Sequence[Array], precision: 
         errors, key=lambda error: math.inf if math.isnan(error.relative) else error.relative
     )
     limit = FP32_LIMIT if precision == "fp32" else RELATIVE_LIMITS[precision] ** 0.5
-    return worst._replace(ok=worst.relative <= limit)
+    return worst._replace(ok=worst.relative <= limit, tolerance=limit)

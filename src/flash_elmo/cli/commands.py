@@ -20,8 +20,9 @@ COMMANDS = {
     "fit": "train a tagger or a text classifier",
     "predict": "print the labels or tags that a model from `fit` gives",
     "evaluate": "score a model from `fit` on a labelled file",
+    "info": "say what a model is, and what it runs on here",
     "validate": "compare the kernels with the float64 reference",
-    "bench": "measure tokens a second on your model and machine",
+    "bench": "time your model on your machine, against AllenNLP and ONNX Runtime",
     "tune": "find the fastest GPU kernels for your GPU and model",
 }
 

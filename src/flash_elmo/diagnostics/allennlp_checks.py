@@ -29,6 +29,7 @@ class Distance(NamedTuple):
     ours: float
     published: float
     ok: bool
+    tolerance: float
 
 
 def is_published_english(model: str) -> bool:
@@ -39,19 +40,21 @@ def is_published_english(model: str) -> bool:
     return model.lower() == "original" or model.endswith(name)
 
 
-def published_distance(engine: Model, precision: str) -> Distance:
-    engine.states.carried = None
+def published_distance(model: Model) -> Distance:
+    """The model must carry state."""
+    model.carried = None
     apple, carrot = (
-        torch.from_numpy(engine.embed([text.split()])[0][-1, 3]) for text in _BREAKFASTS
+        torch.from_numpy(model.embed_batch([text.split()])[0][-1, 3]) for text in _BREAKFASTS
     )
     distance = 1 - float(torch.cosine_similarity(apple.double(), carrot.double(), dim=0))
-    limit = RELATIVE_LIMITS.get(precision, FP32_LIMIT)
-    return Distance(distance, APPLE_TO_CARROT, abs(distance - APPLE_TO_CARROT) <= limit)
+    limit = RELATIVE_LIMITS.get(model.precision, FP32_LIMIT)
+    return Distance(distance, APPLE_TO_CARROT, abs(distance - APPLE_TO_CARROT) <= limit, limit)
 
 
 class Comparison(NamedTuple):
     checks: list[Check]
     lines: int
+    batch_size: int
     first_mismatch: int | None  # a line's number, from 1
 
 
@@ -72,9 +75,9 @@ class OldOutput:
         self._vectors: list[np.ndarray] = []
         try:
             with h5py.File(path, "r", locking=False) as old:
-                self.batch_size = batch_size or int(old.attrs.get("batch_size", 64))
+                self._batch_size = batch_size or int(old.attrs.get("batch_size", 64))
                 self._stateful = bool(old.attrs.get("stateful", True))
-                for batch in groups_of(self._entries(old, lines), self.batch_size):
+                for batch in groups_of(self._entries(old, lines), self._batch_size):
                     self._batches.append([sentence for sentence, _ in batch])
                     self._vectors += [vectors for _, vectors in batch]
                     tokens -= sum(map(len, self._batches[-1]))
@@ -83,13 +86,14 @@ class OldOutput:
         except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damage
             raise damaged(path, "an HDF5 file", error) from None
 
-    def compare(self, engine: Model, precision: str) -> Comparison:
+    def compare(self, model: Model, backend: str) -> Comparison:
+        """The model must carry state. `backend` is the name under which its checks are listed."""
         ours: list[np.ndarray] = []
         for batch in self._batches:
             if not ours or not self._stateful:
-                engine.states.carried = None
-            ours += engine.embed_batch(batch)
-        old, backend = self._vectors, engine._engine.stack.backend  # noqa: SLF001
+                model.carried = None
+            ours += model.embed_batch(batch)
+        old = self._vectors
         for x, y in zip(ours, old, strict=True):
             if y.shape != x.shape[-old[0].ndim :]:
                 raise ValueError(
@@ -98,8 +102,8 @@ class OldOutput:
                 )
 
         def check(name: str, mine: list[np.ndarray], old: list[np.ndarray]) -> Check:
-            x, y = (torch.from_numpy(np.concatenate(part, axis=-2)) for part in (mine, old))
-            return Check(backend.name, f"old {name}", compare(x, y, precision))
+            x, y = (np.concatenate(part, axis=-2) for part in (mine, old))
+            return Check(backend, f"old {name}", compare(x, y, model.precision))
 
         if old[0].ndim == 3:
             checks = [
@@ -113,7 +117,7 @@ class OldOutput:
             checks, ours = [tried[name]], forms[name]
         wrong = (i + 1 for i in range(len(old)) if not check("", [ours[i]], [old[i]]).error.ok)
         passed = all(each.error.ok for each in checks)
-        return Comparison(checks, len(old), None if passed else next(wrong, None))
+        return Comparison(checks, len(old), self._batch_size, None if passed else next(wrong, None))
 
     def _entries(self, old: h5py.File, lines: list[str]) -> Iterator[tuple[list[str], np.ndarray]]:
         index = old.get(allennlp_hdf5.INDEX)

@@ -3,19 +3,24 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .. import reference
+from ..arrays import Array
 from ..backends.base import KernelBackend
-from ..backends.reference import ReferenceBackend, ReferenceStack
-from ..characters import speller
 from ..checks.tolerance import Error, compare
-from ..engine.kernel_stack import KernelStack
-from ..engine.layers import StackLayers
-from ..engine.sentences import Sentences, from_tokens
-from ..tensors import as_tensors
-from ..weights import StackWeights, Weights
+from ..engine.layers import Steps
+from ..model import Model
+from ..settings import Settings
+from ..weights import Weights
+from .exact import Exact
+
+# An LSTM layer alone holds all its input products at once, so it reads only this many tokens.
+_LSTM_TOKENS = 1024
+
+Pair = tuple[str, Array, Tensor]  # a check's name, what the kernels give, and the exact result
 
 
 class Check(NamedTuple):
@@ -28,67 +33,71 @@ class Validator:
     """Holds the exact result of every stage for one model and text."""
 
     def __init__(self, weights: Weights, batch: list[list[str]]) -> None:
-        self._weights = weights
-        self._words, self._sentences = from_tokens(batch, speller(weights.encoder))
-        encoder, stack = as_tensors(weights, dtype=torch.float64)
-        ids = torch.from_numpy(self._words)
-        self._characters = ids[:, : encoder.max_characters].contiguous()
-        parts = self._characters.split(256)
-        stages = [torch.cat([reference.char_conv(part, encoder.conv) for part in parts])]
-        for layer in encoder.highways:
-            stages.append(reference.highway(stages[-1], layer))
-        joined = reference.with_word_embedding(stages[-1], ids, encoder.word_embedding)
-        vectors = reference.linear(joined, encoder.projection)
-        self._stages = [*stages, joined, vectors]
-        exact = ReferenceBackend().engine(Weights(encoder, stack), stateful=True)
-        self._fresh, self._carried = (
-            exact.run_on(vectors, self._sentences, marks=True) for _ in range(2)
-        )
-        self._lstms = []
-        for depth, cells in enumerate(stack.layers):
-            alone = ReferenceStack(StackWeights((cells,), False))
-            self._lstms.append(alone.run(*self._lstm_input(depth), alone.zero)[0][1])
+        self._weights, self._batch = weights, batch
+        self._exact = exact = Exact(weights, batch)
+        self._carried = exact.carried()
+        ends = exact.lengths.cumsum(0).clamp(max=_LSTM_TOKENS).unique()
+        self._lengths = ends.diff(prepend=ends.new_zeros(1))
+        self._lstms = [self._exact_lstm(depth) for depth in range(len(weights.stack.layers))]
 
     def check(self, backend: KernelBackend) -> Iterator[Check]:
         weights = backend.place(self._weights)
-        for results in (self._kernels(backend, weights), self._layers(backend, weights)):
-            for name, ours, exact in results:
+        for pairs in self._kernels(backend, weights), self._layers(backend, weights):
+            for name, ours, exact in pairs:
                 yield Check(backend.name, name, compare(ours, exact, backend.precision))
 
-    def _kernels(
-        self, backend: KernelBackend, weights: Weights
-    ) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def _kernels(self, backend: KernelBackend, weights: Weights) -> Iterator[Pair]:
         """Each kernel gets the exact input, so an error is its own."""
-        encoder, exact = weights.encoder, self._stages
+        encoder, exact = weights.encoder, self._exact.stages
         given = [backend.place(stage.float()) for stage in exact]
-        yield "char_conv", backend.char_conv(encoder.conv)(self._characters.numpy()), exact[0]
+        characters = np.ascontiguousarray(self._exact.ids[:, : encoder.max_characters])
+        yield "char_conv", backend.char_conv(encoder.conv)(characters), exact[0]
         for k, layer in enumerate(encoder.highways):
             yield f"highway {k + 1}", backend.highway(layer)(given[k]), exact[k + 1]
         out = backend.empty(*exact[-1].shape)
         yield "linear", backend.linear(encoder.projection)(given[-2], out), exact[-1]
+        steps = _in_step_order(self._lengths.numpy())
         for depth, cells in enumerate(weights.stack.layers):
-            alone = KernelStack(
-                backend, StackLayers([backend.lstm(*cells, of_words=not depth)], False)
-            )
-            x, sentences = self._lstm_input(depth)
-            layers, _ = alone.run(x, sentences, alone.zero)
-            yield f"lstm {depth + 1}", layers[1], self._lstms[depth]
+            lstm = backend.lstm(*cells, of_words=depth == 0)
+            x = backend.place(self._lstm_input(depth).float().contiguous())
+            gates = [product(x, backend.empty(len(x), product.width)) for product in lstm.inputs]
+            h, c = (backend.empty(2, len(self._lengths), n) for n in (lstm.width, lstm.cells))
+            h[...] = c[...] = 0
+            ours = lstm(gates, [steps, steps], None, h, c)
+            yield f"lstm {depth + 1}", ours, self._lstms[depth][:, steps.index]
 
-    def _layers(
-        self, backend: KernelBackend, weights: Weights
-    ) -> Iterator[tuple[str, Tensor, Tensor]]:
-        """The whole model: from a zero state, then again from the state which that leaves."""
-        engine = backend.engine(weights)
-        batch = engine.encoder(self._words), self._sentences
-        fresh = engine.run_on(*batch, marks=False)
-        for depth, exact in enumerate(self._sentences.unmarked(self._fresh)):
+    def _layers(self, backend: KernelBackend, weights: Weights) -> Iterator[Pair]:
+        """The whole model: stateless, and then from the state that one reading leaves."""
+
+        def model(stateful: bool) -> Model:
+            settings = Settings(backend.precision, cache_mb=0)
+            return Model("validated", weights, settings, stateful, kernels=backend)
+
+        fresh = np.concatenate(model(stateful=False).embed_batch(self._batch), axis=1)
+        for depth, exact in enumerate(self._exact.fresh):
             yield f"layer {depth}", fresh[depth], exact
-        engine.states.stateful = True
-        _, carried = (engine.run_on(*batch, marks=True) for _ in range(2))
+        reader = model(stateful=True)
+        reader.embed_batch(self._batch)
+        carried = np.concatenate(reader.embed_batch(self._batch), axis=1)
         for depth in range(1, len(carried)):
             yield f"layer {depth}, carried", carried[depth], self._carried[depth]
 
-    def _lstm_input(self, depth: int) -> tuple[Tensor, Sentences]:
-        """The forward half of the layer below, as the input of both directions."""
-        x = self._fresh[depth].chunk(2, dim=1)[0]
-        return x, Sentences.in_order(self._sentences.lengths + 2)
+    def _lstm_input(self, depth: int) -> Tensor:
+        """The forward half of the layer below, which both of a layer's cells read forwards."""
+        return self._exact.marked_layers[depth, :_LSTM_TOKENS].chunk(2, dim=1)[0]
+
+    def _exact_lstm(self, depth: int) -> Tensor:
+        x, outputs = self._lstm_input(depth), []
+        for cell in self._exact.stack.layers[depth]:
+            rows, width, cells = len(self._lengths), len(cell.recurrent), len(cell.bias) // 4
+            zero = x.new_zeros(rows, width), x.new_zeros(rows, cells)
+            outputs.append(reference.lstm(x, self._lengths, zero, cell, backward=False)[0])
+        return torch.stack(outputs)
+
+
+def _in_step_order(lengths: np.ndarray) -> Steps:
+    """For sentences that lie end to end. The kernels take the longest first."""
+    order = np.argsort(-lengths, kind="stable")
+    firsts = (lengths.cumsum() - lengths)[order]
+    step, row = np.nonzero(np.arange(lengths.max())[:, None] < lengths[order])
+    return Steps((firsts[row] + step).astype(np.int64), np.bincount(step).astype(np.int64))

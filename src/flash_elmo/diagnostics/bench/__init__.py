@@ -1,0 +1,1 @@
+"""What `flash-elmo bench` and `make bench` measure with. Start at sweep.py."""
