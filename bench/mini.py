@@ -12,19 +12,16 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
-import torch
 
-from flash_elmo import load
-from flash_elmo.backends.reference import ReferenceBackend
+from flash_elmo import Model, load
 from flash_elmo.batches import CARRIED_ROWS
+from flash_elmo.checkpoints.softmax import Vocabulary
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.checks.tolerance import compare
 from flash_elmo.diagnostics import measure
-from flash_elmo.engine import Engine
+from flash_elmo.diagnostics.exact import Exact
 from flash_elmo.formats.text import read_sentences
-from flash_elmo.language.scoring import LanguageModel
 from flash_elmo.settings import DEFAULT_MODEL
-from flash_elmo.tensors import as_tensors
 
 from . import kneser_ney
 from .pages import rewrite, table
@@ -34,22 +31,17 @@ _COMPARED = 500  # sentences whose vectors are compared
 _WARM_UP = 10  # sentences of the training text
 
 
-def language_model(precision: str = "fp32", stateful: bool = False) -> LanguageModel:
-    return load(stateful=stateful, precision=precision)._language_model()
-
-
-def joined(arrays: list[np.ndarray]) -> torch.Tensor:
-    return torch.from_numpy(np.concatenate(arrays, axis=1))
+def joined(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(arrays, axis=1)
 
 
 def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]]:
-    weights = as_tensors(read_model(DEFAULT_MODEL), dtype=torch.float64)
-    exact = joined(ReferenceBackend().engine(weights).embed(text[:_COMPARED]))
+    exact = Exact(read_model(DEFAULT_MODEL), text[:_COMPARED]).fresh
     for precision in ("fp32", "bf16", "int16", "int8"):
-        model = language_model(precision)
-        ours = joined(model.engine.embed(text[:_COMPARED]))
+        model = load(precision=precision)
+        ours = joined(model.embed(text[:_COMPARED]))
         errors = [compare(a, b, precision) for a, b in zip(ours, exact, strict=True)]
-        found = plain if precision == "fp32" else model.total(text).perplexities()
+        found = plain if precision == "fp32" else model.total_score(text).perplexities()
         yield [
             f"`{precision}`",
             f"{max(error.relative for error in errors):.1e}",
@@ -60,7 +52,7 @@ def precision_rows(text: Text, plain: tuple[float, float]) -> Iterator[list[str]
 
 
 def state_rows(
-    text: Text, perplexities: dict[str, tuple[float, float]], warm: Engine
+    text: Text, perplexities: dict[str, tuple[float, float]], warm: Model
 ) -> Iterator[list[str]]:
     sample = text[CARRIED_ROWS : CARRIED_ROWS + _COMPARED]
     carried = load(stateful=True).embed(text[:CARRIED_ROWS] + sample)[CARRIED_ROWS:]
@@ -78,14 +70,14 @@ def main(news: Path, page: Path | None = None) -> None:
         return chain.from_iterable(map(read_sentences, sorted(news.glob("train-*.txt.gz"))))
 
     text = list(filter(None, read_sentences(news / "heldout.txt")))
-    zero, warm, carried = language_model(), language_model(), language_model(stateful=True)
-    warm.engine.warm_up(list(islice(corpus(), _WARM_UP)))
+    zero, warm, carried = load(), load(), load(stateful=True)
+    warm.warm_up(list(islice(corpus(), _WARM_UP)))
     with ThreadPoolExecutor() as pool:
-        baseline = pool.submit(kneser_ney.perplexity, corpus(), text, zero.softmax.vocabulary)
+        baseline = pool.submit(kneser_ney.perplexity, corpus(), text, Vocabulary(zero.vocabulary))
         totals = {
-            "zero": zero.total(text),
-            "warmed up": warm.total(text),
-            "carried": carried.total(text),
+            "zero": zero.total_score(text),
+            "warmed up": warm.total_score(text),
+            "carried": carried.total_score(text),
         }
         n_gram, predictions = baseline.result()
     if predictions != totals["zero"].predictions:
@@ -105,7 +97,7 @@ def main(news: Path, page: Path | None = None) -> None:
     sides = ["forward perplexity", "backward perplexity"]
     precisions = table(["precision", *errors, *sides], precision_rows(text, plain))
     cosines = ["cosine with carried, all tokens", "first token"]
-    states = table(["state", *sides, *cosines], state_rows(text, perplexities, warm.engine))
+    states = table(["state", *sides, *cosines], state_rows(text, perplexities, warm))
     for section, content in [
         ("perplexity", f"{comparison}\n\nEach is over {counts}.\n"),
         ("state", f"{states}\n"),

@@ -6,10 +6,10 @@ from functools import partial
 import torch
 
 from bench import fine_tuning
-from bench.peers import allennlp_import
 from flash_elmo import Elmo, batch_to_ids
 from flash_elmo.checkpoints.sources import read_model
 from flash_elmo.cli import main
+from flash_elmo.diagnostics import allennlp_import
 from flash_elmo.diagnostics.gpu_bench import passes, report
 
 from .setting import Setting
