@@ -33,7 +33,7 @@ def build(setting: Setting) -> str | None:
     headers = sysconfig.get_path("include"), Path(torch.__file__).parent / "include"
     compiler = ["c++", "-std=c++17", "-fPIC", "-fvisibility=hidden", *setup["FLAGS"]]
     compiler += ["-DNDEBUG", *(f"-I{folder}" for folder in headers)]
-    compiler += ["-O1"] if setting.rehearsal else []  # which compiles much sooner
+    compiler += ["-O0"] if setting.rehearsal else []  # which compiles much sooner
     sources = {ROOT / f"csrc/targets/{name}.cpp": x for name, x in setup["targets"]().items()}
     sources |= {path: [] for path in ROOT.glob("csrc/*.cpp")}
 

@@ -57,14 +57,14 @@ def concatenate(parts: Sequence[Array], axis: int) -> Array:
     return torch.cat(list(parts), axis)
 
 
-def take(x: Array, indices: np.ndarray, axis: int) -> Array:
+def take(x: Array, indices: Array, axis: int) -> Array:
     if isinstance(x, np.ndarray):
         return x.take(indices, axis)
     return x.index_select(axis, sent(indices, x.device))
 
 
-def sent(array: np.ndarray, device: "torch.device") -> Array:
+def sent(array: Array, device: "torch.device") -> Array:
     """As a tensor, without waiting for a GPU. Apple's may read the array after it is freed."""
     import torch
 
-    return torch.from_numpy(array).to(device, non_blocking=device.type != "mps")
+    return torch.as_tensor(array).to(device, non_blocking=device.type != "mps")

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from .. import threads
-from ..arrays import Array, Device, sent
+from ..arrays import Array, Device, sent, take
 from ..batches import CARRIED_ROWS
 from ..characters import speller
 from ..engine import Engine
@@ -17,6 +17,7 @@ from ..engine.kernel_stack import KernelStack
 from ..engine.layers import CharConv, EncoderLayers, Highway, Linear, Lstm, StackLayers
 from ..engine.stack import Stack
 from ..engine.states import States
+from ..engine.uploads import Upload
 from ..weights import (
     CharConvWeights,
     EncoderWeights,
@@ -107,8 +108,8 @@ class Backend(ABC):
 
     def add_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
         """`to[to_rows] += source[rows]`, for two matrices, where `to_rows` may repeat."""
-        places = sent(np.stack([to_rows, rows]), to.device)
-        to.index_add_(0, places[0], source.to(to.device).index_select(0, places[1]).double())
+        values = take(source.to(to.device), rows, axis=0)
+        to.index_add_(0, sent(to_rows, to.device), values.double())
 
     def to_host(self, x: Array) -> np.ndarray:
         """The result may be overwritten by this thread's next call."""
@@ -131,7 +132,7 @@ class KernelBackend(Backend):
     max_words: int  # encoded at once
     max_tokens: int  # whose input products are held at once
     caches_words: bool  # whether looking a word up is cheaper than computing it
-    keeps_scratch = True  # whether fresh memory is costly, so that buffers are kept between calls
+    upload: Upload | None = None  # sends several arrays of indices to a GPU in one copy
 
     @abstractmethod
     def char_conv(self, conv: CharConvWeights) -> CharConv: ...
@@ -203,8 +204,7 @@ class KernelBackend(Backend):
 
     def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
         """`to[to_rows] = source[rows]`, for two matrices."""
-        places = sent(np.stack([to_rows, rows]), to.device)
-        to.index_copy_(0, places[0], source.index_select(0, places[1]))
+        to.index_copy_(0, sent(to_rows, to.device), take(source, rows, axis=0))
 
     def _encoder_on(self, layers: EncoderLayers, cache_mb: float) -> KernelEncoder:
         return KernelEncoder(self, layers, cache_mb * 1e6 * _FRACTION_FOR_VECTORS)

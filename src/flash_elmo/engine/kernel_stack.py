@@ -8,7 +8,7 @@ from .. import threads
 from ..arrays import Array, State, concatenate, detached, like, take
 from .cache import RowCache
 from .layers import StackLayers, Steps
-from .plan import Window, plan_for
+from .plan import Window, Words, plan_for
 from .request import Request
 from .running import RunningBatch
 from .schedule import Limits
@@ -80,6 +80,8 @@ class KernelStack(Stack):
     ) -> tuple[Array, State]:
         vectors, h, c = (like(self.zero[0], detached(x)) for x in (vectors, *state))
         request = self.request(vectors, sentences, (h, c), selection, keep_state)
+        if self.backend.upload:
+            request.upload_indices(self.backend.upload)
         batch = self.new_batch()
         batch.add(request)
         while batch.requests:
@@ -105,6 +107,11 @@ class KernelStack(Stack):
         """Its input product depends on the word alone, so it is made once for each."""
         tables, steps = [], []
         for d, (_, batch_sizes, slots) in enumerate(window.steps):
+            if window.words:
+                table, index = self._uploaded_products(d, requests[0], window.words[d])
+                tables.append(table)
+                steps.append(Steps(index, batch_sizes, slots))
+                continue
             parts = zip(requests, window.parts, strict=True)
             words = [request.words[part.positions[d]] for request, part in parts]
             cached = self._cached_products(d, requests, words) if may_share else None
@@ -112,6 +119,12 @@ class KernelStack(Stack):
             tables.append(table)
             steps.append(Steps(index[window.orders[d]], batch_sizes, slots))
         return self.layers[0](tables, steps, None, h, c)
+
+    def _uploaded_products(self, d: int, request: Request, words: Words) -> Products:
+        """The table is a new one, because the next call may be on another stream."""
+        product, x = self.layers[0].inputs[d], request.vectors
+        x = x if words.distinct is None else take(x, words.distinct, axis=0)
+        return product(x, self.backend.empty(len(x), product.width)), words.index
 
     def _cached_products(
         self, d: int, requests: list[Request], words: list[np.ndarray]
@@ -148,8 +161,7 @@ class KernelStack(Stack):
             rows += len(vectors[-1])
         x = vectors[0] if len(vectors) == 1 else concatenate(vectors, axis=0)
         product = self.layers[0].inputs[d]
-        reuses = may_share and self.backend.keeps_scratch
-        table = self._scratch(rows)[d] if reuses else self.backend.empty(rows, product.width)
+        table = self._scratch(rows)[d] if may_share else self.backend.empty(rows, product.width)
         return product(x, table), np.concatenate(index)
 
     def _scratch(self, rows: int) -> Array:

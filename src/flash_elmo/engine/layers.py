@@ -1,7 +1,8 @@
 """The layers that the engine calls. A backend makes each from its weights, which it packs once.
 
-Activations and state are float32 at every precision. Indices are int64 arrays on the host. For
-training, a layer also fills `saved` with what its backward kernel needs.
+Activations and state are float32 at every precision. Indices are int64 arrays on the host,
+though a GPU also takes those of `Steps` as tensors that it has already. For training, a layer
+also fills `saved` with what its backward kernel needs.
 """
 
 from collections.abc import Sequence
@@ -16,11 +17,11 @@ from ..weights import Lexicon
 class Steps(NamedTuple):
     """One direction's work in an LSTM layer. Its tokens are in step order."""
 
-    index: np.ndarray  # type: ignore[assignment]  # each token's row of the input products
+    index: Array  # type: ignore[assignment]  # each token's row of the input products
     sizes: np.ndarray  # step t runs the first sizes[t] rows, and the sizes never grow
     # (2, sizes[0]): the row of the state that each row starts from, and the one where it ends.
     # All are read before any is written. With None, the first rows are updated in place.
-    slots: np.ndarray | None = None
+    slots: Array | None = None
 
 
 class CharConv(Protocol):

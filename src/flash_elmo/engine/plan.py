@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from .layers import Steps
 from .schedule import Limits, PackedRows, pack_rows, schedule
 from .segments import Segments, one_for_each, prefix_tree
@@ -19,16 +20,24 @@ class Part(NamedTuple):
     positions: list[np.ndarray]  # those that each direction reads, row by row
     # A token's layer is two rows, 2 * position + direction. These are the ones that the window
     # fills, and for each the row of the window's outputs, which are (2 * tokens, width).
-    targets: np.ndarray
-    sources: np.ndarray
+    targets: Array
+    sources: Array
+
+
+class Words(NamedTuple):
+    """What one direction's first layer reads in a window."""
+
+    distinct: Array | None  # rows of the request's vectors, or None for all of them
+    index: Array  # type: ignore[assignment]  # each token's place among those, in step order
 
 
 class Window(NamedTuple):
-    """Some successive steps. Each list but the last has an entry for each direction."""
+    """Some successive steps. Each list but `parts` has an entry for each direction."""
 
     steps: list[Steps]  # for inputs that are in step order already
     orders: list[np.ndarray]  # what puts the parts' positions, end to end, in step order
     parts: list[Part]  # one for each request
+    words: list[Words] | None = None  # only once the indices are on a GPU
 
     @staticmethod
     def of(packed: list[PackedRows], parts: list[Part]) -> "Window":

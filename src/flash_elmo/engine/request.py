@@ -8,6 +8,7 @@ from ..arrays import Array, State, to_numpy
 from .plan import Part, Plan
 from .selection import Selection
 from .sentences import Sentences, row_keys
+from .uploads import Upload, uploaded, with_words
 
 if TYPE_CHECKING:
     from ..backends.base import KernelBackend
@@ -27,14 +28,19 @@ class Request:
         self.vectors, self.words, self.start, self.plan = vectors, sentences.tokens, start, plan
         self.depth = len(start[0])
         self.first_slot = 0  # of those that it has in the running batch's states
-        self.windows_begun = 0
+        self.windows, self.windows_begun = plan.windows, 0
         # Beside other requests it runs a window in pieces. These are each direction's rows of the
         # last window begun that have still to run.
         self.unfinished: list[list[list[int]]] = [[], []]
         self._backend, self._layers = backend, selection.layers or range(1 + self.depth)
         self._keys: list[bytes] = []
         # Each token or sentence has two rows of each layer, one from each direction.
-        self._sum_rows: np.ndarray | None = None
+        self._write = backend.add_rows if selection.pooled else backend.copy_rows
+        self._sum_rows: np.ndarray | None = (
+            None  # the row of the sums for each of a `Part`'s targets
+        )
+        # The lowest layer is each token's word vector twice.
+        self._lowest = Part([], np.arange(2 * len(self.words)), self.words.repeat(2))
         if selection.pooled:
             self._sum_rows = (2 * selection.sums_for(sentences)[:, None] + np.arange(2)).ravel()
             self._count = len(sentences.lengths)
@@ -49,7 +55,7 @@ class Request:
 
     @property
     def done(self) -> bool:
-        return self.windows_begun == len(self.plan.windows) and self.is_between_windows
+        return self.windows_begun == len(self.windows) and self.is_between_windows
 
     def keys(self) -> list[bytes]:
         """Of its words, for the cache of input products."""
@@ -61,19 +67,30 @@ class Request:
         layers, rows, width = self._out.shape
         return self._out.reshape(layers, rows // 2, 2 * width)[:, : self._count]
 
+    def upload_indices(self, upload: Upload) -> None:
+        """Put every window's indices on a GPU. The request must then run alone."""
+        windows = [
+            with_words(window, self.words, len(self.vectors))._replace(
+                parts=list(map(self._for_output, window.parts))
+            )
+            for window in self.windows
+        ]
+        self._lowest, self.windows = uploaded(upload, self._for_output(self._lowest), windows)
+        self._sum_rows = None  # The targets are rows of the sums already.
+
     def begin(self) -> None:
-        """Fill the lowest layer, which is each token's word vector twice."""
         if self._layers[0] == 0:
-            self._write(0, np.arange(2 * len(self.words)), self.vectors, self.words.repeat(2))
+            _, targets, sources = self._for_output(self._lowest)
+            self._write(self._out[0], targets, self.vectors, sources)
 
     def receive(self, part: Part, outputs: list[Array]) -> None:
         """Take its rows of each LSTM layer's outputs for one window."""
+        _, targets, sources = self._for_output(part)
         for i, layer in enumerate(self._layers):
             if layer:
-                self._write(i, part.targets, outputs[layer - 1], part.sources)
+                self._write(self._out[i], targets, outputs[layer - 1], sources)
 
-    def _write(self, i: int, targets: np.ndarray, source: Array, rows: np.ndarray) -> None:
+    def _for_output(self, part: Part) -> Part:
         if self._sum_rows is None:
-            self._backend.copy_rows(self._out[i], targets, source, rows)
-        else:
-            self._backend.add_rows(self._out[i], self._sum_rows[targets], source, rows)
+            return part
+        return part._replace(targets=self._sum_rows[part.targets])

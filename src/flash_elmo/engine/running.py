@@ -50,7 +50,7 @@ class RunningBatch:
         """Run one window. If not every request has a row in it, they take turns."""
         requests = self.requests[: self._backend.max_rows]
         if len(requests) == 1 and requests[0].is_between_windows and not requests[0].first_slot:
-            window = requests[0].plan.windows[requests[0].windows_begun]
+            window = requests[0].windows[requests[0].windows_begun]
             requests[0].windows_begun += 1
         else:
             window = self._joint_window(requests)

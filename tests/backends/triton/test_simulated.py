@@ -83,3 +83,27 @@ def test_gradients(cuda, tmp_path):
 
     for ours, theirs in zip(gradients("cuda"), gradients("cpu"), strict=True):
         torch.testing.assert_close(ours, theirs, atol=1e-4 * float(theirs.abs().max()), rtol=0)
+
+
+@pytest.fixture
+def submissions(interpreted, tmp_path):
+    """Gives the origin of each submission that `embed` makes for these arguments."""
+    from bench.gpu import host, stub
+
+    seeded.write(tmp_path, host.SHAPE)
+    with stub.stubbed(meter := stub.Meter()):
+        model = load(tmp_path, "cuda")
+        yield lambda *given: stub.submissions_of(meter, lambda: model.embed(*given))
+
+
+def test_one_sentence_takes_at_most_25_submissions(submissions):
+    origins = submissions([[f"word{i}" for i in range(32)]])
+    assert 10 < len(origins) <= 25, origins
+
+
+def test_a_batch_of_many_windows_is_uploaded_once_and_pooled_before_it_returns(submissions):
+    batch = [[f"word{i * j % 300}" for j in range(1, 20 + i % 30)] for i in range(100)]
+    origins = submissions(batch, "average", "mean")
+    assert sum("_uploaded_products" in x for x in origins) > 4
+    assert sum(x.startswith("upload") for x in origins) == 2  # the characters, and the indices
+    assert "cuda.py:download" in origins[-1] and origins[-2].startswith("index_add_")

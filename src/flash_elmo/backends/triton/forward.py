@@ -27,13 +27,12 @@ class TritonForward(KernelBackend):
     max_rows = 256
     max_tokens = 2048  # 268 MB of input products at the published size
     caches_words = False
-    keeps_scratch = False
     _packs_to_keep = True  # False if the packed weights serve one call, on one stream
 
     def __init__(self, gpu: Gpu, precision: str, tiles: Tiles) -> None:
         self.device, self.precision = gpu.device, precision
         self.name = f"triton/{gpu.device}/{precision}"
-        self.gpu, self.tiles = gpu, tiles
+        self.gpu, self.tiles, self.upload = gpu, tiles, gpu.upload_together
         self.dtype = _DTYPES.get(precision, torch.float32)  # of a product's operands
         self.time_loop = TimeLoop(gpu, precision, tiles)
 

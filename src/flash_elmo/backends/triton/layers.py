@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ...arrays import Array
+from ...arrays import Array, sent
 from ...engine.layers import Steps
 from ...kernels import char_conv, frames, highway, linear  # type: ignore[import-not-found]
 from ...profiling import named
@@ -83,7 +83,7 @@ class Linear:
 
 
 class Lstm:
-    """One layer's directions, which all take the same steps."""
+    """One layer's directions, which all take the same steps with the same slots."""
 
     def __init__(self, backend: "TritonForward", *directions: LstmWeights) -> None:
         self._backend, self._clips = backend, clips_of(directions)
@@ -105,7 +105,9 @@ class Lstm:
         saved: Tensor | None = None,
     ) -> Tensor:
         backend, (cells, width) = self._backend, self._projection[0].shape
-        index = backend.gpu.upload_together([own.index for own in steps])
+        index = [own.index for own in steps]
+        if isinstance(index[0], np.ndarray):
+            index = backend.gpu.upload_together(index)
         out = backend.empty(len(index), len(index[0]), width)
         with self._states(h, c, steps) as (padded_h, padded_c):
             tensors = {
@@ -142,13 +144,11 @@ class Lstm:
             with padded_in_place(h) as padded_h, padded_in_place(c) as padded_c:
                 yield [padded_h, padded_c]
             return
-        slots = [np.asarray(own.slots) + d * h.shape[1] for d, own in enumerate(steps)]
-        sources, targets = self._backend.gpu.upload(torch.from_numpy(np.concatenate(slots, axis=1)))
-        tables = [part.flatten(0, 1) for part in (h, c)]
-        running = [padded(table.index_select(0, sources)) for table in tables]
-        yield [part.unflatten(0, (len(steps), -1)) for part in running]
-        for table, part in zip(tables, running, strict=True):
-            table.index_copy_(0, targets, part[:, : table.shape[1]])
+        sources, targets = sent(steps[0].slots, h.device)
+        running = [padded(table.index_select(1, sources)) for table in (h, c)]
+        yield running
+        for table, part in zip((h, c), running, strict=True):
+            table.index_copy_(1, targets, part[..., : table.shape[2]])
 
 
 def filter_table(conv: CharConvWeights, depth: int) -> list[Tensor]:
