@@ -11,7 +11,7 @@ be marked, such as shared memory, is checksummed every time.
 
 import ctypes
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -21,6 +21,7 @@ from zlib_ng.zlib_ng import crc32
 from .. import threads
 
 _SAMPLES = 32
+_private: Any = torch._C  # `_marks_work` tries the functions that are taken from here.
 
 # Torch sets and clears the mark without a lock of its own. Hold this to read a weight's memory.
 lock = threads.Lock()
@@ -43,14 +44,13 @@ class _Watch(NamedTuple):
 _watches: WeakKeyDictionary[UntypedStorage, _Watch] = WeakKeyDictionary()
 
 
-def version_of(tensor: Tensor) -> object:
-    """A value that changes whenever the contents of the tensor's storage change."""
-    storage = tensor.untyped_storage()
+def version_of(storage: UntypedStorage, tensor: Tensor) -> object:
+    """A value that changes whenever the storage's contents do. `tensor` is any view of it."""
     watch = _watches.get(storage)
     if (
         watch is not None
-        and _is_marked(tensor)
-        and _address_of(tensor) == watch.address
+        and _private._is_cow_tensor(tensor)
+        and _private._data_address(tensor) == watch.address  # `data_ptr` would clear the mark.
         and watch.samples == watch.sampled
     ):
         return watch.version
@@ -72,15 +72,6 @@ def stop_watching(storage: UntypedStorage) -> None:
             storage.data_ptr()
 
 
-def _is_marked(tensor: Tensor) -> bool:
-    return torch._C._is_cow_tensor(tensor)  # type: ignore[attr-defined]
-
-
-def _address_of(tensor: Tensor) -> int:
-    """The address of the tensor's storage. `data_ptr` would clear the mark."""
-    return torch._C._data_address(tensor)  # type: ignore[attr-defined]
-
-
 def _memory_of(storage: UntypedStorage) -> memoryview:
     """The storage's bytes, or none if it is not on the CPU."""
     if storage.device.type != "cpu" or not storage.nbytes():
@@ -91,7 +82,7 @@ def _memory_of(storage: UntypedStorage) -> memoryview:
 def _numpy_may_write(storage: UntypedStorage) -> bool:
     """Storage that NumPy has seen cannot be resized, and an array that is alive still holds it."""
     own_holders = 2  # the tensor, and `storage` itself
-    return not storage.resizable() and torch._C._storage_Use_Count(storage._cdata) > own_holders
+    return not storage.resizable() and _private._storage_Use_Count(storage._cdata) > own_holders
 
 
 def _mark(tensor: Tensor) -> bool:
@@ -100,7 +91,7 @@ def _mark(tensor: Tensor) -> bool:
         torch._lazy_clone(tensor.detach())
     except RuntimeError:
         return False
-    return _is_marked(tensor)
+    return _private._is_cow_tensor(tensor)
 
 
 @functools.cache
@@ -110,10 +101,11 @@ def _marks_work() -> bool:
     storage, address = probe.untyped_storage(), probe.data_ptr()
     try:
         for write in (lambda: probe.data.add_(1), lambda: probe.numpy().fill(2)):
-            if not (_mark(probe) and _address_of(probe[1:]) == address and _is_marked(probe)):
+            stayed = _mark(probe) and _private._data_address(probe[1:]) == address
+            if not (stayed and _private._is_cow_tensor(probe)):
                 return False
             write()
-            if _is_marked(probe) or probe.data_ptr() != address:
+            if _private._is_cow_tensor(probe) or probe.data_ptr() != address:
                 return False
         array = probe.numpy()
         noticed = _numpy_may_write(storage)

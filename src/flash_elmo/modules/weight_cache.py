@@ -68,10 +68,9 @@ def _is_current(entry: _Entry, sources: Sources) -> bool:
 
 def _fingerprint(tensors: list[Tensor]) -> list[tuple[UntypedStorage, object]]:
     """Each tensor's storage, with its place in that storage and the version of the contents."""
-    return [
-        (
-            x.untyped_storage(),
-            (x.storage_offset(), x.shape, x.stride(), x.dtype, storage_watch.version_of(x)),
-        )
-        for x in tensors
-    ]
+    fingerprint: list[tuple[UntypedStorage, object]] = []
+    for x in tensors:
+        storage = x.untyped_storage()
+        version = storage_watch.version_of(storage, x)
+        fingerprint.append((storage, (x.storage_offset(), x.shape, x.stride(), x.dtype, version)))
+    return fingerprint
