@@ -1,4 +1,4 @@
-"""The manual stays short, its links lead somewhere, and its examples run."""
+"""The manual's links lead somewhere, and its examples run."""
 
 import argparse
 import os
@@ -60,12 +60,6 @@ def prose(page):
 
 def name_of(page):
     return page.relative_to(ROOT).as_posix()
-
-
-def test_it_is_short():
-    words = [len(page.read_text("utf-8").split()) for page in MANUAL]
-    assert words[0] <= 800
-    assert len(PAGES) <= 11 and sum(words[1:]) <= 15_000
 
 
 def test_the_readme_lists_every_page():

@@ -3,13 +3,14 @@
 Each holds a model of tests/data that has embedded the first of its golden's calls.
 """
 
+import io
 import pickle
 
 import numpy as np
 import pytest
 import torch
 
-from flash_elmo import batch_to_ids
+from flash_elmo import batch_to_ids, pickled
 from flash_elmo.elmo import _ElmoBiLm
 from tests.checkpoints import manylangs_peer
 from tests.data.make import CALLS
@@ -58,3 +59,19 @@ def test_a_stored_model_of_arrays_goes_on_from_its_state(name):
     model = pickle.loads((DATA / "pickles" / f"{name}.pkl").read_bytes())
     with np.load(DATA / "golden.npz") as golden:
         assert_close(model.embed(CALLS[1])[0], golden["arr_1"][:, 0, 1:-1])
+
+
+@pytest.mark.parametrize("path", sorted((DATA / "pickles").iterdir()), ids=lambda path: path.name)
+def test_every_stored_pickle_opens(path):
+    if path.suffix == ".pt":
+        found = torch.load(path, weights_only=False)
+    else:
+        found = pickle.loads(path.read_bytes())
+    assert type(found).__module__.startswith("flash_elmo.")
+
+
+def test_every_old_name_leads_to_its_class():
+    find = pickle.Unpickler(io.BytesIO()).find_class
+    for module, classes in pickled.MOVED.items():
+        for name, place in classes.items():
+            assert find(f"flash_elmo.{module}", name) is find(*f"flash_elmo.{place}".split(":"))

@@ -50,7 +50,7 @@ def test_predicting_imports_no_torch(tmp_path):
 )
 def test_a_model_s_hash_is_the_released_one(source, released):
     """A float32 model keeps only its packed layers, so its hash is of weights that it rebuilds."""
-    assert digest(read_model(source)) == digest(load(source)._weights()) == released
+    assert digest(read_model(source)) == load(source, sha256=True).sha256 == released
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])

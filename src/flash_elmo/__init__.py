@@ -18,12 +18,11 @@ AllenNLP's. `flash_elmo.transfer` fits classifiers and taggers, and `flash_elmo.
 any torch model.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from .missing_torch import explain_if_missing as _explain_if_missing
+from . import errors as _errors
+from . import pickled as _pickled
 
 if TYPE_CHECKING:
     from . import compat as compat
@@ -62,14 +61,15 @@ _HOMES = {
     "tokenize": "text",
 }
 
-_explain_if_missing()
+_errors.explain_missing_torch()
+_pickled.add_deleted_modules()
 
 
 def __getattr__(name: str) -> Any:
     """Importing torch takes seconds, and the command must be able to catch Ctrl-C before that."""
     if name == "__version__":
         return import_module("importlib.metadata").version("flash-elmo")
-    if name in ("compat", "nn", "transfer", *_HOMES.values()):
+    if name in ("compat", "nn", "transfer"):
         return import_module(f".{name}", __name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -85,23 +85,3 @@ def __dir__() -> list[str]:
         return ["Model", "__version__", "load", "tokenize"]
     extras = ["transfer"] if find_spec("seqscore") and find_spec("sklearn") else []
     return [*__all__, "__version__", "compat", "nn", *extras]
-
-
-# Stored pickles name these classes, in three files that are now in `modules`.
-_MOVED = {
-    "bilm": {"_ElmoBiLm": "_ElmoBiLm"},
-    "character_encoder": {"_ElmoCharacterEncoder": "_ElmoCharacterEncoder", "_Highway": "Highway"},
-    "elmo_lstm": {"_ElmoLstm": "ElmoLstm", "_LstmCell": "LstmCell"},
-}
-
-
-class _Alias(ModuleType):
-    def __getattr__(self, name: str) -> Any:
-        file = self.__name__.rpartition(".")[2]
-        if name not in _MOVED[file]:
-            raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f".modules.{file}", __name__), _MOVED[file][name])
-
-
-for _file in _MOVED:
-    globals()[_file] = sys.modules[f"{__name__}.{_file}"] = _Alias(f"{__name__}.{_file}")

@@ -1,10 +1,13 @@
-"""Failures whose cause torch or h5py buries under an error of its own."""
+"""Failures that need plainer words than Python, torch or h5py give them."""
 
 import errno
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from types import FrameType
 
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _NO_MEMORY = re.compile(
@@ -56,3 +59,31 @@ def writing_to(place: os.PathLike[str]) -> Iterator[None]:
             if isinstance(cause, OSError) and (number := cause.errno) in _NO_ROOM:
                 raise NoRoom(number, os.strerror(number), os.fspath(place)) from error
         raise
+
+
+class MissingTorch(ModuleNotFoundError):
+    """In an install without torch, each of our imports of it fails with this."""
+
+
+class _LastFinder:
+    """Python asks this only for a module that is nowhere. It leaves others' imports alone."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "torch" and _importer(sys._getframe(1)).startswith("flash_elmo."):  # noqa: SLF001
+            raise MissingTorch(
+                "This needs torch, which flash-elmo's slim install leaves out: pip install torch",
+                name=name,
+            )
+
+
+def _importer(frame: FrameType) -> str:
+    """The name of the module whose `import` statement is running."""
+    while frame.f_back and frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__"))
+
+
+def explain_missing_torch() -> None:
+    if "torch" not in sys.modules and find_spec("torch") is None:
+        sys.meta_path.append(_LastFinder)

@@ -8,10 +8,7 @@ import warnings
 from typing import TYPE_CHECKING, TypeVar
 
 from ..arrays import Device, to_numpy
-from ..settings import BACKENDS as BACKENDS
-from ..settings import CPU_PRECISIONS, GPU_PRECISIONS
-from ..settings import PRECISIONS as PRECISIONS
-from ..settings import Settings as Settings  # stored pickles name it here
+from ..settings import CPU_PRECISIONS, GPU_PRECISIONS, Settings
 from ..weights import map_tensors
 from .base import Backend, KernelBackend
 

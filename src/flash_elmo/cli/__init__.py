@@ -9,8 +9,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ..errors import is_out_of_memory
-from ..missing_torch import MissingTorch
+from ..errors import MissingTorch, is_out_of_memory
 from . import commands
 from .signals import Signals
 from .terminal import say

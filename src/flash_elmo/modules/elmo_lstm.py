@@ -21,7 +21,6 @@ from ..tensors import need_derivatives, tensor
 from ..weights import StackWeights
 from .called_stack import CalledStack, CellPair
 from .kernel_module import InnerLayer, KernelModule, must_call_layers
-from .lstm_cell import LstmCell as LstmCell  # Stored pickles name it in this file.
 from .lstm_cell import LstmCellWithProjection
 from .padding import lengths_of, padded
 from .tracing import untraced

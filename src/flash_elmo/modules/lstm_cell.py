@@ -13,6 +13,7 @@ from ..arrays import sent
 from ..backends import gradients
 from ..engine.layers import Steps
 from ..engine.schedule import pack_sentences
+from ..pickled import add_old_names
 from ..reference import State
 from ..settings import Settings
 from ..tensors import tensor
@@ -202,4 +203,4 @@ class LstmCellWithProjection(FusedLayer):
         return super()._obstacle()
 
 
-LstmCell = LstmCellWithProjection  # Stored pickles use this name.
+add_old_names(__name__)

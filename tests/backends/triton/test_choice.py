@@ -16,7 +16,7 @@ from flash_elmo.backends import Settings, choose
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checks.self_check import checked_backend
 from flash_elmo.checks.tolerance import RELATIVE_LIMITS
-from flash_elmo.settings import CPU_PRECISIONS
+from flash_elmo.settings import CPU_PRECISIONS, PRECISIONS
 from tests.helpers import TINY, assert_close, assert_within
 
 CUDA = torch.device("cuda", 1)
@@ -41,8 +41,8 @@ def capability(monkeypatch, tmp_path):
 
 
 def test_every_precision_has_kernels_and_a_tolerance():
-    assert {*CPU_PRECISIONS, *backends.GPU_PRECISIONS} == set(backends.PRECISIONS)
-    assert {"fp32", *RELATIVE_LIMITS} == set(backends.PRECISIONS)
+    assert {*CPU_PRECISIONS, *backends.GPU_PRECISIONS} == set(PRECISIONS)
+    assert {"fp32", *RELATIVE_LIMITS} == set(PRECISIONS)
 
 
 @pytest.mark.parametrize(
