@@ -2,21 +2,24 @@
 
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from flash_elmo import load
+from flash_elmo import Elmo, backends, batch_to_ids, load
 from flash_elmo.backends import cpu
 from flash_elmo.backends.cpu.backward import CpuBackend
 from flash_elmo.backends.cpu.layers import Linear, Lstm
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checks import full_check, self_check, stored_check
+from flash_elmo.checks.tolerance import compare
+from flash_elmo.settings import Settings
 from flash_elmo.weights import map_tensors
 from tests.engine.stored_results import from_the_reference
-from tests.helpers import randn
+from tests.helpers import assert_identical, randn
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +57,7 @@ def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
     odd_folder, set_threads, monkeypatch
 ):
     lstm = Lstm.__call__
-    monkeypatch.setattr(Lstm, "__call__", lambda *x: lstm(*x) * torch.get_num_threads())
+    monkeypatch.setattr(Lstm, "__call__", lambda *x: lstm(*x) / torch.get_num_threads())
     set_threads(1)
     model = load(odd_folder)
     model.embed([["a"]])
@@ -119,3 +122,23 @@ def test_tf32_would_fail_the_check_if_it_reached_the_products(monkeypatch):
     monkeypatch.setattr(CpuBackend, "product", lambda _, x, y: x @ y)
     with Tf32():
         assert not self_check.error_of(CpuBackend(cpu.targets()[0], "fp32"), True).ok
+
+
+def test_tf32_does_not_reach_the_vectors_when_they_have_gradients(odd):
+    model, ids = Elmo(*odd, 1, True, dropout=0, stateful=False), batch_to_ids([["a", "cat"]])
+    wanted = model(ids)
+    with Tf32():
+        assert_identical(model(ids), wanted)
+
+
+def test_a_gpu_that_fails_the_check_warns_once_and_runs_the_reference(monkeypatch):
+    wrong = SimpleNamespace(kind="triton", name="triton/cuda:0/fp32", threads=lambda: 0)
+    monkeypatch.setattr(backends, "available", lambda *_: [wrong])
+    monkeypatch.setattr(backends, "_ruled_out", {})
+    monkeypatch.setattr(backends, "_warned", set())
+    monkeypatch.setattr(self_check, "error_of", lambda *_: compare(randn(3), -randn(3), "fp32"))
+    with pytest.warns(UserWarning, match="fail their check") as caught:
+        kinds = [self_check.checked_backend(Settings(), "cuda:0").kind for _ in range(2)]
+    assert kinds == ["reference"] * 2 and len(caught) == 1
+    with pytest.raises(RuntimeError, match="fail their check"):
+        self_check.checked_backend(Settings(backend="triton"), "cuda:0")

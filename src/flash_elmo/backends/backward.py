@@ -31,6 +31,10 @@ class TrainingBackend(KernelBackend):
     def stack(self, weights: StackWeights, cache_mb: float = 0, needs_grad: bool = False) -> Stack:
         return TrainableStack(self, weights) if needs_grad else super().stack(weights, cache_mb)
 
+    def for_one_call(self) -> "TrainingBackend":
+        """The same kernels, for layers that are dropped after one call."""
+        return self
+
     def product(self, x: Tensor, y: Tensor) -> Tensor:
         """A large plain product, which is torch's. No setting of torch's rounds float64."""
         return (x.double() @ y.double()).float() if self.exact_products else x @ y
@@ -67,7 +71,7 @@ class TrainingBackend(KernelBackend):
         cells: tuple[LstmWeights, ...],
     ) -> tuple[Tensor, Kept]:
         """An LSTM layer with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
-        layer, kept = self.lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
+        layer, kept = self.for_one_call().lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
         gates = [
             product(x, self.empty(len(x), product.width))
             for x, product in zip(inputs, layer.inputs, strict=True)

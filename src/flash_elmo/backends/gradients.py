@@ -15,7 +15,15 @@ from torch import Tensor
 
 from .. import reference
 from ..reference import State
-from ..weights import CharConvWeights, HighwayWeights, LstmWeights, tensors_of, with_tensors
+from ..tensors import tensor
+from ..weights import (
+    CharConvWeights,
+    HighwayWeights,
+    LinearWeights,
+    LstmWeights,
+    tensors_of,
+    with_tensors,
+)
 
 if TYPE_CHECKING:
     from .backward import TrainingBackend
@@ -40,6 +48,10 @@ def char_conv(backend: TrainingBackend, ids: np.ndarray, conv: CharConvWeights) 
 
 def highway(backend: TrainingBackend, x: Tensor, layer: HighwayWeights) -> Tensor:
     return _Apply.apply(_Highway(backend), x, *layer)[0]
+
+
+def linear(backend: TrainingBackend, x: Tensor, layer: LinearWeights) -> Tensor:
+    return _Apply.apply(_Linear(backend), x, *layer)[0]
 
 
 def lstm(
@@ -139,6 +151,29 @@ class _Highway(NamedTuple):
 
     def reference(self, given: Tensors) -> Tensors:
         return [reference.highway(given[0], HighwayWeights(*given[1:]))]
+
+
+class _Linear(NamedTuple):
+    """Its result comes from the kernel, because torch's product would follow `allow_tf32`."""
+
+    backend: TrainingBackend
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+        x, layer = given[0], self.backend.for_one_call().linear(LinearWeights(*given[1:]))
+        return (tensor(layer(x, self.backend.empty(len(x), layer.width))),), []
+
+    def backward(
+        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+    ) -> Gradients:
+        (x, weight, _), (grad,) = given, grads
+        return [
+            self.backend.product(grad, weight.T) if wanted[0] else None,
+            _weight_gradient(self.backend, weight, x, grad) if wanted[1] else None,
+            grad.sum(0) if wanted[2] else None,
+        ]
+
+    def reference(self, given: Tensors) -> Tensors:
+        return [reference.linear(given[0], LinearWeights(*given[1:]))]
 
 
 class _Lstm(NamedTuple):

@@ -31,9 +31,7 @@ class TrainableEncoder(Encoder):
         x = gradients.char_conv(self._backend, words, self._weights.conv)
         for layer in self._weights.highways:
             x = gradients.highway(self._backend, x, layer)
-        with torch.autocast(x.device.type, enabled=False):
-            weight, bias = self._weights.projection
-            return self._backend.product(x, weight) + bias
+        return gradients.linear(self._backend, x, self._weights.projection)
 
 
 class TrainableStack(Stack):

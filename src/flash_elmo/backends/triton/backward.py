@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -26,7 +25,7 @@ class TritonBackend(TritonForward, TrainingBackend):
         self._backward_loop = TimeLoop(gpu, backward_precision, chosen, backward=True)
 
     def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
-        layer = self._for_one_call().char_conv(conv)
+        layer = self.for_one_call().char_conv(conv)
         kept = self.empty(len(ids), layer.padded_channels).view(torch.int32)
         return layer(ids, kept), [kept]
 
@@ -62,7 +61,7 @@ class TritonBackend(TritonForward, TrainingBackend):
         return found
 
     def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
-        packed = self._for_one_call().highway(layer)
+        packed = self.for_one_call().highway(layer)
         kept = self.empty(len(x), packed.saved_width)
         return packed(x, kept), [kept]
 
@@ -79,9 +78,6 @@ class TritonBackend(TritonForward, TrainingBackend):
 
     def lstm_room(self, tokens: int, cells: int) -> Tensor:
         return self.empty(2, tokens, 5 * (cells + -cells % tiles.PADDING))
-
-    def lstm_keeping(self, *arguments: Any, **named: Any) -> tuple[Tensor, Kept]:
-        return TrainingBackend.lstm_keeping(self._for_one_call(), *arguments, **named)
 
     def lstm_backward(
         self,
@@ -119,7 +115,7 @@ class TritonBackend(TritonForward, TrainingBackend):
             _parts_trimmed(gates, 4, count), trimmed(projected, width), trimmed(unprojected, count)
         )
 
-    def _for_one_call(self) -> "TritonBackend":
+    def for_one_call(self) -> "TritonBackend":
         """The same kernels, with packing that does not wait for the GPU."""
         same = copy.copy(self)
         same._packs_to_keep = False  # noqa: SLF001
