@@ -1,9 +1,13 @@
 import copy
+import json
+import tracemalloc
 
 import numpy as np
 import pytest
+import torch
 
-from flash_elmo import batch_to_ids, load
+from flash_elmo import batch_to_ids, batches, load, profiling
+from flash_elmo.backends import cpu
 from flash_elmo.elmo import _ElmoBiLm
 from tests.helpers import TEXT, assert_close, assert_identical, counted_steps
 
@@ -82,3 +86,58 @@ def test_bad_arguments(odd_folder):
             load(odd_folder).embed([], layers)
     with pytest.raises(ValueError, match="pool must be None or 'mean'"):
         load(odd_folder).embed([], pool="max")
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("stateful", [False, True])
+@pytest.mark.parametrize("layers", ["all", 0])
+def test_pooling_one_long_text_does_not_hold_its_vectors(stateful, layers):
+    model, text = load(stateful=stateful, precision="int8", cache_mb=1), [list("abcdefgh") * 500]
+    model.embed([text[0][:300]])
+    one_layer = 4 * model.width * len(text[0])
+    assert peak_bytes(lambda: model.embed(text, layers, "mean")) < one_layer / 2
+
+
+def test_long_stateful_records_run_a_few_at_a_time_with_the_same_results(monkeypatch):
+    text, model = [sentence[:3] for sentence in TEXT * 3][:70], load(stateful=True)
+    whole = copy.deepcopy(model)
+    wanted = whole.embed(text), whole.score(text)
+    monkeypatch.setattr(batches, "BATCH_TOKENS", 30)
+    assert max(map(len, batches.in_order(text))) == 10
+    assert_identical(model.embed(text), wanted[0])
+    assert model.score(text) == wanted[1]
+
+
+def test_info_says_what_it_runs_on(monkeypatch, set_threads):
+    set_threads(3)
+    model = load(precision="int8", cache_mb=20)
+    for _ in range(2):
+        model.embed([["a", "cat", "a"]])
+    info = json.loads(json.dumps(model.info))
+    wanted = {"backend": "cpu", "target": cpu.targets()[0], "precision": "int8", "threads": 3}
+    assert info.items() >= (wanted | {"layers": 3, "width": 384, "cells": 384}).items()
+    cache = info["cache"]
+    assert cache["words"] == cache["misses"] == 4 <= cache["hits"]  # The marks are words too.
+    assert 0 < cache["used_mb"] < cache["limit_mb"] == 20
+    plain = load(backend="reference").info
+    assert plain["backend"] == "reference" and plain["filters"] == info["filters"]
+    monkeypatch.setenv(cpu.TARGET_VARIABLE, "portable")
+    assert cpu.TARGET_VARIABLE in load(softmax=False).info["target_reason"]
+
+
+def test_each_kernel_has_its_name_in_a_profile():
+    model = load()
+    names = {"char_conv", "highway", "linear", "input_product", "lstm", "log_softmax"}
+    with torch.profiler.profile() as profile, profiling.kernel_times() as seconds:
+        model.score(TEXT[:1])
+    assert {f"flash_elmo::{name}" for name in names} <= {event.name for event in profile.events()}
+    assert seconds.keys() == names
+    assert profiling.named("lstm", len) is len

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-
 from bench.gpu.waits import Waits
+
 from flash_elmo import Elmo, backends, batch_to_ids
 from flash_elmo.backends.reference import ReferenceStack
 from flash_elmo.checkpoints import seeded

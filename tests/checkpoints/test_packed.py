@@ -1,6 +1,9 @@
 """A packed model gives its source's bits, and says what it cannot do."""
 
+import errno
 import json
+import mmap
+import os
 import pickle
 import random
 import shutil
@@ -21,8 +24,8 @@ from tests.helpers import DATA, TEXT, assert_identical, assert_within
 TINY = DATA / "tiny"
 
 
-def pack(path, source=TINY, precision="fp32"):
-    assert main(["pack", str(path), "--model", str(source), "--precision", precision]) == 0
+def pack(path, source=TINY, precision="fp32", *flags):
+    assert main(["pack", str(path), "--model", str(source), "--precision", precision, *flags]) == 0
     return path
 
 
@@ -33,7 +36,9 @@ def mini(tmp_path_factory):
 
 @pytest.fixture
 def tiny(tmp_path):
-    return pack(tmp_path / "tiny.h5", precision="int16")
+    path = pack(tmp_path / "tiny.h5", precision="int16")
+    path.chmod(0o644)
+    return path
 
 
 @pytest.mark.parametrize("precision", CPU_PRECISIONS)
@@ -78,7 +83,7 @@ def test_its_outputs_have_its_precision_and_its_source_s_hash(tiny, tmp_path):
 def test_a_model_goes_on_when_its_file_is_packed_over_or_deleted(mini, tmp_path):
     path = shutil.copy(mini, tmp_path / "model.h5")
     model, wanted = load(path, stateful=True), load(mini, stateful=True)
-    pack(path)
+    pack(path, TINY, "fp32", "--force")
     assert load(path).width != model.width
     path.unlink()
     assert_identical(model.embed(TEXT[:2]), wanted.embed(TEXT[:2]))
@@ -108,6 +113,79 @@ def test_only_a_packed_file_is_replaced_without_force(tmp_path, capsys):
     assert notes.read_text() == "mine" and "--force" in capsys.readouterr().err
     assert main(["pack", str(notes), "--model", str(TINY), "--force"]) == 0
     assert command.names_in(tmp_path) == ["notes.h5"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--model", str(TINY), "--precision", "int8"]])
+def test_another_model_or_precision_is_replaced_only_with_force(tiny, flags, capsys):
+    before = tiny.read_bytes()
+    assert main(["pack", str(tiny), *flags]) == 2
+    assert tiny.read_bytes() == before and "--force" in capsys.readouterr().err
+    pack(tiny, TINY, "int16")
+    assert os.name != "posix" or not tiny.stat().st_mode & 0o222
+
+
+def zeroed(path, part):
+    with h5py.File(path, "r+") as file:
+        file[part][1000 : 1000 + (1 << 16)] = 0
+
+
+def test_each_part_is_checked_before_it_first_answers(mini, tmp_path):
+    zeroed(path := shutil.copyfile(mini, tmp_path / "a.h5"), "softmax")
+    model = load(path)
+    assert_identical(model.embed(TEXT[:1]), load(mini).embed(TEXT[:1]))
+    for use in lambda: model.score(TEXT[:1]), lambda: pickle.dumps(model):
+        with pytest.raises(ValueError, match=r"a\.h5 .* damaged"):
+            use()
+    zeroed(path := shutil.copyfile(mini, tmp_path / "b.h5"), "lstm_1")
+    with pytest.raises(ValueError, match=r"b\.h5 .* damaged"):
+        load(path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows lets nobody overwrite a mapped file")
+@pytest.mark.parametrize("is_shorter", [False, True])
+def test_a_file_that_is_overwritten_in_place_is_refused_from_the_next_call(
+    mini, tiny, tmp_path, is_shorter
+):
+    path, other = (shutil.copyfile(mini, tmp_path / name) for name in ("live.h5", "other.h5"))
+    os.utime(path, (0, 0))  # The clock may not tick before the copy.
+    zeroed(other, "lstm_0")
+    model = load(path)
+    wanted, stream = model.embed(TEXT[:1]), model.token_scores([[x] for x in TEXT[:2]])
+    next(stream)
+    os.utime(path, (1, 1))
+    assert_identical(model.embed(TEXT[:1]), wanted)
+    shutil.copyfile(tiny if is_shorter else other, path)
+    for use in (
+        lambda: model.embed(TEXT[:1]),
+        lambda: model.score(TEXT[:1]),
+        lambda: model.fill(TEXT[:1], [0]),
+        lambda: model.warm_up(TEXT[:1]),
+        lambda: pickle.dumps(model),
+        lambda: next(stream),
+    ):
+        with pytest.raises(ValueError, match=r"live\.h5 was overwritten"):
+            use()
+
+
+def test_a_file_is_read_where_it_cannot_be_mapped(tiny, monkeypatch):
+    def refusing(descriptor, *rest, real=mmap.mmap, **options):
+        if descriptor != -1:
+            raise OSError(errno.ENODEV, "No such device")
+        return real(descriptor, *rest, **options)
+
+    wanted = load(tiny).embed(TEXT[:1])
+    monkeypatch.setattr(mmap, "mmap", refusing)
+    assert_identical(load(tiny).embed(TEXT[:1]), wanted)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_a_model_from_a_folder_holds_and_pickles_only_packed_layers(precision):
+    model = load(DATA / "trained" / "v1", precision=precision, sha256=True)
+    stored = pickle.dumps(model)
+    assert b"flash_elmo.weights" not in stored and model.packed.file is None
+    again, text = pickle.loads(stored), [list(model.vocabulary[3:9])]
+    assert again.sha256 == model.sha256 and again.score(text) == model.score(text)
+    assert load(DATA / "trained" / "v1").sha256 is None
 
 
 @pytest.mark.parametrize("kept", [30, 4096, 4200, -5000, -1])
@@ -173,10 +251,10 @@ def test_validate_checks_the_checksum(tiny, capsys):
     assert "damaged" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("precision", CPU_PRECISIONS)
-def test_a_stored_file_still_opens(precision):
+@pytest.mark.parametrize("version, precision", [*((1, x) for x in CPU_PRECISIONS), (2, "fp32")])
+def test_a_stored_file_still_opens(version, precision):
     """Never remake these files. Later releases may round differently."""
-    model = load(DATA / "packed" / f"tiny-1.{precision}.h5", stateful=True)
+    model = load(DATA / "packed" / f"tiny-{version}.{precision}.h5", stateful=True)
     with np.load(DATA / "golden.npz") as golden:
         assert_within(model.embed(CALLS[0])[0], golden["arr_0"][:, 0, 1:-1], precision)
 

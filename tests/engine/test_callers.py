@@ -1,14 +1,20 @@
 """Calls from several threads join one running batch, and do each other no harm."""
 
+import itertools
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from flash_elmo import load, threads
 from flash_elmo.engine.running import RunningBatch
+from flash_elmo.engine.selection import Selection
+from flash_elmo.engine.sentences import from_tokens
 from tests.helpers import TEXT, assert_identical
 
 LONG = [[f"w{i % 7}" for i in range(3000)]]
@@ -159,3 +165,60 @@ def test_score_and_a_call_for_one_layer_join_the_batch(monkeypatch):
         found += map(pool.submit, calls[1:])
     assert_identical([future.result() for future in found], wanted)
     assert 3 in sizes
+
+
+def interrupted_by(handler, work, every):
+    """Call `handler` at many points inside `work`, as Python may call a signal's handler."""
+    events = itertools.count()
+
+    def trace(frame, event, _):
+        if "flash_elmo" in frame.f_code.co_filename and next(events) % every == 0:
+            handler()
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        return work()
+    finally:
+        sys.settrace(earlier)
+
+
+def test_a_signal_s_handler_can_call_the_model_at_any_point(model):
+    wanted, inner = model.embed(TEXT[:3]), []
+    model.clear_cache()
+    with ThreadPoolExecutor(1) as pool:
+        handler, work = lambda: inner.append(model.embed(TEXT[2:3])), lambda: model.embed(TEXT[:2])
+        assert_identical(pool.submit(interrupted_by, handler, work, 7).result(60), wanted[:2])
+    assert len(inner) > 50
+    assert_identical(inner, [wanted[2:]] * len(inner))
+
+
+def test_a_stateful_model_refuses_a_call_from_within_its_own(odd_folder, monkeypatch):
+    model = load(odd_folder, stateful=True)
+    monkeypatch.setattr(RunningBatch, "advance", lambda _: model.embed(TEXT[:1]))
+    with pytest.raises(RuntimeError, match="signal's handler"):
+        model.embed(TEXT[:1])
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(st.lists(st.lists(st.sampled_from("abc"), max_size=12), max_size=6), max_size=5),
+    st.randoms(use_true_random=False),
+)
+def test_requests_that_join_at_any_window_get_their_own_results(model, monkeypatch, calls, rng):
+    engine, batch, requests = model._engine, model._engine.stack.new_batch(), []
+    monkeypatch.setattr(engine.stack.backend, "max_rows", rng.randint(1, 5))
+    monkeypatch.setattr(engine.stack.backend, "max_tokens", rng.randint(9, 90))
+    for call in calls:
+        words, sentences = from_tokens(call, engine.spell)
+        selection = Selection(pooled=rng.random() < 0.5)
+        given = engine.encoder(words), sentences, engine.start(rng.randint(0, 2)), selection
+        requests.append((engine.stack.request(*given), engine.stack.run_selected(*given)[0]))
+        batch.add(requests[-1][0])
+        while batch.requests and rng.random() < 0.6:
+            batch.advance()
+    while batch.requests:
+        batch.advance()
+    for request, wanted in requests:
+        assert_identical(request.result(), wanted)

@@ -16,7 +16,7 @@ from ..arrays import Device
 from ..backends import cpu_alone
 from ..engine.layers import EncoderLayers, StackLayers
 from ..settings import ARITHMETIC_VERSIONS
-from ..weights import Lexicon, Weights, digest
+from ..weights import Lexicon, Weights
 from . import packed_file
 from .packed_file import Description, PackedFile, Parts, damage_named
 from .packed_file import is_packed as is_packed
@@ -163,6 +163,17 @@ class PackedModel:
         if backend not in ("auto", "cpu"):
             raise self.refusal(f"run on the {backend} backend")
 
+    def require_same_as(self, path: Path) -> None:
+        """Refuse to take the place of a packed file that would lose something by it."""
+        old = PackedModel.open(path, str(path))
+        held, ours = ((x.origin.model_sha256, x.origin.precision) for x in (old, self))
+        if held != ours or old.parts.keys() - self.parts.keys():
+            raise FileExistsError(
+                f"{path} holds {old.origin.source} in {old.origin.precision}, and this is "
+                f"{self.origin.source} in {self.origin.precision}, which is not the same. Check "
+                "--model and --precision, or use --force to replace it."
+            )
+
     def refusal(self, what: str) -> ValueError:
         return ValueError(
             f"{self.name} is packed for predicting in {self.origin.precision} on a CPU, so it "
@@ -173,12 +184,6 @@ class PackedModel:
         from ..backends import cpu
 
         return cpu.adopt(backend, self.parts[name], self.description["layers"][name])
-
-
-def write(
-    path: Path, source: str, weights: Weights, softmax: Softmax | None, precision: str
-) -> None:
-    PackedModel.pack(source, weights, softmax, precision, digest(weights)).write(path)
 
 
 def _json_bytes(value: object) -> np.ndarray:

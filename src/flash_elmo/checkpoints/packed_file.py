@@ -140,7 +140,7 @@ def damage_named(name: str) -> Iterator[None]:
     except (OSError, RuntimeError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(
             f"{name} is a packed model that is cut short or damaged ({error}). "
-            "Copy it again, or run `flash-elmo pack` again."
+            "Copy it again, or run `flash-elmo pack --force` again."
         ) from None
 
 
