@@ -57,10 +57,21 @@ def test_workers_write_the_bytes_of_one_process(tmp_path, source, monkeypatch, n
 @pytest.mark.parametrize("flags", ["--per-token --no-tokenize", slow("--json --tokenize")])
 def test_workers_print_the_scores_of_one_process(source, capsys, flags):
     printed = []
+    write_text(source, [*SENTENCES[:60], [], ["=A1"]])
     for workers in "12":
         assert main(["score", str(source), *flags.split(), "--workers", workers]) == 0
         printed.append(capsys.readouterr())
-    assert printed[0] == printed[1] and printed[0].out.count("\n") > len(SENTENCES)
+    assert printed[0] == printed[1] and printed[0].out.count("\n") > 60
+
+
+def test_carried_state_in_scores_does_not_depend_on_the_chunks(source, monkeypatch, capsys):
+    printed = []
+    write_text(source, [x[:3] * bool(i % 9) for i, x in enumerate(SENTENCES)])
+    for size in 50, 200_000:
+        monkeypatch.setattr(workspace, "PART_TOKENS", size)
+        assert main(["score", str(source), "--no-tokenize", "--stateful", "--json"]) == 0
+        printed.append(capsys.readouterr())
+    assert printed[0] == printed[1]
 
 
 def test_the_input_s_hash_is_that_of_its_keys_and_tokens(tmp_path, source):

@@ -3,9 +3,10 @@
 import tempfile
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, tee
+from itertools import chain
 from pathlib import Path
 
+from ..batches import CARRIED_ROWS
 from ..errors import writing_to
 from ..formats.inputs import Input
 from ..formats.records import Record
@@ -14,7 +15,8 @@ from ..progress import HIDDEN, Progress
 from ..text import Tokenizer
 from .chunks import Chunk, choose_workers, chunks_of
 from .models import ModelChoice, load_on_workers, loaded, unloading
-from .runner import local_runner, until_error
+from .runner import local_runner
+from .workspace import is_full
 
 Scored = tuple[str, Score]  # what to print for a record, and its score
 
@@ -32,12 +34,11 @@ class Scoring:
         if workers is None and self.model.gains_from_workers:
             workers, chunks = choose_workers(chunks)
         if workers is None or workers == 1:
-            # As with workers, the chunks before a bad one are printed.
-            records, error = until_error(chain.from_iterable(map(self._cut, chunks)))
+            groups = map(self._cut, chunks)
             with unloading():
-                yield from self._scored(records, progress)
-            if error:
-                raise error[0]
+                loaded(self.model)
+                for records in _whole_batches(groups) if self.model.stateful else groups:
+                    yield from self._scored(records, progress)
             return
         with (
             writing_to(Path(tempfile.gettempdir())),
@@ -57,10 +58,9 @@ class Scoring:
     def _cut(self, chunk: Chunk) -> list[Record]:
         return [record for uncut in chunk for record in self.source.cut(uncut)]
 
-    def _scored(self, records: Iterable[Record], progress: Progress) -> Iterator[Scored]:
-        records, ahead = tee(records)
+    def _scored(self, records: list[Record], progress: Progress) -> Iterator[Scored]:
         scores = loaded(self.model).token_scores(
-            map(self._sentences, ahead), self.unknown, progress
+            map(self._sentences, records), self.unknown, progress
         )
         for record, found in zip(records, scores, strict=True):
             yield self.format(record, found), summed(found)
@@ -72,6 +72,19 @@ class Scoring:
             return [record.tokens]
         tokenizer = Tokenizer(source.language, source.tokenizer_version)
         return tokenizer.in_sentences(record.text, record.tokens)
+
+
+def _whole_batches(groups: Iterable[list[Record]]) -> Iterator[list[Record]]:
+    """Carried state must not depend on where a group ends. An empty record takes no row of it."""
+    group: list[Record] = []
+    tokens = rows = 0
+    for record in chain.from_iterable(groups):
+        group.append(record)
+        tokens, rows = tokens + len(record.tokens) + 1, rows + bool(record.tokens)
+        if rows % CARRIED_ROWS == 0 and is_full(tokens, len(group)):
+            yield group
+            group, tokens = [], 0
+    yield group
 
 
 def _load(choice: ModelChoice) -> None:
