@@ -77,6 +77,8 @@ def test_which_of_several_tasks_have_scores(tmp_path, names, given, wanted):
         ([x / 5 for x in range(26)] * 9, True),
         ([0.1, 0.7, 2.3, 4.5, 1.9], True),
         ([*np.arange(20) / 7, "NA"], True),
+        ([f"{x},{x:03}" for x in range(1, 30)], True),
+        ([f"{x / 7:.1%}" for x in range(30)], True),
         ([*range(18, 80)] * 9, True),
         ([x * x for x in range(50)], True),
     ],

@@ -78,8 +78,9 @@ class Labelled(NamedTuple):
         for example, value in zip(self.examples, numbers_in(self.whole_labels()), strict=True):
             if value is None:
                 problem = (
-                    f"has the label {example.labels[0][:60]!r}, but a score must be a plain, "
-                    "finite number. Correct the row or remove it, or check --label-column."
+                    f"has the label {example.labels[0][:60]!r}, but a score must be a finite "
+                    "number, with no unit and no comma that could separate thousands. Correct "
+                    "the row or remove it, or check --label-column."
                 )
                 raise bad_line(self.path, example.lines[0], problem)
             scored.append(example._replace(labels=[repr(value)]))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_DECORATION = re.compile(r"[%$€£]|,(?=\d{3}\b)")  # A score may have it, though it cannot be read.
 _FEW_FRACTIONS = 11  # as many as there are half stars from 0 to 5
 _FEW_INTEGERS = 20
 
@@ -24,7 +25,8 @@ def numbers_in(labels: Sequence[str]) -> list[float | None]:
 
 def are_plainly_scores(labels: Sequence[str]) -> bool:
     """Whether these labels measure something. Ratings and the numbers of classes do not count."""
-    values = [value for value in numbers_in(labels) if value is not None]
+    bare = [_DECORATION.sub("", label).strip() for label in labels]
+    values = [value for value in numbers_in(bare) if value is not None]
     if 2 * len(values) <= len(labels):  # A few missing values do not turn scores into classes.
         return False
     distinct = set(values)
