@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, State, concatenate, like, take, to_numpy
-from ..batches import SENTENCES_AT_ONCE, check_size, groups_of
+from ..batches import BATCH_TOKENS, SENTENCES_AT_ONCE, check_size, groups_of
 from ..characters import MARKS, TokenLists
 from ..checkpoints.softmax import SPECIAL
 from ..engine.sentences import from_tokens
@@ -124,9 +124,11 @@ def _rank_given(
     """Several uses share their batches, since each may have few words."""
     spelling = 2 * model.spelling_terms(words, model.vocabulary.ids(words), unknown)
     filled = chain.from_iterable(map(use.marked().filled, words) for use in uses)
+    longest = max((len(use.tokens) for use in uses), default=1)
+    at_once = min(SENTENCES_AT_ONCE, math.ceil(4 * BATCH_TOKENS / longest))
     totals = chain.from_iterable(
         _log_probabilities(model, some, model.engine.start(), nearest=0)
-        for some in groups_of(filled, SENTENCES_AT_ONCE)
+        for some in groups_of(filled, at_once)
     )
     return (_ranked(words, spelling + own) for own in groups_of(totals, len(words)))
 
@@ -170,9 +172,9 @@ def _mean_states(model: LanguageModel, uses: list[Use]) -> np.ndarray:
     groups = list(by_sentence.values())
     sentences = [uses[group[0]].tokens for group in groups]
     means: dict[int, np.ndarray] = {}
-    for numbers in model.engine.batches(sentences):
-        forward, backward = top_states(model.engine, [sentences[n] for n in numbers])
-        rows, first = {}, 1  # The opening mark comes first.
+    for numbers, forward, backward in top_states(model.engine, sentences):
+        rows: dict[int, int] = {}
+        first = 1  # The opening mark comes first.
         for n in numbers:
             rows |= {i: first + uses[i].place for i in groups[n]}
             first += len(sentences[n]) + 2

@@ -141,15 +141,20 @@ class LanguageModel:
     ) -> Iterator[TokenScores]:
         for some in groups_of(texts, SENTENCES_AT_ONCE):
             found: dict[int, TokenScores] = {}
-            for numbers, top in self.engine.top_layers(list(map(_joined, some))):
-                scores = self._of_batch([some[i] for i in numbers], top, unknown, progress)
+            for numbers, forward, backward in top_states(self.engine, list(map(_joined, some))):
+                batch = [some[i] for i in numbers]
+                scores = self._of_batch(batch, forward, backward, unknown, progress)
                 found.update(zip(numbers, scores, strict=True))
             yield from (found[i] for i in range(len(some)))
 
     def _of_batch(
-        self, texts: list[TokenLists], top: Array, unknown: str, progress: Progress
+        self,
+        texts: list[TokenLists],
+        forward: Array,
+        backward: Array,
+        unknown: str,
+        progress: Progress,
     ) -> Iterator[TokenScores]:
-        forward, backward = top[:, : top.shape[1] // 2], top[:, top.shape[1] // 2 :]
         sentences = list(chain.from_iterable(texts))
         ids = self.vocabulary.marked_ids(sentences)
         ends = np.cumsum([len(tokens) + 2 for tokens in sentences])
@@ -189,9 +194,16 @@ def _empty_scores() -> TokenScores:
     return TokenScores([], np.empty(0), np.empty(0), np.empty(0, bool), math.nan, math.nan, 0)
 
 
-def top_states(engine: Engine, batch: list[list[str]]) -> tuple[Array, Array]:
-    """Each direction's half of the top layer, for the tokens and the marks."""
-    with own_precision(engine.stack.backend):
-        top = engine.run(batch, marks=True)[-1]
-    width = top.shape[1] // 2
-    return top[:, :width], top[:, width:]
+def top_states(engine: Engine, sentences: TokenLists) -> Iterator[tuple[list[int], Array, Array]]:
+    """For each batch, its sentences' numbers and each direction's half of their top layer.
+
+    The layer has a row for each token and each mark.
+    """
+    batches = engine.top_layers(sentences)
+    while True:
+        with own_precision(engine.stack.backend):  # This must end before the caller goes on.
+            batch = next(batches, None)
+        if batch is None:
+            return
+        numbers, top = batch
+        yield numbers, top[:, : top.shape[1] // 2], top[:, top.shape[1] // 2 :]
