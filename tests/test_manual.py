@@ -40,6 +40,9 @@ FILES = {
     "pairs.tsv": "premise\thypothesis\tlabel\n"
     + "A dog runs.\tIt moves.\tyes\nA dog runs.\tIt sleeps.\tno\n" * 10,
     **dict.fromkeys(["train.conll", "dev.conll", "test.conll"], TAGGED * 5),
+    "words.txt": "play\nchess\n",
+    "treebank.conllu": "1\tShe\tshe\tPRON\t_\t_\t2\t_\t_\t_\n2\tsaid\tsay\tVERB\t_\t_\t0\t_\t_\t_\n"
+    "3\tplay\tplay\tVERB\t_\t_\t2\t_\t_\t_\n",
     "their_script.py": "from allennlp.modules.elmo import Elmo\nassert 'flash_elmo' in str(Elmo)\n",
 }
 
