@@ -113,7 +113,7 @@ def test_a_long_run_of_flags():
 def test_words_share_their_shapes_and_only_a_few_short_shapes_are_kept(monkeypatch):
     monkeypatch.setattr(shapes, "_SHAPES_REMEMBERED", 8)
     fast = shapes.ShapeTokenizer(Moses("en", VERSION))
-    for text in "Well, yes", "Friends, listen", "Été, là", "!" * 100:
+    for text in "Well; yes", "Friends; listen", "Été; là", "!" * 100:
         assert fast(text) == re.findall(r"\w+|\S", text)
     assert fast._remembered.cache_info().currsize == 1
     for text in texts(PLAIN, 0, 50):

@@ -18,6 +18,7 @@ from .spelling import (
 )
 
 GAP = re.compile(r"[\s\u200b]+")
+SINGLE_QUOTES = "'`\u00b4\u2018\u2019\u201a"  # which all become the first
 CLITICS = "s", "m", "d", "ll", "re", "ve"  # the Penn Treebank's, which also has n't
 
 _END = r"""[.,;:!?")]*(?!\S)"""
@@ -87,7 +88,7 @@ class Moses:
 
     def may_be_tokenised(self, text: str) -> bool:
         """Whether a cleaned text has an apostrophe that only the whole text can explain."""
-        if self.version < 3 or not self._cut_apostrophe:
+        if self.version < 3 or not self._cut_apostrophe or set(SINGLE_QUOTES).isdisjoint(text):
             return False
         return bool(self._cut_apostrophe.search(self._hide_clitics(self._respelled(text))))
 
@@ -109,5 +110,6 @@ class Moses:
 
     def _respelled(self, text: str) -> str:
         for old, new in self._respellings:
-            text = old.sub(new, text)
+            if old.search(text):  # which is much quicker than a substitution that finds nothing
+                text = old.sub(new, text)
         return text.strip()

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from .moses import GAP
+from .moses import GAP, SINGLE_QUOTES
 from .spelling import INVISIBLE, pattern, visible
 
 Offsets = list[tuple[int, int]]  # each token's start and end
@@ -12,8 +12,8 @@ Offsets = list[tuple[int, int]]  # each token's start and end
 _END_OF_CHARACTER = re.compile("[\u200d\ufe00-\ufe0f\U000e0020-\U000e01ef]*")  # all invisible
 # Before version 3, Moses turned these letters into dots.
 _DOTS_MARKER = re.compile(r"(?<!DOT)(?:DOT)+MULTI")
-_SINGLE_QUOTES, _DOUBLE_QUOTES = "'`\u00b4\u2018\u2019\u201a", '"„“”«»'
-_RESPELLED = dict.fromkeys(_SINGLE_QUOTES, "'") | dict.fromkeys(_DOUBLE_QUOTES, '"')
+_DOUBLE_QUOTES = '"„“”«»'
+_RESPELLED = dict.fromkeys(SINGLE_QUOTES, "'") | dict.fromkeys(_DOUBLE_QUOTES, '"')
 _RESPELLED |= dict.fromkeys("\u2013—", "-")
 _TYPOGRAPHIC = re.compile(f"[{''.join(x for x, plain in _RESPELLED.items() if x != plain)}]")
 
@@ -76,4 +76,4 @@ def _marks(character: str) -> tuple[bool, ...]:
     if character in _DOUBLE_QUOTES:
         return True, True
     parts = "..." if character == "…" else unicodedata.normalize("NFD", character)
-    return tuple(part in _SINGLE_QUOTES for part in parts)
+    return tuple(part in SINGLE_QUOTES for part in parts)
