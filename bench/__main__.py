@@ -12,7 +12,7 @@ from . import parts
 from .run import run_part
 
 # A run that is cut off should lose what matters least.
-_FIRST, _LAST = ["original", "mini", "memory"], ["start", "corpus", "sharing"]
+_FIRST, _LAST = ["original", "mini", "memory"], ["jobs", "start", "corpus", "sharing"]
 
 
 def main() -> int:
