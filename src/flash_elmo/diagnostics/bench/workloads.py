@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -27,7 +28,11 @@ def read_text(source: Input | None, max_tokens: int) -> tuple[Batch, float]:
             sentences = synthetic_text(10 + max_tokens // 8)
             path.write_text("".join(" ".join(x) + "\n" for x in sentences), encoding="utf-8")
             return read_text(Input(path, "text"), max_tokens)
-    source.tokenizer("It's warm.")  # Loading the tokeniser is not a cost of each token.
+    # What a job pays only once is not timed: loading the tokeniser, and looking for raw text.
+    source.tokenizer("It's warm.")
+    if source.path.is_file():  # A pipe cannot be read twice.
+        next(source.sentences(), None)
+        source = replace(source, refuse_raw=False)
     start = time.perf_counter()
     return first_tokens(source, max_tokens), time.perf_counter() - start
 
