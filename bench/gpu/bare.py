@@ -19,6 +19,9 @@ def lay_out(folder: Path, checkout: Path = ROOT, wheels: Iterable[Path] = ()) ->
     compiled = shutil.ignore_patterns("*.so", "__pycache__")
     shutil.copytree(checkout / "src/flash_elmo", folder / "flash_elmo", ignore=compiled)
     shutil.copytree(checkout / "kernels", folder / "flash_elmo/kernels", ignore=compiled)
+    version = re.findall(r'^version = "(.*)"', (checkout / "pyproject.toml").read_text(), re.M)[0]
+    (about := folder / f"flash_elmo-{version}.dist-info").mkdir()  # which `model.info` reads
+    (about / "METADATA").write_text(f"Name: flash-elmo\nVersion: {version}\n")
     for path in wheels:
         with zipfile.ZipFile(path) as wheel:
             wheel.extractall(folder)

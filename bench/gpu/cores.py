@@ -97,7 +97,9 @@ def workers(setting: Setting) -> str | None:
     rates = []
     for count in [*_counts(), "default"]:
         flags, start = [] if count == "default" else ["--workers", str(count)], time.perf_counter()
-        subprocess.run([*command, *flags], check=True, stdout=subprocess.DEVNULL)
+        done = subprocess.run([*command, *flags], capture_output=True, text=True)
+        if done.returncode:
+            return done.stderr
         rates.append(tokens / (time.perf_counter() - start))
         print(f"{count:>7} {rates[-1]:>15,.0f} {rates[-1] / rates[0]:>5.2f}")
     return None

@@ -25,7 +25,8 @@ _READS = {"tolist", "item", "equal", "allclose", "__bool__", "__int__", "__float
 _READS |= {"nonzero", "masked_select", "unique", "unique_consecutive", "bincount"}
 _MAY_MIX = {"copy_", "__getitem__", "__setitem__", "__set__", "_has_compatible_shallow_copy_type"}
 _MAY_MIX |= {"backward", "grad", "expand_as", "view_as", "reshape_as"}
-_MAY_MIX |= {"lstm", "_pack_padded_sequence"}  # whose batch sizes are on the host
+_PACKING = {"_pack_padded_sequence", "_pad_packed_sequence"}
+_MAY_MIX |= {"lstm", *_PACKING}  # whose lengths and batch sizes are on the host
 _IN_PLACE = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
 
 _on_gpu: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
@@ -154,7 +155,7 @@ class Placement(TorchFunctionMode):
             return _mark(result)
         with _cuda_autocast():
             result = self.submit(name, lambda: function(*args, **kwargs), may_be_free=True)
-        _mark(result[0] if name == "_pack_padded_sequence" else result)
+        _mark(result[0] if name in _PACKING else result)
         return result
 
     def submit(self, name: str, work: Callable[[], Any], may_be_free: bool = False) -> Any:

@@ -140,8 +140,9 @@ def test_tune_and_then_bench(gpu, interpreted, tmp_path, capsys):
         lines = capsys.readouterr().out.splitlines()
         kept = [line.split()[0] for line in lines if line.endswith("kept")]
         assert kept == list(tuned.candidates(gpu, "fp32"))
-        assert main(["bench", *given, "--precision", "fp32", "--text", str(tmp_path / "text")]) == 0
-    out = capsys.readouterr().out
+        given += ["--precision", "fp32", "--text", str(tmp_path / "text")]
+        assert main(["bench", *given, "--batch", "1", "--repeat", "1", "--json"]) == 0
+    out = json.loads(capsys.readouterr().out)["cudnn"]
     rows = [line.strip("| ").split(" | ") for line in out.splitlines() if line.startswith("|")]
     assert "Stand-in (sm_90" in out and len(rows) == 4
     for row in (dict(zip(rows[0], row, strict=True)) for row in rows[2:]):
