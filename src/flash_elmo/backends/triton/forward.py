@@ -37,8 +37,8 @@ class TritonForward(KernelBackend):
         self.time_loop = TimeLoop(gpu, precision, tiles)
 
     def chosen_target(self) -> tuple[str, str]:
-        major, minor = torch.cuda.get_device_capability(self.device)
-        return f"sm_{major}{minor}", f"The GPU is {torch.cuda.get_device_name(self.device)}."
+        name, (major, minor), _ = self.gpu.chip()
+        return f"sm_{major}{minor}", f"The GPU is {name}."
 
     def char_conv(self, conv: CharConvWeights) -> CharConv:
         return CharConv(self, self.place(conv))
