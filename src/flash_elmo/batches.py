@@ -54,12 +54,13 @@ def by_length(sentences: TokenLists, rows: int, tokens: int) -> Iterator[list[in
     """
     batch: list[int] = []
     total = 0
-    for i in sorted(range(len(sentences)), key=lambda i: -len(sentences[i])):
+    lengths = list(map(len, sentences))
+    for i in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         is_enough = (len(batch) >= rows and total >= tokens) or len(batch) == _MOST_SENTENCES
-        if batch and (is_enough or total + len(sentences[i]) > BATCH_TOKENS):
+        if batch and (is_enough or total + lengths[i] > BATCH_TOKENS):
             yield batch
             batch, total = [], 0
         batch.append(i)
-        total += len(sentences[i])
+        total += lengths[i]
     if batch:
         yield batch

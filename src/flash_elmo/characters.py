@@ -48,6 +48,12 @@ def token_lists(
     batch: Iterable[Iterable[str]], name: str, raw_advice: str = RAW_ADVICE
 ) -> list[list[str]]:
     """Check that `batch`, the argument called `name`, is sentences made of tokens."""
+    if type(batch) is list and set(map(type, batch)) == {
+        list
+    }:  # The usual case is checked at once.
+        copies = list(map(list, batch))
+        if set(map(type, chain.from_iterable(copies))) == {str}:
+            return copies
     batch = from_arrow(batch)
     if isinstance(batch, _NOT_LISTS) or not isinstance(batch, Iterable):
         advice = f" For raw text, {raw_advice}." if isinstance(batch, str) else ""

@@ -106,6 +106,7 @@ class Model:
         else:
             self._engine = backend.engine(backend.place(weights), stateful, settings.cache_mb)
         self._weights, self.sha256 = weights, sha256
+        self._file = self.packed.file if self.packed else None
         self._shape = 1 + self._engine.depth, self._engine.stack.zero[0].shape[2]
         self._language: LanguageModel | None = None  # made when it is first needed
         self._turns = threads.ReentrantLock() if stateful else None
@@ -223,8 +224,8 @@ class Model:
                 arrays = batch.views() if layout.pool == "mean" else self._engine.separate(batch)
                 for i, vectors in zip(batch.numbers, arrays, strict=True):
                     found[i] = layout.shaped(vectors)
-                bar.advance(sum(len(lists[i]) for i in batch.numbers))
-                del batch, arrays  # The next batch can then reuse the memory.
+                bar.advance(sum(map(len, map(lists.__getitem__, batch.numbers))))
+                del batch, arrays  # Only one batch is held at a time.
         return found
 
     def embed_batch(self, batch: TokenLists, marks: bool = False) -> list[np.ndarray]:
@@ -390,8 +391,8 @@ class Model:
 
     def _check(self) -> None:
         """A packed file may have been overwritten, or the number of torch's threads changed."""
-        if self.packed and self.packed.file:
-            self.packed.file.require_unchanged()
+        if self._file:
+            self._file.require_unchanged()
         if self._checks_kernels:
             self_check.verify(self._engine.stack.backend)
 
@@ -416,7 +417,7 @@ class Model:
 
     def _layout(self, layers: str | int, pool: str | None) -> Layout:
         depth, width = self._shape
-        if str(layers) not in (*LAYERS, *map(str, range(depth))):
+        if str(layers) not in LAYERS and str(layers) not in map(str, range(depth)):
             names = ", ".join(map(repr, LAYERS))
             raise ValueError(f"layers must be {names} or 0 to {depth - 1}, not {layers!r}.")
         if pool not in (None, "none", "mean"):

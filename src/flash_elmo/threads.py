@@ -120,7 +120,8 @@ def can_borrow(threads: int) -> bool:
 
 def _torch_threads() -> int:
     """0 unless the program has imported torch, which another thread may still be doing."""
-    return getattr(sys.modules.get("torch"), "get_num_threads", int)()
+    torch = sys.modules.get("torch")
+    return getattr(torch, "get_num_threads", int)() if torch else 0
 
 
 @contextmanager

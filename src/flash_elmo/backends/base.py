@@ -98,6 +98,11 @@ class Backend(ABC):
         """Among how many of the CPU's threads our own kernels would divide their work now."""
         return 0
 
+    def empty(self, *shape: int) -> Array:
+        import torch
+
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
     def zero_sums(self, *shape: int) -> Array:
         """Zeros in float64, for `add_rows`."""
         import torch
@@ -196,11 +201,6 @@ class KernelBackend(Backend):
     def max_work(self) -> float:
         """The multiply-adds in a window, which a new caller must wait for."""
         return math.inf
-
-    def empty(self, *shape: int) -> Array:
-        import torch
-
-        return torch.empty(shape, dtype=torch.float32, device=self.device)
 
     def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
         """`to[to_rows] = source[rows]`, for two matrices."""

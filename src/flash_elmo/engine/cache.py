@@ -23,6 +23,7 @@ class RowCache:
         fitting = int(budget // self._row_bytes)
         self.capacity = min(fitting, _MAX_ROWS) if backend.caches_words else 0
         self.table = backend.empty(self.capacity, width)
+        self.evictions = 0  # While this stays the same, every key keeps its row.
         self.clear()
 
     def __len__(self) -> int:
@@ -33,6 +34,7 @@ class RowCache:
         return len(self) * self._row_bytes
 
     def clear(self) -> None:
+        self.evictions += 1
         self._rows: dict[bytes, int] = {}
         self._keys: dict[int, bytes] = {}
         self.hits = self.misses = 0
@@ -66,6 +68,7 @@ class RowCache:
 
     def _take(self, count: int) -> list[int]:
         if len(self._free) < count:
+            self.evictions += 1
             self._last_used[self._free] = 0
             oldest = self._last_used.argsort(kind="stable")
             oldest = oldest[: count + int(self.capacity * _FREED_AT_ONCE)]

@@ -143,9 +143,12 @@ class Engine:
             copies.setdefault(i if self.states.stateful else tuple(sentence), []).append(i)
         groups = list(copies.values())
         distinct = [sentences[group[0]] for group in groups]
-        for chosen in self.batches(distinct):
-            batch = [distinct[i] for i in chosen]
-            yield self._embedded([groups[i] for i in chosen], batch, layout, start)
+        batches = [
+            ([groups[i] for i in x], [distinct[i] for i in x]) for x in self.batches(distinct)
+        ]
+        room = self._room_for([batch for _, batch in batches], layout)
+        for numbers, batch in batches:
+            yield self._embedded(numbers, batch, layout, start, room if len(batch) > 1 else None)
 
     def embed_batch(self, batch: TokenLists, marks: bool = False) -> list[np.ndarray]:
         """Run one batch as it is given, and return each sentence's float32 layers."""
@@ -160,12 +163,27 @@ class Engine:
         with threads.using(1) if self.callers and self.callers.busy else nullcontext():
             return self.stack.backend.copy_parts(batch.vectors, batch.firsts, batch.lengths)
 
+    def _room_for(self, batches: list[TokenLists], layout: Layout) -> Array | None:
+        """One buffer for the batches to use in turn, because fresh pages are slow to touch.
+
+        A batch of one sentence gets an array of its own, which its caller can keep.
+        """
+        tokens = [sum(map(len, batch)) + 2 * len(batch) for batch in batches if len(batch) > 1]
+        if len(tokens) < 2 or layout.pool == "mean":
+            return None
+        return self.stack.backend.empty(len(layout.needed_layers) * max(tokens) * layout.width)
+
     def _embedded(
-        self, groups: list[list[int]], batch: TokenLists, layout: Layout, start: State
+        self,
+        groups: list[list[int]],
+        batch: TokenLists,
+        layout: Layout,
+        start: State,
+        room: Array | None = None,
     ) -> Embedded:
         """`groups` has the numbers of the copies of each sentence in the batch."""
         marks = self.states.stateful  # They must run anyway, and leaving them in spares a copy.
-        selection = Selection(layout.needed_layers, layout.pool == "mean", margin=marks)
+        selection = Selection(layout.needed_layers, layout.pool == "mean", marks, room)
         found = self.run(batch, marks, start, selection, groups[0][0] % CARRIED_ROWS)
         to_host, lengths = self.stack.backend.to_host, list(map(len, batch))
         if selection.pooled:

@@ -130,21 +130,29 @@ class KernelStack(Stack):
         self, d: int, requests: list[Request], words: list[np.ndarray]
     ) -> Products | None:
         """None if the cache cannot hold all these words at once."""
-        product, cache = self.layers[0].inputs[d], self.caches[d]
+        cache, first = self.caches[d], requests[0]
         if not cache.capacity:
             return None
+        if len(requests) == 1 and len(first.vectors) <= cache.capacity:
+            # All its words are fetched at once, and stay in their rows until any row is evicted.
+            if first.cached_at[d] != cache.evictions:
+                first.cached_rows[d] = self._fetch(d, first.keys())
+                first.cached_at[d] = cache.evictions
+            return cache.table, first.cached_rows[d][words[0]]
         keys: list[bytes] = []
         for request, some in zip(requests, words, strict=True):
             keys += map(request.keys().__getitem__, some.tolist())
         if len(keys) > cache.capacity and len(set(keys)) > cache.capacity:
             return None
+        return cache.table, self._fetch(d, keys)
 
+    def _fetch(self, d: int, keys: list[bytes]) -> np.ndarray:
         def fill(missing: list[int], rows: np.ndarray) -> None:
             joined = bytearray().join(map(keys.__getitem__, missing))
             vectors = np.frombuffer(joined, np.float32).reshape(len(missing), -1)
-            product(like(self.zero[0], vectors), cache.table, rows)
+            self.layers[0].inputs[d](like(self.zero[0], vectors), self.caches[d].table, rows)
 
-        return cache.table, cache.fetch(keys, fill)
+        return self.caches[d].fetch(keys, fill)
 
     def _new_products(
         self, d: int, requests: list[Request], words: list[np.ndarray], may_share: bool

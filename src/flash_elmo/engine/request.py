@@ -1,5 +1,6 @@
 """One call's sentences on their way through the LSTM layers, and the array that receives them."""
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,11 +35,12 @@ class Request:
         self.unfinished: list[list[list[int]]] = [[], []]
         self._backend, self._layers = backend, selection.layers or range(1 + self.depth)
         self._keys: list[bytes] = []
+        # For each direction, its words' rows in the cache, and the cache's evictions at that time.
+        self.cached_rows, self.cached_at = dict[int, np.ndarray](), [-1, -1]
         # Each token or sentence has two rows of each layer, one from each direction.
         self._write = backend.add_rows if selection.pooled else backend.copy_rows
-        self._sum_rows: np.ndarray | None = (
-            None  # the row of the sums for each of a `Part`'s targets
-        )
+        # If it is pooled, the row of the sums for each of a `Part`'s targets.
+        self._sum_rows: np.ndarray | None = None
         # The lowest layer is each token's word vector twice.
         self._lowest = Part([], np.arange(2 * len(self.words)), self.words.repeat(2))
         if selection.pooled:
@@ -47,7 +49,10 @@ class Request:
             self._out = backend.zero_sums(len(self._layers), 2 * self._count + 2, vectors.shape[1])
         else:
             self._count = len(self.words)
-            self._out = backend.empty(len(self._layers), 2 * self._count, vectors.shape[1])
+            shape, room = (len(self._layers), 2 * self._count, vectors.shape[1]), selection.room
+            self._out = (
+                backend.empty(*shape) if room is None else room[: math.prod(shape)].reshape(shape)
+            )
 
     @property
     def is_between_windows(self) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from .sentences import Sentences, runs
 
 
@@ -13,6 +14,7 @@ class Selection(NamedTuple):
     layers: range | None = None  # by default every layer that runs, from the word vectors up
     pooled: bool = False
     margin: int = 0  # how many tokens at each end of a sentence are left out of its sum
+    room: Array | None = None  # a flat array that the result may be put in, unless it is pooled
 
     def sums_for(self, sentences: Sentences) -> np.ndarray:
         """The sum to which each token is added. Those in a margin go to a spare one at the end."""

@@ -13,6 +13,7 @@ from ..base import KernelBackend, T
 from .layers import CharConv, Highway, Linear, Lstm
 
 TARGET_VARIABLE = "FLASH_ELMO_TARGET"
+_ROWS_TO_SHARE = 128
 _ALIGNED_BYTES = 1 << 14  # from here on, starting on a cache line saves more than it takes
 _WINDOW_WORK = 10.5e9  # multiply-adds that take a core about a quarter of a second in float32
 _launcher = functools.cache(_native.Launcher)
@@ -77,13 +78,13 @@ class CpuForward(KernelBackend):
         return map_tensors(to_numpy, weights)
 
     def copy_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
-        _native.copy_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers())
+        _native.copy_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers(len(rows)))
 
     def zero_sums(self, *shape: int) -> np.ndarray:
         return np.zeros(shape, np.float64)
 
     def add_rows(self, to: Array, to_rows: np.ndarray, source: Array, rows: np.ndarray) -> None:
-        _native.add_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers())
+        _native.add_rows(to, to_rows, np.ascontiguousarray(source), rows, self._copiers(len(rows)))
 
     def to_host(self, x: np.ndarray) -> np.ndarray:
         return x
@@ -94,11 +95,12 @@ class CpuForward(KernelBackend):
         if lengths == [layers.shape[1]]:  # No other sentence is in it, and nothing reuses it.
             return [np.ascontiguousarray(layers)]
         parts = [np.empty((len(layers), n, layers.shape[2]), np.float32) for n in lengths]
-        _native.copy_parts(parts, layers, np.array(firsts, np.int64), self._copiers())
+        _native.copy_parts(parts, layers, np.array(firsts, np.int64), self._copiers(sum(lengths)))
         return parts
 
-    def _copiers(self) -> int:
-        return 1 if self.beside_torch else threads.count()
+    def _copiers(self, rows: int) -> int:
+        """A few rows are copied sooner than another thread could wake."""
+        return 1 if rows < _ROWS_TO_SHARE or self.beside_torch else threads.count()
 
     def empty(self, *shape: int) -> Array:
         if (size := 4 * math.prod(shape)) < _ALIGNED_BYTES:
