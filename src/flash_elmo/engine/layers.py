@@ -17,7 +17,7 @@ from ..weights import Lexicon
 class Steps(NamedTuple):
     """One direction's work in an LSTM layer. Its tokens are in step order."""
 
-    index: Array  # type: ignore[assignment]  # each token's row of the input products
+    index: Array  # each token's row of the input products
     sizes: np.ndarray  # step t runs the first sizes[t] rows, and the sizes never grow
     # (2, sizes[0]): the row of the state that each row starts from, and the one where it ends.
     # All are read before any is written. With None, the first rows are updated in place.

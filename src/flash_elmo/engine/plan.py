@@ -28,7 +28,7 @@ class Words(NamedTuple):
     """What one direction's first layer reads in a window."""
 
     distinct: Array | None  # rows of the request's vectors, or None for all of them
-    index: Array  # type: ignore[assignment]  # each token's place among those, in step order
+    index: Array  # each token's place among those, in step order
 
 
 class Window(NamedTuple):
