@@ -235,7 +235,6 @@ def _number(kind: type[N], is_valid: Callable[[N], bool], wanted: str) -> Callab
 
 
 positive = _number(int, lambda n: n >= 1, "a whole number from 1")
-whole_number = _number(int, lambda n: n >= 0, "a whole number from 0")
 seed = _number(int, lambda n: 0 <= n < 2**63, "a whole number from 0")
 above_zero = _number(float, lambda x: 0 < x < math.inf, "a number above 0")
 fraction = _number(float, lambda x: 0 <= x < 1, "a number from 0 and below 1")

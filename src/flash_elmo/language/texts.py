@@ -7,7 +7,7 @@ from ..text.languages import language_code
 from ..text.tokenizer import Tokenizer, as_tokens
 
 
-def tokenized(texts: Iterable[str], language: str, offsets: bool) -> TokenLists:
+def tokenized(texts: Iterable[object], language: str, offsets: bool) -> TokenLists:
     """Each text as one sequence, cut as --tokenize cuts a line. `offsets` asks for `Token`s."""
     tokenizer = Tokenizer(language_code(language))
     if offsets:
@@ -15,7 +15,7 @@ def tokenized(texts: Iterable[str], language: str, offsets: bool) -> TokenLists:
     return list(map(tokenizer, checked_texts(texts)))
 
 
-def raw_sentences(texts: Iterable[str], language: str, offsets: bool) -> list[TokenLists]:
+def raw_sentences(texts: Iterable[object], language: str, offsets: bool) -> list[TokenLists]:
     """The same tokens as `tokenized` gives, with each text's divided among its sentences."""
     texts, tokenizer = checked_texts(texts), Tokenizer(language_code(language))
     return list(map(tokenizer.in_sentences, texts, tokenized(texts, language, offsets)))
