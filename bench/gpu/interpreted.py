@@ -9,11 +9,9 @@ import functools
 import itertools
 import random
 import threading
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -33,7 +31,7 @@ from flash_elmo.checks import full_check
 from flash_elmo.diagnostics import gpu_bench, kernel_work, tuning
 
 from . import accesses
-from .placement import CUDA, HOST, Placement, on_gpu, simulated_cuda
+from .placement import CUDA, HOST, Placement, Waits, on_gpu, simulated_cuda
 
 CHIP = Chip("Stand-in", (9, 0), 1)
 _running = threading.RLock()  # the interpreter's state is global
@@ -60,20 +58,6 @@ def coarse_candidates(precision: str, capability: tuple[int, int]) -> tiles.Cand
 def backend(precision: str, coarse: bool = False) -> TritonBackend:
     every = (coarse_candidates if coarse else _shipped)(precision, CHIP.capability)
     return TritonBackend(InterpretedGpu(), precision, {k: own[0] for k, own in every.items()})
-
-
-class Waits(Placement):
-    """`places` has the file and line of each call that would make the host wait for the GPU."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.places: list[str] = []
-
-    def waited(self) -> None:
-        frames = traceback.walk_stack(None)
-        files = ((Path(frame.f_code.co_filename), line) for frame, line in frames)
-        own = (f"{file.name}:{line}" for file, line in files if "flash_elmo" in file.parts)
-        self.places.append(next(own, "caller"))
 
 
 @contextmanager
@@ -294,6 +278,6 @@ def _spare_repeated_work() -> None:
     tl.tensor.__init__, tl.block_type.__init__ = tensor, block_type
     interpreter.TensorHandle.__post_init__ = lambda _: None
     # It would patch the language again at every launch and call.
-    interpreter._patch_lang(_run)
+    interpreter._patch_lang(_dot)  # or any function that can see `tl`
     interpreter._patch_lang(tl.zeros.fn)
     interpreter._patch_lang = lambda _: interpreter._LangPatchScope()

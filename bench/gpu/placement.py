@@ -7,9 +7,11 @@ This file imports nothing from flash-elmo, so that stub.py can use it with any v
 """
 
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -171,6 +173,20 @@ class Placement(TorchFunctionMode):
 
     def filled_unpinned(self, x: Tensor) -> None:
         """The host would now copy into `x` itself, since a GPU writes only to pinned memory."""
+
+
+class Waits(Placement):
+    """`places` has the file and line of each call that would make the host wait for the GPU."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.places: list[str] = []
+
+    def waited(self) -> None:
+        frames = traceback.walk_stack(None)
+        files = ((Path(frame.f_code.co_filename), line) for frame, line in frames)
+        own = (f"{file.name}:{line}" for file, line in files if "flash_elmo" in file.parts)
+        self.places.append(next(own, "caller"))
 
 
 def _cuda_autocast() -> AbstractContextManager[object]:

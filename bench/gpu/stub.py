@@ -13,7 +13,6 @@ import time
 import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -97,10 +96,11 @@ class StubGpu(cuda.Gpu):
 
 def stubbed(meter: Meter) -> ExitStack:
     """Inside this block, `load(..., "cuda")` runs on the stub. Its vectors mean nothing."""
-    import flash_elmo.model  # noqa: F401  or it would be imported with the patches, and keep them
+    import flash_elmo.model
     from flash_elmo import backends
 
-    checks = "checks" if find_spec("flash_elmo.checks") else "engine"  # as in 430529d
+    # In 430529d, the first-use check is part of the engine.
+    checks = "checks" if Path(flash_elmo.__file__).with_name("checks").is_dir() else "engine"
     stack = ExitStack()
     stack.enter_context(simulated_cuda(meter))
     gpu = StubGpu(meter)

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from bench.gpu.waits import Waits
 
+from bench.gpu.placement import Waits, simulated_cuda
 from flash_elmo import Elmo, backends, batch_to_ids
 from flash_elmo.backends.reference import ReferenceStack
 from flash_elmo.checkpoints import seeded
@@ -32,8 +32,9 @@ def no_kernels(monkeypatch):
 def test_no_step_waits_for_the_device(tmp_path, requires_grad):
     model = Elmo(*seeded.write(tmp_path, TINY), 1, requires_grad, backend="reference")
     batches, waits = [batch_to_ids([["a"] * tokens, ["cat"]]) for tokens in (2, 30)], []
-    with Waits([*batches, *model.parameters()]) as counted:
-        for ids in batches:
+    with simulated_cuda(counted := Waits()):
+        model.cuda()
+        for ids in [x.cuda() for x in batches]:
             counted.places.clear()
             model(ids)
             waits.append(len(counted.places))

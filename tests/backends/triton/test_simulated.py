@@ -45,7 +45,7 @@ def test_it_refuses_numpy_and_the_host_s_tensors(cuda, call):
 
 
 @pytest.mark.parametrize("backend", ["triton", "reference"])
-@pytest.mark.parametrize("stateful", [False, True])
+@pytest.mark.parametrize("stateful", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_a_model(cuda, tmp_path, backend, stateful):
     seeded.write(tmp_path, TINY)
 
