@@ -231,8 +231,6 @@ def test_a_header_shows_the_delimiter_whatever_the_cells_hold(tmp_path, delimite
         ("Hello ; there\nGood ; night\n", ["Hello ; there", "Good ; night"]),
         ("Hello , world\nGood night\n", ["Hello , world", "Good night"]),
         ('"a, b; c"\n"d; e"\n', ["a, b; c", "d; e"]),
-        ("a b, good\nc d, bad\n", ["a b", "c d"]),
-        ("a b; good\nc d; bad\n", ["a b", "c d"]),
     ],
 )
 def test_a_table_without_a_header_cuts_no_text_short(source, text, wanted):
@@ -281,3 +279,36 @@ def test_an_arrow_column_is_a_list_of_sentences():
     sentences = [["a", "b"], [], ["c"]]
     for column in pa.array(sentences), pa.chunked_array([sentences]), map(pa.array, sentences):
         assert token_lists(column, "batch") == sentences
+
+
+@pytest.mark.parametrize(
+    "name, text, options, said",
+    [
+        ("a.csv", "text\n" + f"{PROTEIN}\n" * 9 + "N/A\nMKT AY\n", {}, "--residues"),
+        ("a.txt", f"{PROTEIN.lower()}\n" * 2, {}, "--residues"),
+        ("a.txt", ">a\nMKTAYIAKQR QISFVKSHFS\n", {}, "--input-format fasta"),
+        ("a.txt", 'id,review,label\n1,"Fine , really",pos\n', {}, "id,review,label"),
+        ("a.txt", ";Review Text\n0;Fine\n", {}, "--input-format csv"),
+        ("a.csv", "Hi there; my friend\nGood night; sleep well\n", {"text_column": "1"}, "sep=;"),
+        ("a.csv", "Reviews of March\ntext\nA fine film\n", {"text_column": "1"}, "title"),
+        ("a.txt", "یہ کتاب اچھی\u06d4\n" * 3, {"refuse_raw": True}, "--tokenize"),
+    ],
+)
+def test_others_of_the_same_kinds_are_refused(source, name, text, options, said):
+    with pytest.raises(ValueError, match=said):
+        list(source(name, text, **options).records())
+
+
+def test_a_raw_query_is_refused_as_a_raw_file_is(capsys):
+    query = "--in", "Well, the door, it is open."
+    assert main(["neighbors", str(CASES / "tokenised.txt"), *query, "--model", str(MODEL)]) == 2
+    assert "--no-tokenize" in capsys.readouterr().err
+
+
+def test_a_spreadsheet_s_list_of_targets(tmp_path, capsys):
+    flags = "--words-file", (words := tmp_path / "words.csv")
+    words.write_text('"minister",\nplan,\n')
+    assert embed(CASES / "tokenised.txt", tmp_path / "a.npz", *flags) == 0
+    assert "minister: 1 use" in capsys.readouterr().err
+    words.write_text("minister,3\nplan,4\n")
+    assert embed(CASES / "tokenised.txt", tmp_path / "b.npz", *flags) == 2

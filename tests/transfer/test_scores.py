@@ -80,6 +80,7 @@ def test_which_of_several_tasks_have_scores(tmp_path, names, given, wanted):
         ([f"{x},{x:03}" for x in range(1, 30)], True),
         ([f"{x / 7:.1%}" for x in range(30)], True),
         ([*range(18, 80)] * 9, True),
+        ([*range(101), *range(19)], True),
         ([x * x for x in range(50)], True),
     ],
 )

@@ -18,6 +18,7 @@ from ..formats.inputs import FORMATS, TABLES, TOKENISED, Input, format_of
 from ..layout import LAYERS
 from ..settings import DEFAULT_MODEL, PRECISIONS
 from ..text import VERSION, Tokenizer, language_code
+from ..text.raw import sign_of_raw_text
 
 N = TypeVar("N", int, float)
 _TARGETS = "word", "lemma", "words_file", "lemmas_file"
@@ -116,6 +117,15 @@ def raw_language(args: argparse.Namespace) -> str | None:
     if args.language is None:
         return args.stored_language or "en"
     return language_code(args.language, args.stored_language)
+
+
+def refuse_raw_sentence(args: argparse.Namespace, text: str) -> None:
+    """For a sentence that is given as an argument, as the reader does for a file."""
+    if not (raw_language(args) or args.no_tokenize or args.residues) and sign_of_raw_text([text]):
+        raise ValueError(
+            "The sentence seems to be raw text, as punctuation is joined to its words. "
+            "Add --tokenize to cut it into tokens, or --no-tokenize to read it as it is."
+        )
 
 
 def tokenizer(args: argparse.Namespace) -> Callable[[str], list[str]]:

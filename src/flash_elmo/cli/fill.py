@@ -11,7 +11,6 @@ from ..formats.records import Record
 from ..progress import Progress
 from ..settings import CANDIDATES, TOP
 from ..text.blanks import BLANK, blank_places, hide_blanks, restore_blanks
-from ..text.raw import sign_of_raw_text
 from .arguments import (
     add_input_arguments,
     add_model_arguments,
@@ -20,6 +19,7 @@ from .arguments import (
     positive,
     raw_language,
     refuse_flags,
+    refuse_raw_sentence,
     tokenizer,
     warm_up_sentences,
 )
@@ -106,12 +106,7 @@ def _candidates(text: str) -> int | list[str]:
 def _in_sentence(args: argparse.Namespace) -> list[_Place]:
     refuse_flags(args, *_FILE_FLAGS, because="needs --file")
     cut, text = tokenizer(args), hide_blanks(args.sentence)
-    is_said = raw_language(args) or args.no_tokenize or args.residues
-    if not is_said and sign_of_raw_text([text]):
-        raise ValueError(
-            "The sentence seems to be raw text, as punctuation is joined to its words. "
-            "Add --tokenize to cut it into tokens, or --no-tokenize to read it as it is."
-        )
+    refuse_raw_sentence(args, text)
     record = Record("", restore_blanks(cut(text)))
     if (uses := _uses_of_targets(args, None, iter([record]))) is not None:
         return uses

@@ -21,6 +21,7 @@ from .arguments import (
     input_of,
     layers,
     positive,
+    refuse_raw_sentence,
     tokenizer,
     warm_up_sentences,
 )
@@ -110,6 +111,7 @@ def _queries(args: argparse.Namespace, is_protein: bool) -> list[Record]:
             source = replace(source, residues=True)
         return list(named_records(source))
     if not is_protein:
+        refuse_raw_sentence(args, args.sentence)
         return [Record("", tokenizer(args)(args.sentence))]
     lines = [line for line in args.sentence.splitlines() if not line.startswith(">")]
     cut = tokenizer(argparse.Namespace(**vars(args) | {"residues": True}))

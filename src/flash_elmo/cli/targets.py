@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..files.lines import bad_line, name_of, read_lines
 from ..formats.inputs import Input
+from ..formats.rows import rows_of
 from ..text.languages import language_code
 from ..text.targets import S, Selection, Targets
 from .arguments import positive, refuse_flags
@@ -78,7 +79,10 @@ def report(selection: Selection) -> None:
 
 def _read_targets(path: Path) -> list[str]:
     names = []
-    for number, line in read_lines(path):
+    lines = read_lines(path)
+    if path.suffix.lower() == ".csv":  # A spreadsheet may add quotes and empty columns.
+        lines = ((n, "\t".join(x).strip()) for n, x in rows_of(path, lines, True, set()))
+    for number, line in lines:
         if "\t" in line:
             raise bad_line(path, number, "has several columns. Give one target on each line.")
         if line:

@@ -96,6 +96,13 @@ def _delimiter(path: Path, sample: list[tuple[int, str]], names: set[str]) -> st
             f"can be divided at {tied[0]!r} or at {tied[1]!r}. "
             f"Add a header, or a first line such as sep={tied[0]} that says which.",
         )
+    if best.divides and best.removes_quotes and not (best.finds_names or best.is_unspaced):
+        raise bad_line(
+            path,
+            sample[0][0],
+            f"has a space after {delimiter!r}, so that may be part of a text. Add a header, or a "
+            f"first line sep={delimiter} if it does divide the columns.",
+        )
     return delimiter
 
 

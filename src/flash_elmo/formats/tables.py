@@ -40,7 +40,7 @@ def read_table(path: Path, lines: Lines, is_csv: bool, wanted: Columns) -> Itera
     # One cell alone may be the header's word by chance, so a repeated header must match in more.
     compared = list(places.values()) if len(places) > 1 else range(len(names))
     for count, (number, fields) in enumerate(rows):
-        if not has_header and count < _MAX_TITLE_ROWS and set(map(plain, fields)) >= _USUAL_NAMES:
+        if not has_header and count < _MAX_TITLE_ROWS and "text" in map(plain, fields):
             raise bad_line(path, number, "is a header. Remove the title above it.")
         if any(map(str.strip, fields[len(names) :])):
             advice = f" {QUOTES_ADVICE}" if not is_csv and '"' in "".join(fields) else ""

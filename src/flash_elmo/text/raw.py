@@ -9,7 +9,7 @@ _FEWEST_WORDS = 3
 _CHARACTERS_TO_JUDGE = 20_000  # of each record, so that the decision is quick for any file
 
 # Apostrophes and hyphens are left out, since tokens such as 's and pro- have them.
-_MARKS = '.,;:!?"()[]{}“”„«»…¡¿。、،؛؟।\uff0c\uff01\uff1f\uff1a\uff1b'
+_MARKS = '.,;:!?"()[]{}“”„«»…¡¿。、،؛؟।\u06d4\u0589።፣\uff0c\uff01\uff1f\uff1a\uff1b'
 _MARK = re.compile(rf"\.+|[{re.escape(_MARKS)}]")
 _SINGLE_QUOTES = "'\u2018\u2019"
 _NO_VOWEL = re.compile("[b-df-hj-np-tv-xz]+|etc|al")

@@ -34,8 +34,9 @@ def are_plainly_scores(labels: Sequence[str]) -> bool:
         return len(distinct) > _FEW_FRACTIONS or len(distinct) > max(4, len(values) / 2)
     if len(distinct) <= _FEW_INTEGERS:
         return False
+    if 2 * len(distinct) > len(values):  # A class would have fewer than two examples.
+        return True
     # Classes are numbered from 0 or 1, or have scattered codes. Ages and years do neither.
     fills_range = 2 * len(distinct) > max(distinct) - min(distinct)
-    if fills_range:
-        return min(distinct) not in (0, 1)
-    return 3 * len(distinct) > len(values) or min(distinct) < -1
+    is_sparse = 3 * len(distinct) > len(values)
+    return min(distinct) not in (0, 1) if fills_range else is_sparse or min(distinct) < -1
