@@ -38,14 +38,14 @@ void char_conv_backward(const Launcher& launcher, const CharConvBackwardCall& a)
   const Index count = a.filter.shape[0], span = a.filter.shape[1];
   require(span > 0 && span <= characters, "char_conv_backward: the filter is wider than a word");
   require(a.filter.shape[2] == size && a.first >= 0 && a.first <= channels - count &&
-              shaped(a.out, words, channels) && shaped(a.kept, words, channels) &&
+              shaped(a.out, words, channels) && shaped(a.saved, words, channels) &&
               shaped(a.grad, words, channels) && shaped(a.grad_filter, count, span, size) &&
               a.grad_bias.shape[0] == count && shaped(a.grad_embedding, alphabet, size),
           "char_conv_backward: an array has the wrong shape");
   require(all_below(a.ids.data, words * characters, alphabet),
           "char_conv_backward: a character id is out of range");
   for (Index word = 0; word < words; ++word)
-    require(all_below(a.kept.data + word * channels + a.first, count, characters - span + 1),
+    require(all_below(a.saved.data + word * channels + a.first, count, characters - span + 1),
             "char_conv_backward: a window is out of range");
   launcher.launch(
       [&](const Target& target, int threads) { target.char_conv_backward(a, threads); });
@@ -53,7 +53,7 @@ void char_conv_backward(const Launcher& launcher, const CharConvBackwardCall& a)
 
 void highway_backward(const Launcher& launcher, const HighwayBackwardCall& a) {
   const Index words = a.x.shape[0], channels = a.x.shape[1];
-  require(shaped(a.kept, words, 2 * channels) && shaped(a.grad, words, channels) &&
+  require(shaped(a.saved, words, 2 * channels) && shaped(a.grad, words, channels) &&
               shaped(a.grad_sums, words, 2 * channels) && shaped(a.grad_x, words, channels),
           "highway_backward: an array has the wrong shape");
   launcher.launch([&](const Target& target, int threads) { target.highway_backward(a, threads); });
@@ -66,7 +66,7 @@ void lstm_backward(const Launcher& launcher, Strided<const float> recurrent,
               width == (projection.columns ? projection.columns : cells),
           "lstm_backward: a weight has the wrong shape");
   const Index tokens = require_steps(a.sizes, rows);
-  require(shaped(a.kept, ceil_div(cells, kColumns), tokens, kKeptColumns) &&
+  require(shaped(a.saved, ceil_div(cells, kColumns), tokens, kSavedColumns) &&
               shaped(a.out, tokens, width) && shaped(a.grad, tokens, width) &&
               shaped(a.grad_h, rows, width) && shaped(a.grad_c, rows, cells) &&
               shaped(a.grad_gates, tokens, 4 * cells) && shaped(a.grad_projected, tokens, width) &&

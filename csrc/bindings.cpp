@@ -60,14 +60,14 @@ void bind_conv(py::module_& module) {
                     "counts"_a = s.counts, "activation"_a = activation_of(self));
   };
   const auto run = [](const Conv& self, const Launcher& launcher, Ids ids, Out out,
-                      Maybe<Out> kept) { self.run(launcher, ids, out, or_absent(kept)); };
+                      Maybe<Out> saved) { self.run(launcher, ids, out, or_absent(saved)); };
   py::class_<Conv, PackedLayer>(module, "Conv")
       .def(py::init(pack), "launcher"_a, "embedding"_a, "filters"_a, "activation"_a)
       .def_static("adopt", adopt, "buffer"_a, "alphabet"_a, "size"_a, "spans"_a, "counts"_a,
                   "activation"_a)
       .def("describe", describe)
       .def_property_readonly("channels", &Conv::channels)
-      .def("run", run, "launcher"_a, "ids"_a, "out"_a, "kept"_a = py::none(), WithoutGil());
+      .def("run", run, "launcher"_a, "ids"_a, "out"_a, "saved"_a = py::none(), WithoutGil());
 }
 
 void bind_highway(py::module_& module) {
@@ -84,13 +84,13 @@ void bind_highway(py::module_& module) {
     return py::dict("precision"_a = name_of(s.precision), "channels"_a = s.channels);
   };
   const auto run = [](const Highway& self, const Launcher& launcher, In x, Out out,
-                      Maybe<Out> kept) { self.run(launcher, x, out, or_absent(kept)); };
+                      Maybe<Out> saved) { self.run(launcher, x, out, or_absent(saved)); };
   py::class_<Highway, PackedLayer>(module, "Highway")
       .def(py::init(pack), "launcher"_a, "precision"_a, "transform"_a, "transform_bias"_a,
            "carry"_a, "carry_bias"_a)
       .def_static("adopt", adopt, "buffer"_a, "precision"_a, "channels"_a)
       .def("describe", describe)
-      .def("run", run, "launcher"_a, "x"_a, "out"_a, "kept"_a = py::none(), WithoutGil());
+      .def("run", run, "launcher"_a, "x"_a, "out"_a, "saved"_a = py::none(), WithoutGil());
 }
 
 void bind_linear(py::module_& module) {
@@ -147,27 +147,27 @@ void bind_lstm(py::module_& module) {
   };
   const auto run = [](const LstmLayer& self, const Launcher& launcher, const std::vector<In>& gates,
                       const GivenSteps& steps, Out3 h, Out3 c, Out3 out, Maybe<In3> residual,
-                      Maybe<Array<float, 4>> kept, bool relative_tanh) {
+                      Maybe<Array<float, 4>> saved, bool relative_tanh) {
     self.run(launcher, gates, steps_of(steps),
-             {h, c, out, or_absent(residual), or_absent(kept), relative_tanh});
+             {h, c, out, or_absent(residual), or_absent(saved), relative_tanh});
   };
   const auto run_from_inputs = [](const LstmLayer& self, const Launcher& launcher, In3 x,
                                   const GivenSteps& steps, Out3 h, Out3 c, Out3 out,
                                   Maybe<In3> residual) {
     self.run_from_inputs(launcher, x, steps_of(steps), {h, c, out, or_absent(residual), {}, false});
   };
-  const auto kept_shape = [](Index tokens, Index cells) {
-    return std::make_tuple(ceil_div(cells, kColumns), tokens, kKeptColumns);
+  const auto saved_shape = [](Index tokens, Index cells) {
+    return std::make_tuple(ceil_div(cells, kColumns), tokens, kSavedColumns);
   };
   py::class_<LstmLayer, PackedLayer>(module, "LstmLayer")
       .def(py::init(pack), "launcher"_a, "precision"_a, "input_precision"_a, "cells"_a)
       .def_static("adopt", adopt, "buffer"_a, "precision"_a, "input_precision"_a, "depth"_a,
                   "cells"_a, "projected"_a, "clips"_a)
-      .def_static("kept_shape", kept_shape, "tokens"_a, "cells"_a)
+      .def_static("saved_shape", saved_shape, "tokens"_a, "cells"_a)
       .def("describe", describe)
       .def_property_readonly("inputs", &LstmLayer::inputs)
       .def("run", run, "launcher"_a, "gates"_a, "steps"_a, "h"_a, "c"_a, "out"_a,
-           "residual"_a = py::none(), "kept"_a = py::none(), "relative_tanh"_a = false,
+           "residual"_a = py::none(), "saved"_a = py::none(), "relative_tanh"_a = false,
            WithoutGil())
       .def("run_from_inputs", run_from_inputs, "launcher"_a, "x"_a, "steps"_a, "h"_a, "c"_a,
            "out"_a, "residual"_a = py::none(), WithoutGil())
@@ -177,21 +177,21 @@ void bind_lstm(py::module_& module) {
 
 void bind_backward(py::module_& module) {
   const auto conv = [](const Launcher& launcher, Ids ids, In embedding, In3 filter, Index first,
-                       const std::string& activation, In out, In kept, In grad, Out3 grad_filter,
+                       const std::string& activation, In out, In saved, In grad, Out3 grad_filter,
                        Array<float, 1> grad_bias, Out grad_embedding) {
-    char_conv_backward(launcher, {ids, embedding, filter, first, is_tanh(activation), out, kept,
+    char_conv_backward(launcher, {ids, embedding, filter, first, is_tanh(activation), out, saved,
                                   grad, grad_filter, grad_bias, grad_embedding});
   };
-  const auto highway = [](const Launcher& launcher, In x, In kept, In grad, Out grad_sums,
+  const auto highway = [](const Launcher& launcher, In x, In saved, In grad, Out grad_sums,
                           Out grad_x) {
-    highway_backward(launcher, {x, kept, grad, grad_sums, grad_x});
+    highway_backward(launcher, {x, saved, grad, grad_sums, grad_x});
   };
   const auto lstm = [](const Launcher& launcher, Weight recurrent, Weight projection,
-                       float cell_clip, float proj_clip, Indices sizes, In out, In3 kept, In grad,
+                       float cell_clip, float proj_clip, Indices sizes, In out, In3 saved, In grad,
                        Out grad_h, Out grad_c, Out grad_gates, Out grad_projected,
                        Out unprojected) {
     lstm_backward(launcher, recurrent, projection,
-                  {kept,
+                  {saved,
                    sizes,
                    out,
                    grad,
@@ -207,35 +207,13 @@ void bind_backward(py::module_& module) {
                    unprojected});
   };
   module.def("char_conv_backward", conv, "launcher"_a, "ids"_a, "embedding"_a, "filter"_a,
-             "first"_a, "activation"_a, "out"_a, "kept"_a, "grad"_a, "grad_filter"_a, "grad_bias"_a,
-             "grad_embedding"_a, WithoutGil());
-  module.def("highway_backward", highway, "launcher"_a, "x"_a, "kept"_a, "grad"_a, "grad_sums"_a,
+             "first"_a, "activation"_a, "out"_a, "saved"_a, "grad"_a, "grad_filter"_a,
+             "grad_bias"_a, "grad_embedding"_a, WithoutGil());
+  module.def("highway_backward", highway, "launcher"_a, "x"_a, "saved"_a, "grad"_a, "grad_sums"_a,
              "grad_x"_a, WithoutGil());
   module.def("lstm_backward", lstm, "launcher"_a, "recurrent"_a, "projection"_a, "cell_clip"_a,
-             "proj_clip"_a, "sizes"_a, "out"_a, "kept"_a, "grad"_a, "grad_h"_a, "grad_c"_a,
+             "proj_clip"_a, "sizes"_a, "out"_a, "saved"_a, "grad"_a, "grad_h"_a, "grad_c"_a,
              "grad_gates"_a, "grad_projected"_a, "unprojected"_a, WithoutGil());
-}
-
-void bind_launcher(py::module_& module) {
-  const auto multiply_adds = [](const Launcher& self, Precision precision, Index rounds) {
-    double done = 0;
-    self.launch([&](const Target& target, int threads) {
-      done = target.multiply_adds(precision, rounds, threads);
-    });
-    return done;
-  };
-  const auto read_bytes = [](const Launcher& self, Array<const float, 1> memory, int streams) {
-    require(streams > 0, "there must be at least one stream");
-    double done = 0;
-    self.launch([&](const Target& target, int threads) {
-      done = target.read_bytes(memory, streams, threads);
-    });
-    return done;
-  };
-  py::class_<Launcher>(module, "Launcher")
-      .def(py::init<std::string, int, bool>(), "target"_a, "threads"_a, "beside_torch"_a = false)
-      .def("multiply_adds", multiply_adds, "precision"_a, "rounds"_a, WithoutGil())
-      .def("read_bytes", read_bytes, "memory"_a, "streams"_a, WithoutGil());
 }
 
 }  // namespace
@@ -248,11 +226,8 @@ PYBIND11_MODULE(_native, module) {
   module.def("copy_rows", &copy_rows, WithoutGil());
   module.def("add_rows", &add_rows, WithoutGil());
   module.def("copy_parts", &copy_parts, WithoutGil());
-  module.def("take_tally", [] {
-    const Tally tally = take_tally();
-    return std::make_pair(tally.most_jobs, tally.seconds);
-  });
-  bind_launcher(module);
+  py::class_<Launcher>(module, "Launcher")
+      .def(py::init<std::string, int, bool>(), "target"_a, "threads"_a, "beside_torch"_a = false);
   py::class_<PackedLayer>(module, "PackedLayer")
       .def_property_readonly("buffer", &PackedLayer::buffer);
   bind_conv(module);

@@ -52,8 +52,8 @@ inline void char_conv(const CharConvCall& a, int threads) {
           for (Index w = 1; w < windows; ++w) most = max(most, load(sums + w * kBlockColumns + i));
           const Index to = row + at + i, left = a.count - at - i;
           store_up_to(a.out.data + to, a.use_tanh ? tanh<AbsoluteTanh<>>(most) : relu(most), left);
-          if (a.kept.shape[0])
-            store_up_to(a.kept.data + to, strongest_window(sums + i, windows, most), left);
+          if (a.saved.shape[0])
+            store_up_to(a.saved.data + to, strongest_window(sums + i, windows, most), left);
         }
       }
     }

@@ -46,7 +46,7 @@ inline void char_conv_backward(const CharConvBackwardCall& a, int threads) {
         const float out = a.out.data[at];
         if (!a.use_tanh && out <= 0) continue;
         const float grad = a.grad.data[at] * (a.use_tanh ? 1 - out * out : 1);
-        const Index start = static_cast<Index>(a.kept.data[at]) * size;
+        const Index start = static_cast<Index>(a.saved.data[at]) * size;
         a.grad_bias.data[filter] += grad;
         add_scaled(a.grad_filter.data + filter * window, embedded + start, splat(grad), window);
         add_scaled(grad_embedded + start, a.filter.data + filter * window, splat(grad), window);

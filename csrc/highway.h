@@ -20,10 +20,10 @@ inline void highway(const HighwayCall& a, int threads) {
       const Vec transformed = relu(load(sums + i)), carry = sigmoid(load(sums + kHalf + i));
       const Vec difference = sub(load_up_to(x + i, count - i), transformed);
       store_up_to(out + i, fma(carry, difference, transformed), count - i);
-      if (!a.kept.shape[0]) continue;
-      float* kept = a.kept.data + row * 2 * channels + block * kHalf + i;
-      store_up_to(kept, transformed, count - i);
-      store_up_to(kept + channels, carry, count - i);
+      if (!a.saved.shape[0]) continue;
+      float* saved = a.saved.data + row * 2 * channels + block * kHalf + i;
+      store_up_to(saved, transformed, count - i);
+      store_up_to(saved + channels, carry, count - i);
     }
   };
   with_format(a.weights.precision, [&](auto format) {

@@ -16,8 +16,8 @@ inline void highway_backward(const HighwayBackwardCall& a, int threads) {
     for (Index row = begin; row < end; ++row)
       for (Index i = 0; i < channels; i += kLanes) {
         const Index at = row * channels + i, wide = at + row * channels, left = channels - i;
-        const Vec transformed = load_up_to(a.kept.data + wide, left);
-        const Vec carry = load_up_to(a.kept.data + wide + channels, left);
+        const Vec transformed = load_up_to(a.saved.data + wide, left);
+        const Vec carry = load_up_to(a.saved.data + wide + channels, left);
         const Vec grad = load_up_to(a.grad.data + at, left), carried = mul(grad, carry);
         const Vec difference = sub(load_up_to(a.x.data + at, left), transformed);
         store_up_to(a.grad_x.data + at, carried, left);

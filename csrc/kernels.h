@@ -1,5 +1,5 @@
 // The kernels' arguments, and the table of kernels that each target fills in.
-// A forward kernel writes to `kept` what its backward kernel needs, unless `kept` is empty.
+// A forward kernel writes to `saved` what its backward kernel needs, unless `saved` is empty.
 #pragma once
 
 #include "layout.h"
@@ -13,18 +13,18 @@ struct CharConvCall {
   Matrix filter;                     // span * size by count, always float32
   Index span, first, count;
   bool use_tanh;
-  Array<float, 2> out;   // (words, channels)
-  Array<float, 2> kept;  // (words, channels): the window with the strongest response
+  Array<float, 2> out;    // (words, channels)
+  Array<float, 2> saved;  // (words, channels): the window with the strongest response
 };
 
-// The gradients of one filter width, whose columns of `out`, `kept` and `grad` start at `first`.
+// The gradients of one filter width, whose columns of `out`, `saved` and `grad` start at `first`.
 struct CharConvBackwardCall {
   Array<const std::int32_t, 2> ids;
   Array<const float, 2> embedding;
   Array<const float, 3> filter;  // (count, span, size)
   Index first;
   bool use_tanh;
-  Array<const float, 2> out, kept, grad;
+  Array<const float, 2> out, saved, grad;
   Array<float, 3> grad_filter;
   Array<float, 1> grad_bias;
   Array<float, 2> grad_embedding;  // which is added to
@@ -34,12 +34,12 @@ struct HighwayCall {
   Array<const float, 2> x;  // (words, channels)
   Matrix weights;           // a block is 32 transform columns, then their 32 carry columns
   Array<float, 2> out;      // (words, channels)
-  Array<float, 2> kept;     // (words, 2 * channels): the transform, then the carry gate
+  Array<float, 2> saved;    // (words, 2 * channels): the transform, then the carry gate
 };
 
 struct HighwayBackwardCall {
-  Array<const float, 2> x, kept, grad;
-  Array<float, 2> grad_sums;  // of the two products, laid out like `kept`
+  Array<const float, 2> x, saved, grad;
+  Array<float, 2> grad_sums;  // of the two products, laid out like `saved`
   Array<float, 2> grad_x;     // only what the carry gate lets through
 };
 
@@ -81,7 +81,7 @@ struct LstmCall {
   float* out;             // (any, width)
   const float* residual;  // like `out`, or null
   const Index* places;    // each token's row of those two
-  Array<float, 3> kept;   // (blocks, tokens, kKeptColumns)
+  Array<float, 3> saved;  // (blocks, tokens, kSavedColumns)
 };
 
 // The two have the same sizes of weights, but need not take the same steps, or any.
@@ -91,11 +91,11 @@ struct BothLstms {
 
 // For each block of 16 cells: the exponentials of its four gates, with g as RelativeTanh starts it,
 // and then c before the step.
-constexpr int kKeptColumns = kBlockColumns + kColumns;
+constexpr int kSavedColumns = kBlockColumns + kColumns;
 
 // The steps of an LSTM without a residual, in reverse. Both matrices are transposed.
 struct LstmBackwardCall {
-  Array<const float, 3> kept;
+  Array<const float, 3> saved;
   Array<const Index, 1> sizes;
   Array<const float, 2> out, grad;  // (tokens, width)
   Matrix projection;                // width by cells, or no blocks for none
@@ -119,9 +119,6 @@ struct Target {
   void (*char_conv_backward)(const CharConvBackwardCall&, int threads);
   void (*highway_backward)(const HighwayBackwardCall&, int threads);
   void (*lstm_backward)(const LstmBackwardCall&, int threads);
-  // Loops that measure the machine's limits. Each returns the work that it did.
-  double (*multiply_adds)(Precision, Index rounds, int threads);
-  double (*read_bytes)(Array<const float, 1> memory, int streams, int threads);
 };
 
 }  // namespace flash_elmo

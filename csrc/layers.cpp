@@ -55,11 +55,11 @@ Conv::Conv(const Launcher& launcher, Strided<const float> embedding,
 }
 
 void Conv::run(const Launcher& launcher, Array<const std::int32_t, 2> ids, Array<float, 2> out,
-               Array<float, 2> kept) const {
+               Array<float, 2> saved) const {
   const Index words = ids.shape[0], characters = ids.shape[1];
   for (Index span : sizes_.spans)
     require(span <= characters, "char_conv: a filter is wider than a word");
-  require(shaped(out, words, channels_) && (!kept.data || shaped(kept, words, channels_)),
+  require(shaped(out, words, channels_) && (!saved.data || shaped(saved, words, channels_)),
           "char_conv: an output has the wrong shape");
   require(all_below(ids.data, words * characters, sizes_.alphabet),
           "char_conv: a character id is out of range");
@@ -74,7 +74,7 @@ void Conv::run(const Launcher& launcher, Array<const std::int32_t, 2> ids, Array
                         sizes_.counts[i],
                         sizes_.use_tanh,
                         out,
-                        kept},
+                        saved},
                        threads);
   });
 }
@@ -95,13 +95,13 @@ Highway::Highway(const Launcher& launcher, Precision precision, Affine<const flo
 }
 
 void Highway::run(const Launcher& launcher, Array<const float, 2> x, Array<float, 2> out,
-                  Array<float, 2> kept) const {
+                  Array<float, 2> saved) const {
   const Index words = x.shape[0], channels = sizes_.channels;
   require(shaped(x, words, channels) && shaped(out, words, channels) &&
-              (!kept.data || shaped(kept, words, 2 * channels)),
+              (!saved.data || shaped(saved, words, 2 * channels)),
           "highway: an array has the wrong shape");
   launcher.launch([&](const Target& target, int threads) {
-    target.highway({x, matrices_[0], out, kept}, threads);
+    target.highway({x, matrices_[0], out, saved}, threads);
   });
 }
 

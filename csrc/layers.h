@@ -21,7 +21,7 @@ class Conv : public PackedLayer {
   const Sizes& sizes() const { return sizes_; }
   Index channels() const { return channels_; }
   void run(const Launcher&, Array<const std::int32_t, 2> ids, Array<float, 2> out,
-           Array<float, 2> kept) const;
+           Array<float, 2> saved) const;
 
  private:
   Sizes sizes_;
@@ -39,7 +39,7 @@ class Highway : public PackedLayer {
   Highway(const Sizes&, const std::optional<Buffer>&);
   const Sizes& sizes() const { return sizes_; }
   void run(const Launcher&, Array<const float, 2> x, Array<float, 2> out,
-           Array<float, 2> kept) const;
+           Array<float, 2> saved) const;
 
  private:
   Sizes sizes_;
@@ -91,7 +91,7 @@ class LstmLayer : public PackedLayer {
   struct Results {
     Array<float, 3> h, c, out;
     Array<const float, 3> residual;
-    Array<float, 4> kept;
+    Array<float, 4> saved;
     bool relative_tanh;
   };
 

@@ -130,7 +130,7 @@ class LstmRun {
         using Tanh = decltype(tanh);
         for (Index row = 0; row < rows; ++row)
           exponentials<Tanh>(gates(row), sums + row * kBlockColumns);
-        if (a_.kept.shape[0]) keep<Tanh>(block, token + first, rows, sums, cells(block, first));
+        if (a_.saved.shape[0]) keep<Tanh>(block, token + first, rows, sums, cells(block, first));
         update_cells<Tanh>(rows, sums, cells(block, first), outputs + (block - begin) * kColumns);
       };
       a_.relative_tanh ? update(RelativeTanh<F::kDegree>{}) : update(AbsoluteTanh<F::kDegree>{});
@@ -201,8 +201,8 @@ class LstmRun {
 
   template <class Tanh>
   void keep(Index block, Index token, Index rows, const float* exps, const float* c) const {
-    float* to = a_.kept.data + (block * a_.kept.shape[1] + token) * kKeptColumns;
-    for (Index row = 0; row < rows; ++row, to += kKeptColumns) {
+    float* to = a_.saved.data + (block * a_.saved.shape[1] + token) * kSavedColumns;
+    for (Index row = 0; row < rows; ++row, to += kSavedColumns) {
       std::memcpy(to, exps + row * kBlockColumns, kBlockColumns * sizeof(float));
       for (int i = kG * kColumns; i < kO * kColumns; i += kLanes)
         store(to + i, Tanh::as_relative(load(to + i)));
@@ -219,9 +219,9 @@ class LstmRun {
     };
     for (Index row = 0; row < rows; ++row)
       for (int i = 0; i < kColumns; i += kLanes) {
-        const Vec kept = times_sigmoid(load(c + row * kColumns + i), gate(row, i, kF));
+        const Vec saved = times_sigmoid(load(c + row * kColumns + i), gate(row, i, kF));
         const Vec added = Tanh::finish(gate(row, i, kI), gate(row, i, kG));
-        store(c + row * kColumns + i, clip(add(kept, added), limit));
+        store(c + row * kColumns + i, clip(add(saved, added), limit));
       }
     for (Index row = 0; row < rows; ++row)
       for (int i = 0; i < kColumns; i += kLanes)

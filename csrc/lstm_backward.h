@@ -111,10 +111,11 @@ class LstmBackwardRun {
 
   // One vector of cells. `grad` is the gradient of what they gave the projection.
   FLASH_ELMO_INLINE void undo_update(Index token, Index row, Index cell, Vec grad, float* gates) {
-    const float* kept = a_.kept.data + (cell / kColumns * a_.kept.shape[1] + token) * kKeptColumns +
-                        cell % kColumns;
-    const auto exp = [kept](Gate k) { return load(kept + k * kColumns); };
-    const Vec one = splat(1), before = load(kept + kBlockColumns);
+    const float* saved = a_.saved.data +
+                         (cell / kColumns * a_.saved.shape[1] + token) * kSavedColumns +
+                         cell % kColumns;
+    const auto exp = [saved](Gate k) { return load(saved + k * kColumns); };
+    const Vec one = splat(1), before = load(saved + kBlockColumns);
     const Vec i = times_sigmoid(one, exp(kI)), f = times_sigmoid(one, exp(kF));
     const Vec g = RelativeTanh<>::finish(splat(0), exp(kG)), o = times_sigmoid(one, exp(kO));
     const float limit = a_.cell_clip;

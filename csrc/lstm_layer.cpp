@@ -143,9 +143,9 @@ void LstmLayer::run_steps(const Launcher& launcher,
   require(shaped(a.out, directions(), room, width()) &&
               (!a.residual.data || shaped(a.residual, directions(), room, width())),
           "lstm: the output or the residual has the wrong shape");
-  require(!a.kept.data || (a.kept.shape[0] >= directions() && a.kept.shape[1] == blocks &&
-                           a.kept.shape[2] == room && a.kept.shape[3] == kKeptColumns),
-          "lstm: what is kept has the wrong shape");
+  require(!a.saved.data || (a.saved.shape[0] >= directions() && a.saved.shape[1] == blocks &&
+                            a.saved.shape[2] == room && a.saved.shape[3] == kSavedColumns),
+          "lstm: what is saved has the wrong shape");
   LstmCall calls[] = {idle_call(0, a.h, a.c), idle_call(1, a.h, a.c)};
   for (Index d = 0; d < directions(); ++d) {
     const Steps& own = steps[d];
@@ -171,8 +171,9 @@ void LstmLayer::run_steps(const Launcher& launcher,
       call.targets = own.slots.data + rows;
     }
     if (a.residual.data) call.residual = a.residual.data + d * room * width();
-    if (a.kept.data)
-      call.kept = {a.kept.data + d * blocks * room * kKeptColumns, {blocks, room, kKeptColumns}};
+    if (a.saved.data)
+      call.saved = {a.saved.data + d * blocks * room * kSavedColumns,
+                    {blocks, room, kSavedColumns}};
   }
   launcher.launch(
       [&](const Target& target, int threads) { target.lstm({calls[0], calls[1]}, threads); });

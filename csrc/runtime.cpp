@@ -80,13 +80,11 @@ OpenMp torch_openmp() {
 }
 
 thread_local Team* borrowed = nullptr;
-thread_local Tally counted{};
 
 }  // namespace
 
 void run_jobs(Index count, int threads, bool backwards, Task task, void* context) {
   if (count > Team::kMostJobs) throw std::length_error("the work is too large for one launch");
-  const auto start = Clock::now();
   threads = std::min(threads, Team::kMostThreads);
   const int workers = static_cast<int>(lesser(count, threads));
   if (workers > 1 && borrowed) {
@@ -98,8 +96,6 @@ void run_jobs(Index count, int threads, bool backwards, Task task, void* context
     const auto job = [&](Index i) { return backwards ? count - 1 - i : i; };
     for (Index i = 0; i < count; ++i) task(context, job(i), job(lesser(i + 1, count - 1)), 0);
   }
-  counted.most_jobs = std::max(counted.most_jobs, count);
-  if (count > 1) counted.seconds += std::chrono::duration<double>(Clock::now() - start).count();
 }
 
 bool next_sweep_is_backwards() {
@@ -137,7 +133,5 @@ void on_torch_threads(int threads, void (*body)(void*), void* context) {
   if (waited > std::chrono::milliseconds(1)) not_before = end + 30 * waited;
   if (error) std::rethrow_exception(error);
 }
-
-Tally take_tally() { return std::exchange(counted, Tally{}); }
 
 }  // namespace flash_elmo

@@ -19,13 +19,6 @@ bool next_sweep_is_backwards();
 // can be borrowed only on Linux; elsewhere the jobs go to this library's threads.
 void on_torch_threads(int threads, void (*body)(void*), void* context);
 
-// For benchmarks: what this thread's calls of run_jobs have come to since it last asked.
-struct Tally {
-  Index most_jobs;  // in one call
-  double seconds;   // in the calls that had several jobs
-};
-Tally take_tally();
-
 // Uninitialised memory that starts on a cache line.
 void* allocate(Index bytes);
 void release(void* memory);

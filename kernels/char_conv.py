@@ -15,7 +15,7 @@ def char_conv(
     bias: tl.tensor,
     spans: tl.tensor,  # (channels,)
     out: tl.tensor,  # (words, channels)
-    kept: tl.tensor,  # None, or for training (words, channels) int32: the strongest position
+    saved: tl.tensor,  # None, or for training (words, channels) int32: the strongest position
     words: int,
     characters: int,
     size: int,  # a multiple of DEPTH
@@ -45,7 +45,7 @@ def char_conv(
             w = tl.load(weight + (k + depths)[:, None] * channels + columns[None, :])
             response = add_product(response, x, w, PRECISION)
         fits = position + span <= characters
-        if kept is not None:
+        if saved is not None:
             strongest = tl.where(fits[None, :] & (response > best), position, strongest)
         best = tl.where(fits[None, :], tl.maximum(best, response), best)
 
@@ -53,5 +53,5 @@ def char_conv(
     result = tl.where(use_tanh != 0, tanh(best), relu(best))
     places = rows[:, None] * channels + columns[None, :]
     tl.store(out + places, result, present[:, None])
-    if kept is not None:
-        tl.store(kept + places, strongest, present[:, None])
+    if saved is not None:
+        tl.store(saved + places, strongest, present[:, None])

@@ -14,7 +14,7 @@ def filter_gradients(
     ids: tl.tensor,  # as in char_conv
     embedding: tl.tensor,
     out: tl.tensor,
-    kept: tl.tensor,
+    saved: tl.tensor,
     grad: tl.tensor,  # (words, channels)
     grad_weight: tl.tensor,  # (widest span * size, channels), meaningless past a channel's span
     grad_bias: tl.tensor,
@@ -38,7 +38,7 @@ def filter_gradients(
         present = rows < words
         places = rows[:, None] * channels + columns[None, :]
         sums = _before_activation(grad + places, out + places, present[:, None], use_tanh)
-        strongest = tl.load(kept + places, present[:, None], other=0)
+        strongest = tl.load(saved + places, present[:, None], other=0)
         bias += tl.sum(sums, axis=0)
         for position in range(tl.max(strongest) + 1):
             at = tl.minimum(position + k // size, characters - 1)
@@ -56,7 +56,7 @@ def character_gradients(
     weight: tl.tensor,  # as in char_conv
     spans: tl.tensor,
     out: tl.tensor,
-    kept: tl.tensor,
+    saved: tl.tensor,
     grad: tl.tensor,
     grad_embedded: tl.tensor,  # (words, characters, size)
     words: int,
@@ -78,7 +78,7 @@ def character_gradients(
         columns = tl.arange(0, COLUMNS) + start
         places = rows[:, None] * channels + columns[None, :]
         sums = _before_activation(grad + places, out + places, present, use_tanh)
-        offsets = k // size - tl.load(kept + places, present, other=0)  # into the strongest window
+        offsets = k // size - tl.load(saved + places, present, other=0)  # into the strongest window
         for offset in range(tl.max(tl.load(spans + columns))):
             lines = offset * size + k % size + depths
             w = tl.load(weight + lines[None, :] * channels + columns[:, None])

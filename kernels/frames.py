@@ -19,7 +19,7 @@ C = tl.constexpr(5)  # (rows, cells)
 HIDDEN = tl.constexpr(6)  # (rows, cells): from the first kernel to the second
 OUT = tl.constexpr(7)  # (tokens, width)
 RESIDUAL = tl.constexpr(8)  # (tokens, width), or 0 for none
-KEPT = tl.constexpr(9)  # (tokens, 5 * cells): i, f, g, o and c before the step; or 0 for none
+SAVED = tl.constexpr(9)  # (tokens, 5 * cells): i, f, g, o and c before the step; or 0 for none
 SHARES = tl.constexpr(10)  # (rows, splits, width): from the second kernel to the third
 # Going back, RECURRENT and PROJECTION are transposed, H and C are gradients, and there are also:
 GRAD = tl.constexpr(11)  # (tokens, width): of OUT

@@ -12,7 +12,7 @@ def highway(
     weight: tl.tensor,  # (channels, 2 * channels): the transform, then the carry gate
     bias: tl.tensor,
     out: tl.tensor,  # (words, channels)
-    kept: tl.tensor,  # None, or for training (words, 2 * channels): the transform and the gate
+    saved: tl.tensor,  # None, or for training (words, 2 * channels): the transform and the gate
     words: int,
     channels: int,
     PRECISION: tl.constexpr,
@@ -41,7 +41,7 @@ def highway(
     places = rows[:, None] * channels + columns[None, :]
     result = carry * tl.load(x + places, present, other=0.0) + (1 - carry) * transform
     tl.store(out + places, result, present)
-    if kept is not None:
+    if saved is not None:
         places += rows[:, None] * channels
-        tl.store(kept + places, transform, present)
-        tl.store(kept + places + channels, carry, present)
+        tl.store(saved + places, transform, present)
+        tl.store(saved + places + channels, carry, present)

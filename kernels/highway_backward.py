@@ -7,9 +7,9 @@ import triton.language as tl
 @triton.jit(do_not_specialize=["words"])
 def highway_backward(
     x: tl.tensor,  # as in highway
-    kept: tl.tensor,
+    saved: tl.tensor,
     grad: tl.tensor,  # (words, channels)
-    grad_sums: tl.tensor,  # of the two products, laid out like `kept`
+    grad_sums: tl.tensor,  # of the two products, laid out like `saved`
     grad_x: tl.tensor,  # only what the carry gate lets through
     words: int,
     channels: int,
@@ -23,8 +23,8 @@ def highway_backward(
     places = rows[:, None] * channels + columns[None, :]
     wide = places + rows[:, None] * channels
 
-    transform = tl.load(kept + wide, present, other=0.0)
-    carry = tl.load(kept + wide + channels, present, other=0.0)
+    transform = tl.load(saved + wide, present, other=0.0)
+    carry = tl.load(saved + wide + channels, present, other=0.0)
     after = tl.load(grad + places, present, other=0.0)
     difference = tl.load(x + places, present, other=0.0) - transform
     tl.store(grad_x + places, after * carry, present)

@@ -13,8 +13,8 @@ from .frames import (
     GATES,
     HIDDEN,
     INDEX,
-    KEPT,
     RECURRENT,
+    SAVED,
     C,
     H,
     floats_at,
@@ -82,13 +82,13 @@ def update_cells(
     places = rows[:, None] * cells + columns[None, :]
     memory = floats_at(frame + C) + places
     before = tl.load(memory, present, other=0.0)
-    if tl.load(frame + KEPT) != 0:
-        kept = floats_at(frame + KEPT) + (first + rows)[:, None] * (5 * cells) + columns[None, :]
-        tl.store(kept, i, present)
-        tl.store(kept + cells, f, present)
-        tl.store(kept + 2 * cells, g, present)
-        tl.store(kept + 3 * cells, o, present)
-        tl.store(kept + 4 * cells, before, present)
+    if tl.load(frame + SAVED) != 0:
+        saved = floats_at(frame + SAVED) + (first + rows)[:, None] * (5 * cells) + columns[None, :]
+        tl.store(saved, i, present)
+        tl.store(saved + cells, f, present)
+        tl.store(saved + 2 * cells, g, present)
+        tl.store(saved + 3 * cells, o, present)
+        tl.store(saved + 4 * cells, before, present)
     c, squashed = new_cell(i, f, g, before, number_at(frame + CELL_CLIP))
     tl.store(memory, c, present)
     hidden = operands_at(frame + HIDDEN, PRECISION) + places

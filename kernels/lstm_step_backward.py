@@ -9,10 +9,10 @@ from .frames import (
     GRAD,
     GRAD_GATES,
     GRAD_PROJECTED,
-    KEPT,
     OUT,
     PROJ_CLIP,
     PROJECTION,
+    SAVED,
     UNPROJECTED,
     C,
     H,
@@ -74,12 +74,12 @@ def back_through_cells(
         grad = add_product(grad, operand(some, PRECISION), tl.load(weights), PRECISION)
         weights += DEPTH * cells
 
-    kept = floats_at(frame + KEPT) + tokens * (5 * cells) + columns[None, :]
-    i = tl.load(kept, present, other=0.0)
-    f = tl.load(kept + cells, present, other=0.0)
-    g = tl.load(kept + 2 * cells, present, other=0.0)
-    o = tl.load(kept + 3 * cells, present, other=0.0)
-    before = tl.load(kept + 4 * cells, present, other=0.0)
+    saved = floats_at(frame + SAVED) + tokens * (5 * cells) + columns[None, :]
+    i = tl.load(saved, present, other=0.0)
+    f = tl.load(saved + cells, present, other=0.0)
+    g = tl.load(saved + 2 * cells, present, other=0.0)
+    o = tl.load(saved + 3 * cells, present, other=0.0)
+    before = tl.load(saved + 4 * cells, present, other=0.0)
     limit = number_at(frame + CELL_CLIP)
     c, squashed = new_cell(i, f, g, before, limit)
     memory = floats_at(frame + C) + rows[:, None] * cells + columns[None, :]

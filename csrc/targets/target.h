@@ -17,15 +17,13 @@
 #include "../log_softmax.h"
 #include "../lstm.h"
 #include "../lstm_backward.h"
-#include "../machine_limits.h"
 
 namespace flash_elmo {
 namespace {
 
 constexpr Target make_target(const char* name) {
-  return {name,      char_conv,          highway,          linear,        log_softmax,
-          lstm,      char_conv_backward, highway_backward, lstm_backward, multiply_adds,
-          read_bytes};
+  return {name, char_conv,          highway,          linear,       log_softmax,
+          lstm, char_conv_backward, highway_backward, lstm_backward};
 }
 
 }  // namespace

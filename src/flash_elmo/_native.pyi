@@ -24,12 +24,9 @@ def add_rows(
     to: ndarray, to_rows: ndarray, source: ndarray, rows: ndarray, threads: int, /
 ) -> None: ...
 def copy_parts(parts: list[ndarray], layers: ndarray, firsts: ndarray, threads: int, /) -> None: ...
-def take_tally() -> tuple[int, float]: ...
 
 class Launcher:
     def __init__(self, target: str, threads: int, beside_torch: bool = False) -> None: ...
-    def multiply_adds(self, precision: str, rounds: int) -> float: ...
-    def read_bytes(self, memory: ndarray, streams: int) -> float: ...
 
 class PackedLayer:
     @property
@@ -51,7 +48,7 @@ class Conv(PackedLayer):
     @property
     def channels(self) -> int: ...
     def run(
-        self, launcher: Launcher, ids: ndarray, out: ndarray, kept: ndarray | None = None
+        self, launcher: Launcher, ids: ndarray, out: ndarray, saved: ndarray | None = None
     ) -> None: ...
 
 class Highway(PackedLayer):
@@ -65,7 +62,7 @@ class Highway(PackedLayer):
         carry_bias: ndarray,
     ) -> None: ...
     def run(
-        self, launcher: Launcher, x: ndarray, out: ndarray, kept: ndarray | None = None
+        self, launcher: Launcher, x: ndarray, out: ndarray, saved: ndarray | None = None
     ) -> None: ...
 
 class Linear(PackedLayer):
@@ -86,7 +83,7 @@ class LstmLayer(PackedLayer):
         self, launcher: Launcher, precision: str, input_precision: str, cells: Sequence[_Cell]
     ) -> None: ...
     @staticmethod
-    def kept_shape(tokens: int, cells: int) -> tuple[int, int, int]: ...
+    def saved_shape(tokens: int, cells: int) -> tuple[int, int, int]: ...
     @property
     def inputs(self) -> list[Linear]: ...
     def run(
@@ -98,7 +95,7 @@ class LstmLayer(PackedLayer):
         c: ndarray,
         out: ndarray,
         residual: ndarray | None = None,
-        kept: ndarray | None = None,
+        saved: ndarray | None = None,
         relative_tanh: bool = False,
     ) -> None: ...
     def run_from_inputs(
@@ -123,7 +120,7 @@ def char_conv_backward(
     first: int,
     activation: str,
     out: ndarray,
-    kept: ndarray,
+    saved: ndarray,
     grad: ndarray,
     grad_filter: ndarray,
     grad_bias: ndarray,
@@ -132,7 +129,7 @@ def char_conv_backward(
 def highway_backward(
     launcher: Launcher,
     x: ndarray,
-    kept: ndarray,
+    saved: ndarray,
     grad: ndarray,
     grad_sums: ndarray,
     grad_x: ndarray,
@@ -145,7 +142,7 @@ def lstm_backward(
     proj_clip: float,
     sizes: ndarray,
     out: ndarray,
-    kept: ndarray,
+    saved: ndarray,
     grad: ndarray,
     grad_h: ndarray,
     grad_c: ndarray,

@@ -160,8 +160,8 @@ class Conv(Layer):
     def fields(self, embedding, filters, activation):
         return embedding, [affine(*each) for each in filters], activation == "tanh"
 
-    def run(self, launcher, ids, out, kept):
-        self.call(launcher, "run", ids, out, kept, written=[out, kept])
+    def run(self, launcher, ids, out, saved):
+        self.call(launcher, "run", ids, out, saved, written=[out, saved])
 
 
 class Highway(Layer):
@@ -195,9 +195,9 @@ class LstmLayer(Layer):
         widths = enumerate(product.width for product in self.local.inputs)
         return [SimpleNamespace(width=n, run=functools.partial(run, d)) for d, n in widths]
 
-    def run(self, launcher, gates, steps, h, c, out, residual, kept, relative_tanh):
-        given = gates, steps, h, c, out, residual, kept, relative_tanh
-        self.call(launcher, "run", *given, written=[h, c, out, kept])
+    def run(self, launcher, gates, steps, h, c, out, residual, saved, relative_tanh):
+        given = gates, steps, h, c, out, residual, saved, relative_tanh
+        self.call(launcher, "run", *given, written=[h, c, out, saved])
 
     def run_from_inputs(self, launcher, x, steps, h, c, out, residual):
         given = x, steps, h, c, out, residual, None, False

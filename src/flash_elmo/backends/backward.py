@@ -11,14 +11,14 @@ from ..engine.stack import Stack
 from ..tensors import tensor
 from ..weights import CharConvWeights, EncoderWeights, HighwayWeights, LstmWeights, StackWeights
 from .base import KernelBackend
-from .gradients import Kept, LstmGradients
+from .gradients import LstmGradients, Saved
 from .trainable import TrainableEncoder, TrainableStack
 
 
 class TrainingBackend(KernelBackend):
-    """Each operation's forward kernel, in a form that keeps what is needed, and its backward one.
+    """Each operation's forward kernel, in a form that saves what is needed, and its backward one.
 
-    `grad` is the gradient of `out`. A backward kernel leaves `kept` as it found it.
+    `grad` is the gradient of `out`. A backward kernel leaves `saved` as it found it.
     """
 
     exact_products = False
@@ -40,28 +40,28 @@ class TrainingBackend(KernelBackend):
         return (x.double() @ y.double()).float() if self.exact_products else x @ y
 
     @abstractmethod
-    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]: ...
+    def char_conv_saving(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Saved]: ...
 
     @abstractmethod
     def char_conv_backward(
-        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
+        self, ids: Tensor, conv: CharConvWeights, out: Tensor, saved: Saved, grad: Tensor
     ) -> list[Tensor]:
         """The gradient of the embedding, then those of each filter's weight and bias."""
 
     @abstractmethod
-    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]: ...
+    def highway_saving(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Saved]: ...
 
     @abstractmethod
-    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def highway_backward(self, x: Tensor, saved: Saved, grad: Tensor) -> tuple[Tensor, Tensor]:
         """The gradient of the transform's and the carry gate's sums, (words, 2 * channels), and
         the part of x's gradient that passes through neither product.
         """
 
     @abstractmethod
-    def lstm_room(self, tokens: int, cells: int) -> Array:
-        """The `kept` that `lstm` fills."""
+    def allocate_saved(self, tokens: int, cells: int) -> Array:
+        """The `saved` that `lstm` fills."""
 
-    def lstm_keeping(
+    def lstm_saving(
         self,
         inputs: list[Tensor],
         index: Tensor,
@@ -69,16 +69,19 @@ class TrainingBackend(KernelBackend):
         h: Tensor,
         c: Tensor,
         cells: tuple[LstmWeights, ...],
-    ) -> tuple[Tensor, Kept]:
+    ) -> tuple[Tensor, Saved]:
         """An LSTM layer with no residual. Direction d's token i is `inputs[d][index[d, i]]`."""
-        layer, kept = self.for_one_call().lstm(*cells), self.lstm_room(index.shape[1], c.shape[2])
+        layer, saved = (
+            self.for_one_call().lstm(*cells),
+            self.allocate_saved(index.shape[1], c.shape[2]),
+        )
         gates = [
             product(x, self.empty(len(x), product.width))
             for x, product in zip(inputs, layer.inputs, strict=True)
         ]
         steps = [Steps(rows, sizes.numpy()) for rows in index.numpy()]
-        out = layer(gates, steps, None, *self.place((h, c)), kept)
-        return tensor(out), [tensor(kept)]
+        out = layer(gates, steps, None, *self.place((h, c)), saved)
+        return tensor(out), [tensor(saved)]
 
     @abstractmethod
     def lstm_backward(
@@ -86,7 +89,7 @@ class TrainingBackend(KernelBackend):
         sizes: Tensor,
         cells: tuple[LstmWeights, ...],
         out: Tensor,
-        kept: Kept,
+        saved: Saved,
         grad: Tensor,
         grad_h: Tensor,
         grad_c: Tensor,

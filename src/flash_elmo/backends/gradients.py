@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Tensors = Sequence[Tensor]
 Gradients = Sequence[Tensor | None]  # None where none is wanted
-Kept = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
+Saved = list[Tensor]  # what a forward kernel leaves for its backward kernel, in its own layout
 
 
 class LstmGradients(NamedTuple):
@@ -62,7 +62,7 @@ def lstm(
     state: State,
     cells: tuple[LstmWeights, ...],
 ) -> tuple[Tensor, State]:
-    """As `lstm_keeping`, with the final state. With no index, the inputs are in step order."""
+    """As `lstm_saving`, with the final state. With no index, the inputs are in step order."""
     operation = _Lstm(backend, index, sizes, cells)
     out, h, c = _Apply.apply(operation, *state, *tensors_of(cells), *inputs)
     return out, (h, c)
@@ -73,21 +73,21 @@ class _Apply(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, operation: Any, *given: Tensor) -> tuple[Tensor, ...]:
-        outs, kept = operation.forward(given)
+        outs, saved = operation.forward(given)
         ctx.operation, ctx.given = operation, len(given)
-        ctx.save_for_backward(outs[0], *given, *kept)
+        ctx.save_for_backward(outs[0], *given, *saved)
         return outs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        out, *kept = ctx.saved_tensors
-        given, kept = kept[: ctx.given], kept[ctx.given :]
-        # Unless the graph is retained, this list now alone holds what the kernel kept.
+        out, *saved = ctx.saved_tensors
+        given, saved = saved[: ctx.given], saved[ctx.given :]
+        # Unless the graph is retained, this list now alone holds what the kernel saved.
         ctx.maybe_clear_saved_tensors()
         with torch.autocast(out.device.type, enabled=False):
             if torch.is_grad_enabled() or not all(map(has_memory, grads)):
                 return None, *_by_reference(ctx.operation, given, grads)
-            return None, *ctx.operation.backward(given, out, kept, grads, ctx.needs_input_grad[1:])
+            return None, *ctx.operation.backward(given, out, saved, grads, ctx.needs_input_grad[1:])
 
 
 def has_memory(x: Tensor) -> bool:
@@ -116,14 +116,14 @@ class _CharConv(NamedTuple):
     ids: Tensor
     conv: CharConvWeights
 
-    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
-        out, kept = self.backend.char_conv_keeping(self.ids, self.conv)
-        return (out,), kept
+    def forward(self, given: Tensors) -> tuple[Tensors, Saved]:
+        out, saved = self.backend.char_conv_saving(self.ids, self.conv)
+        return (out,), saved
 
     def backward(
-        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+        self, given: Tensors, out: Tensor, saved: Saved, grads: Tensors, wanted: Sequence[bool]
     ) -> Gradients:
-        return self.backend.char_conv_backward(self.ids, self.conv, out, kept, *grads)
+        return self.backend.char_conv_backward(self.ids, self.conv, out, saved, *grads)
 
     def reference(self, given: Tensors) -> Tensors:
         return [reference.char_conv(self.ids.to(given[0].device), with_tensors(self.conv, given))]
@@ -132,15 +132,15 @@ class _CharConv(NamedTuple):
 class _Highway(NamedTuple):
     backend: TrainingBackend
 
-    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
-        out, kept = self.backend.highway_keeping(given[0], HighwayWeights(*given[1:]))
-        return (out,), kept
+    def forward(self, given: Tensors) -> tuple[Tensors, Saved]:
+        out, saved = self.backend.highway_saving(given[0], HighwayWeights(*given[1:]))
+        return (out,), saved
 
     def backward(
-        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+        self, given: Tensors, out: Tensor, saved: Saved, grads: Tensors, wanted: Sequence[bool]
     ) -> Gradients:
         x, transform, _, carry, _ = given
-        sums, grad_x = self.backend.highway_backward(x, kept, *grads)
+        sums, grad_x = self.backend.highway_backward(x, saved, *grads)
         found = [grad_x if wanted[0] else None]
         for weight, part, at in zip((transform, carry), sums.chunk(2, dim=1), (1, 3), strict=True):
             if wanted[0]:
@@ -158,12 +158,12 @@ class _Linear(NamedTuple):
 
     backend: TrainingBackend
 
-    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+    def forward(self, given: Tensors) -> tuple[Tensors, Saved]:
         x, layer = given[0], self.backend.for_one_call().linear(LinearWeights(*given[1:]))
         return (tensor(layer(x, self.backend.empty(len(x), layer.width))),), []
 
     def backward(
-        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+        self, given: Tensors, out: Tensor, saved: Saved, grads: Tensors, wanted: Sequence[bool]
     ) -> Gradients:
         (x, weight, _), (grad,) = given, grads
         return [
@@ -184,21 +184,21 @@ class _Lstm(NamedTuple):
     sizes: np.ndarray
     cells: tuple[LstmWeights, ...]
 
-    def forward(self, given: Tensors) -> tuple[Tensors, Kept]:
+    def forward(self, given: Tensors) -> tuple[Tensors, Saved]:
         h, c = _copies(given[:2])
         steps = self._index(), torch.from_numpy(self.sizes)
-        out, kept = self.backend.lstm_keeping(self._inputs(given), *steps, h, c, self.cells)
-        return (out, h, c), kept
+        out, saved = self.backend.lstm_saving(self._inputs(given), *steps, h, c, self.cells)
+        return (out, h, c), saved
 
     def backward(
-        self, given: Tensors, out: Tensor, kept: Kept, grads: Tensors, wanted: Sequence[bool]
+        self, given: Tensors, out: Tensor, saved: Saved, grads: Tensors, wanted: Sequence[bool]
     ) -> Gradients:
         h, grad_state, sizes = given[0], _copies(grads[1:]), torch.from_numpy(self.sizes)
-        found = self.backend.lstm_backward(sizes, self.cells, out, kept, grads[0], *grad_state)
+        found = self.backend.lstm_backward(sizes, self.cells, out, saved, grads[0], *grad_state)
         places = self._index(), self._earlier(h.shape[1])
         index, earlier = (x.to(out.device, non_blocking=True) for x in places)
         # A step's memory peaks here, so each large temporary goes as soon as it has been used.
-        kept.clear()
+        saved.clear()
         gates, grad_projections = found.gates, self._projection_gradients(found, wanted)
         del found
         grad_inputs, grad_weights = [], []

@@ -39,15 +39,15 @@ def _char_conv(backend: TrainingBackend, encoder: EncoderWeights, backward: bool
     if not backward:
         return partial(backend.char_conv(encoder.conv), ids)
     given = torch.from_numpy(ids), encoder.conv
-    out, kept = backend.char_conv_keeping(*given)
-    return partial(backend.char_conv_backward, *given, out, kept, _random(backend, *out.shape))
+    out, saved = backend.char_conv_saving(*given)
+    return partial(backend.char_conv_backward, *given, out, saved, _random(backend, *out.shape))
 
 
 def _highway(backend: TrainingBackend, layer: HighwayWeights, backward: bool) -> Work:
     x = _random(backend, _WORDS, len(layer.carry))
     if not backward:
         return partial(backend.highway(layer), x)
-    return partial(backend.highway_backward, x, backend.highway_keeping(x, layer)[1], x)
+    return partial(backend.highway_backward, x, backend.highway_saving(x, layer)[1], x)
 
 
 def _lstm(
@@ -66,8 +66,8 @@ def _lstm(
         gates = [product(x, backend.empty(len(x), product.width)) for product in layer.inputs]
         return partial(layer, gates, [Steps(index, sizes)] * 2, None, *state)
     both, lengths = torch.from_numpy(np.stack([index, index])), torch.from_numpy(sizes)
-    out, kept = backend.lstm_keeping([x, x], both, lengths, *state, cells)
-    return partial(backend.lstm_backward, lengths, cells, out, kept, out, *state)
+    out, saved = backend.lstm_saving([x, x], both, lengths, *state, cells)
+    return partial(backend.lstm_backward, lengths, cells, out, saved, out, *state)
 
 
 def _random(backend: TrainingBackend, *shape: int) -> Tensor:

@@ -49,10 +49,10 @@ def test_an_infinite_input_saturates_the_gates_and_leaves_the_padding_alone(cpu_
 def test_a_fading_gradient_becomes_zero_and_the_callers_denormals_stay(cpu_target):
     backend, (_, cell) = cpu_target("fp32"), torchs_and_its_cell(9, 20)
     sizes, (h, c) = torch.ones(400, dtype=torch.int64), torch.zeros(2, 1, 1, 20)
-    out, kept = backend.lstm_keeping([randn(400, 9)], torch.arange(400)[None], sizes, h, c, (cell,))
+    out, saved = backend.lstm_saving([randn(400, 9)], torch.arange(400)[None], sizes, h, c, (cell,))
     grad = torch.zeros_like(out)
     grad[0, -1] = 1
-    gates = backend.lstm_backward(sizes, (cell,), out, kept, grad, h * 0, c * 0).gates.abs()
+    gates = backend.lstm_backward(sizes, (cell,), out, saved, grad, h * 0, c * 0).gates.abs()
     assert 0 < gates[gates > 0].min() < 1e-35 and not gates[0, 0].any()
     assert gates[gates > 0].min() >= SMALLEST_NORMAL
     assert np.float32(SMALLEST_NORMAL) / np.float32(4) > 0

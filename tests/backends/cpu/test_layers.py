@@ -52,13 +52,13 @@ def calls():
     """Each call, with arguments that fit the layers of `weights_of`."""
     state = {"h": floats(2, 2, 5), "c": floats(2, 2, 9)}
     lstm = {"steps": steps(), **state, "out": floats(2, 3, 5), "residual": floats(2, 3, 5)}
-    ids, by_word = np.ones((2, 5), np.int32), {"out": floats(2, 10), "kept": floats(2, 10)}
+    ids, by_word = np.ones((2, 5), np.int32), {"out": floats(2, 10), "saved": floats(2, 10)}
     return {
         "Conv.run": {"ids": ids, **by_word},
-        "Highway.run": {"x": floats(2, 5), "out": floats(2, 5), "kept": floats(2, 10)},
+        "Highway.run": {"x": floats(2, 5), "out": floats(2, 5), "saved": floats(2, 10)},
         "Linear.run": {"x": floats(2, 5), "out": floats(3, 9), "rows": np.array([0, 2])},
         "Linear.log_softmax": {"x": floats(2, 5), "targets": np.array([8, 0]), "out": floats(2)},
-        "LstmLayer.run": {"gates": [floats(3, 64)] * 2, **lstm, "kept": floats(2, 1, 3, 80)},
+        "LstmLayer.run": {"gates": [floats(3, 64)] * 2, **lstm, "saved": floats(2, 1, 3, 80)},
         "LstmLayer.run_from_inputs": {"x": floats(2, 3, 5), **lstm},
         "LstmLayer.run_sequences": dict(
             x=floats(3, 5), sizes=np.array([2, 1]), **state, out=floats(3, 10)
@@ -77,7 +77,7 @@ def calls():
         ),
         "highway_backward": {
             "x": floats(2, 5),
-            "kept": floats(2, 10),
+            "saved": floats(2, 10),
             "grad": floats(2, 5),
             "grad_sums": floats(2, 10),
             "grad_x": floats(2, 5),
@@ -89,7 +89,7 @@ def calls():
             "proj_clip": 3,
             "sizes": np.array([2, 1]),
             "out": floats(3, 5),
-            "kept": floats(1, 3, 80),
+            "saved": floats(1, 3, 80),
             "grad": floats(3, 5),
             "grad_h": floats(2, 5),
             "grad_c": floats(2, 9),
@@ -115,7 +115,7 @@ def bad_arguments():
         ("LstmLayer.run_from_inputs", "steps", steps(index=[0, -1, 1])),
         ("LstmLayer.run_sequences", "sizes", np.array([3])),
         ("char_conv_backward", "first", 2),
-        *(("char_conv_backward", "kept", floats(2, 10) * bad) for bad in (-1, 4, np.nan)),
+        *(("char_conv_backward", "saved", floats(2, 10) * bad) for bad in (-1, 4, np.nan)),
     ]
     for call, arguments in calls().items():
         for name, good in arguments.items():

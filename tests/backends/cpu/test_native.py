@@ -98,7 +98,9 @@ def test_an_old_cpu_gets_no_newer_instruction():
         "native = u.module_from_spec(u.spec_from_file_location('_native', sys.argv[1]))\n"
         "native.__loader__.exec_module(native)\n"
         "launcher = native.Launcher('portable', 2)\n"
-        "print(*native.targets(), launcher.multiply_adds('int8', 9) > 0)"
+        "from numpy import ones; x = ones((3, 3), 'f')\n"
+        "native.Linear(launcher, 'int8', x, x[0]).run(launcher, x, out := x * 0)\n"
+        "print(*native.targets(), out.round().min() == 4)"
     )
     found = output("qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", code, _native.__file__)
     assert found.split() == ["portable", "True"]

@@ -10,7 +10,7 @@ from ... import _native
 from ...profiling import named
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights
 from ..backward import TrainingBackend
-from ..gradients import Kept, LstmGradients
+from ..gradients import LstmGradients, Saved
 from .forward import CpuForward
 from .layers import as_input
 
@@ -24,13 +24,13 @@ class CpuBackend(CpuForward, TrainingBackend):
         backend.relative_tanh = True
         return backend
 
-    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
+    def char_conv_saving(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Saved]:
         layer = self.char_conv(conv)
-        kept = self._tensor(len(ids), layer.channels)
-        return torch.from_numpy(layer(ids, kept.numpy())), [kept]
+        saved = self._tensor(len(ids), layer.channels)
+        return torch.from_numpy(layer(ids, saved.numpy())), [saved]
 
     def char_conv_backward(
-        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
+        self, ids: Tensor, conv: CharConvWeights, out: Tensor, saved: Saved, grad: Tensor
     ) -> list[Tensor]:
         grad_embedding = self._tensor(*conv.embedding.shape).zero_()
         found, first, grads = [grad_embedding], 0, as_input(grad)
@@ -45,7 +45,7 @@ class CpuBackend(CpuForward, TrainingBackend):
                 first=first,
                 activation=conv.activation,
                 out=as_input(out),
-                kept=as_input(kept[0]),
+                saved=as_input(saved[0]),
                 grad=grads,
                 grad_filter=grad_filters.numpy(),
                 grad_bias=grad_bias.numpy(),
@@ -55,31 +55,31 @@ class CpuBackend(CpuForward, TrainingBackend):
             first += len(bias)
         return found
 
-    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
-        kept = self._tensor(len(x), 2 * x.shape[1])
-        return torch.from_numpy(self.highway(layer)(x, kept.numpy())), [kept]
+    def highway_saving(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Saved]:
+        saved = self._tensor(len(x), 2 * x.shape[1])
+        return torch.from_numpy(self.highway(layer)(x, saved.numpy())), [saved]
 
-    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
-        sums, direct = self._tensor(*kept[0].shape), self._tensor(*x.shape)
+    def highway_backward(self, x: Tensor, saved: Saved, grad: Tensor) -> tuple[Tensor, Tensor]:
+        sums, direct = self._tensor(*saved[0].shape), self._tensor(*x.shape)
         named("highway_backward", self.native.highway_backward)(
             self.launcher(),
             x=as_input(x),
-            kept=as_input(kept[0]),
+            saved=as_input(saved[0]),
             grad=as_input(grad),
             grad_sums=sums.numpy(),
             grad_x=direct.numpy(),
         )
         return sums, direct
 
-    def lstm_room(self, tokens: int, cells: int) -> np.ndarray:
-        return self.empty(2, *_native.LstmLayer.kept_shape(tokens, cells))
+    def allocate_saved(self, tokens: int, cells: int) -> np.ndarray:
+        return self.empty(2, *_native.LstmLayer.saved_shape(tokens, cells))
 
     def lstm_backward(
         self,
         sizes: Tensor,
         cells: tuple[LstmWeights, ...],
         out: Tensor,
-        kept: Kept,
+        saved: Saved,
         grad: Tensor,
         grad_h: Tensor,
         grad_c: Tensor,
@@ -96,7 +96,7 @@ class CpuBackend(CpuForward, TrainingBackend):
                 proj_clip=cell.proj_clip,
                 sizes=as_input(sizes),
                 out=as_input(out[d]),
-                kept=as_input(kept[0][d]),
+                saved=as_input(saved[0][d]),
                 grad=as_input(grad[d]),
                 grad_h=grad_h.numpy()[d],
                 grad_c=grad_c.numpy()[d],

@@ -9,7 +9,7 @@ from torch import Tensor
 from ...kernels import char_conv_backward, frames, highway_backward, tiles  # type: ignore[import-not-found]
 from ...weights import CharConvWeights, HighwayWeights, LstmWeights, clips_of
 from ..backward import TrainingBackend
-from ..gradients import Kept, LstmGradients
+from ..gradients import LstmGradients, Saved
 from .cuda import Gpu, Kernel
 from .forward import TritonForward, to_tf32
 from .layers import filter_table
@@ -24,18 +24,18 @@ class TritonBackend(TritonForward, TrainingBackend):
         backward_precision = "fp32" if precision == "fp32" else "tf32"
         self._backward_loop = TimeLoop(gpu, backward_precision, chosen, backward=True)
 
-    def char_conv_keeping(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Kept]:
+    def char_conv_saving(self, ids: Tensor, conv: CharConvWeights) -> tuple[Tensor, Saved]:
         layer = self.for_one_call().char_conv(conv)
-        kept = self.empty(len(ids), layer.padded_channels).view(torch.int32)
-        return layer(ids, kept), [kept]
+        saved = self.empty(len(ids), layer.padded_channels).view(torch.int32)
+        return layer(ids, saved), [saved]
 
     def char_conv_backward(
-        self, ids: Tensor, conv: CharConvWeights, out: Tensor, kept: Kept, grad: Tensor
+        self, ids: Tensor, conv: CharConvWeights, out: Tensor, saved: Saved, grad: Tensor
     ) -> list[Tensor]:
         tile = self.tiles["char_conv_backward"]
         embedding, weight, bias, spans = filter_table(conv, tile.DEPTH)
         (depth, channels), size, ids = weight.shape, embedding.shape[1], self.gpu.upload(ids)
-        by_word = padded(out), kept[0], padded(grad)
+        by_word = padded(out), saved[0], padded(grad)
         sizes = *ids.shape, size, channels, int(conv.activation == "tanh")
         grad_weight, grad_bias = self.empty(*weight.shape), self.empty(*bias.shape)
         grad_embedded = self.empty(*ids.shape, size)
@@ -60,23 +60,23 @@ class TritonBackend(TritonForward, TrainingBackend):
             first += count
         return found
 
-    def highway_keeping(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Kept]:
+    def highway_saving(self, x: Tensor, layer: HighwayWeights) -> tuple[Tensor, Saved]:
         packed = self.for_one_call().highway(layer)
-        kept = self.empty(len(x), packed.saved_width)
-        return packed(x, kept), [kept]
+        saved = self.empty(len(x), packed.saved_width)
+        return packed(x, saved), [saved]
 
-    def highway_backward(self, x: Tensor, kept: Kept, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def highway_backward(self, x: Tensor, saved: Saved, grad: Tensor) -> tuple[Tensor, Tensor]:
         tile, inputs = self.tiles["highway_backward"], padded(x)
-        sums, direct = self.empty(*kept[0].shape), self.empty(*inputs.shape)
+        sums, direct = self.empty(*saved[0].shape), self.empty(*inputs.shape)
         self._launch_grid(
             highway_backward.highway_backward,
             tile,
             (inputs.shape[1] // tile.COLUMNS, -(-len(x) // tile.ROWS)),
-            *(inputs, kept[0], padded(grad), sums, direct, *inputs.shape),
+            *(inputs, saved[0], padded(grad), sums, direct, *inputs.shape),
         )
         return _parts_trimmed(sums, 2, x.shape[1]), trimmed(direct, x.shape[1])
 
-    def lstm_room(self, tokens: int, cells: int) -> Tensor:
+    def allocate_saved(self, tokens: int, cells: int) -> Tensor:
         return self.empty(2, tokens, 5 * (cells + -cells % tiles.PADDING))
 
     def lstm_backward(
@@ -84,7 +84,7 @@ class TritonBackend(TritonForward, TrainingBackend):
         sizes: Tensor,
         cells: tuple[LstmWeights, ...],
         out: Tensor,
-        kept: Kept,
+        saved: Saved,
         grad: Tensor,
         grad_h: Tensor,
         grad_c: Tensor,
@@ -103,7 +103,7 @@ class TritonBackend(TritonForward, TrainingBackend):
                 frames.C.value: list(padded_c),
                 frames.SHARES.value: self.partial_sums(self._backward_loop, padded_h),
                 frames.OUT.value: list(padded(out)),
-                frames.KEPT.value: list(kept[0])[: len(cells)],
+                frames.SAVED.value: list(saved[0])[: len(cells)],
                 frames.GRAD.value: list(padded(grad)),
                 frames.GRAD_PROJECTED.value: list(projected),
                 frames.GRAD_GATES.value: list(gates),

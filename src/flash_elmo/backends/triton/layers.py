@@ -124,7 +124,7 @@ class Lstm:
             if residual is not None:
                 tensors[frames.RESIDUAL.value] = list(padded(residual))
             if saved is not None:
-                tensors[frames.KEPT.value] = list(saved)[: len(index)]
+                tensors[frames.SAVED.value] = list(saved)[: len(index)]
             named("lstm", backend.time_loop.run)(tensors, self._clips, steps[0].sizes, width, cells)
         return trimmed(out, h.shape[2])
 
