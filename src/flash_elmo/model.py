@@ -17,7 +17,7 @@ from .characters import RAW_ADVICE, TokenLists, token_lists
 from .checkpoints.packed import PackedModel
 from .checkpoints.softmax import Softmax, Vocabulary
 from .checkpoints.sources import Source, label, packed_here, read_for_predicting
-from .checkpoints.urls import without_secrets
+from .checkpoints.urls import message_without_secrets, without_secrets
 from .checks import self_check
 from .language import filling, texts
 from .language.doubts import warn_if_raw
@@ -450,6 +450,7 @@ class Model:
             raise ValueError("This model was pickled by a newer flash-elmo. Upgrade to load it.")
         name, weights, stateful, settings = state["arguments"]
         name, softmax = without_secrets(name), state.get("softmax", _NO_SOFTMAX)
+        softmax = message_without_secrets(softmax) if isinstance(softmax, str) else softmax
         if isinstance(weights, bytes):
             weights = PackedModel.from_bytes(name, weights)
             softmax = softmax or weights.why_no_softmax()

@@ -73,7 +73,7 @@ def test_a_few_residues_at_one_place_of_a_long_protein(toy, tmp_path, capsys):
     "raw, cut",
     [
         ("The ___'s ruling was final.", "The ___ 's ruling was final ."),
-        ('He left. ___ said, "No."', 'He left . ___ said , " No . "'),
+        ('He left. ___ said, "No."', 'He left . </S> <S> ___ said , " No . "'),
         ("They (_____) left.", "They ( ___ ) left ."),
     ],
 )

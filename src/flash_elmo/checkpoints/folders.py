@@ -85,6 +85,7 @@ def seekable(file: Entry) -> Iterator[Path | IO[bytes]]:
 
 @contextmanager
 def open_hdf5(file: Entry) -> Iterator[h5py.File]:
+    refuse_lfs_pointer(file)
     with seekable(file) as source:
         try:
             with h5py.File(source, "r", locking=False) as datasets:

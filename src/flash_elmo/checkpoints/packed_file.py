@@ -6,7 +6,6 @@ datasets are. The description has each part's CRC-32. Version 1 had none, and in
 was followed by the SHA-256 of all that comes after the user block.
 """
 
-import errno
 import hashlib
 import json
 import mmap
@@ -19,6 +18,8 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
+
+from ..files.mapping import mapped_or_read
 
 FORMAT_VERSION = 2
 _SIGNATURE = b"flash-elmo packed model\n"
@@ -77,16 +78,14 @@ class PackedFile:
 
     @staticmethod
     def open(path: Path, name: str) -> "PackedFile":
-        with path.open("rb") as file:
-            try:
+        def mapped() -> PackedFile:
+            with path.open("rb") as file:
                 memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-            except OSError as error:
-                if error.errno != errno.ENODEV:  # which a file system gives if it cannot map
-                    raise
-                return PackedFile.from_bytes(name, file.read())
-            descriptor = os.dup(file.fileno())
-        weakref.finalize(memory, os.close, descriptor)
-        return PackedFile(name, memory, descriptor)
+                descriptor = os.dup(file.fileno())
+            weakref.finalize(memory, os.close, descriptor)
+            return PackedFile(name, memory, descriptor)
+
+        return mapped_or_read(mapped, lambda: PackedFile.from_bytes(name, path.read_bytes()))
 
     @staticmethod
     def from_bytes(name: str, content: bytes) -> "PackedFile":

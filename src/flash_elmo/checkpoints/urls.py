@@ -15,6 +15,11 @@ def without_secrets(given: object) -> str:
     return "".join(map(_cut, re.split(rf"(?=, *(?:{_SCHEME}))", str(given))))
 
 
+def message_without_secrets(message: str) -> str:
+    """The same for every URL that a message quotes."""
+    return re.sub(rf"(?:{_SCHEME})[^\s'\"]+", lambda found: without_secrets(found[0]), message)
+
+
 def _cut(text: str) -> str:
     if not (scheme := re.search(_SCHEME, text)):
         return text

@@ -3,7 +3,9 @@
 import argparse
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
+
+from ..checkpoints.urls import message_without_secrets
 
 # Each is a module beside this one, with `add_arguments` and `run`. Since `--help` imports the
 # module, whatever needs torch or a model is imported inside `run`.
@@ -27,6 +29,11 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(message_without_secrets(message))
+
+
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
         from importlib.metadata import version
@@ -36,7 +43,7 @@ class _Version(argparse.Action):
 
 
 def run(arguments: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(prog="flash-elmo", description="ELMo on fused kernels.")
+    parser = _Parser(prog="flash-elmo", description="ELMo on fused kernels.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     parser.add_argument("--traceback", action="store_true", help="show where a command fails")
     commands = parser.add_subparsers(dest="command", required=True)

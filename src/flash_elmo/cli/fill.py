@@ -1,7 +1,8 @@
 """Rank the words that could fill a blank or replace a word, from the text on both sides of it."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from ..formats.inputs import Input
 from ..formats.records import Record
 from ..progress import Progress
 from ..settings import CANDIDATES, TOP
+from ..text import Tokenizer
 from ..text.blanks import BLANK, blank_places, hide_blanks, restore_blanks
 from .arguments import (
     add_input_arguments,
@@ -34,6 +36,7 @@ _FILE_FLAGS = (
 
 class _Place(NamedTuple):
     record: Record
+    sentences: list[list[str]]  # the record's tokens, divided
     position: int
     target: str | None = None  # None for a blank
 
@@ -65,13 +68,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..language.filling import TooMuchWork, finalists
+    from ..language.filling import TooMuchWork, finalists, with_marks_between
     from ..model import load
 
     places = _in_file(args) if args.file else _in_sentence(args)
     model = load(args.model, args.device, precision=args.precision)
     model.warm_up(warm_up_sentences(args))
-    sentences, positions = [x.record.tokens for x in places], [x.position for x in places]
+    uses = [with_marks_between(x.sentences, x.position) for x in places]
+    sentences, positions = [x.tokens for x in uses], [x.place for x in uses]
     try:
         rankings = model.fill_each(sentences, positions, args.top, args.candidates, args.unknown)
     except TooMuchWork as error:
@@ -79,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
             raise bad_line(args.file, places[error.index].record.lines[0], error.problem) from None
         raise ValueError(f"The sentence {error.problem}") from None
     with Progress.on_terminal("places", len(places)) as bar:
-        for (record, position, target), ranking in zip(places, bar.over(rankings), strict=True):
+        for (record, _, position, target), ranking in zip(places, bar.over(rankings), strict=True):
             before = [cell(record.key)] if args.file else []
             before += [str(position)] if args.file or target else []
             after = [cell(target)] if target and prints_target(args) else []
@@ -107,44 +111,53 @@ def _in_sentence(args: argparse.Namespace) -> list[_Place]:
     refuse_flags(args, *_FILE_FLAGS, because="needs --file")
     cut, text = tokenizer(args), hide_blanks(args.sentence)
     refuse_raw_sentence(args, text)
-    record = Record("", restore_blanks(cut(text)))
-    if (uses := _uses_of_targets(args, None, iter([record]))) is not None:
+    rules = Tokenizer(raw_language(args), args.tokenizer_version)
+    sentences = list(map(restore_blanks, rules.in_sentences(text, cut(text))))
+    record = Record("", list(chain.from_iterable(sentences)))
+    if (uses := _uses_of_targets(args, None, iter([record]), lambda _: sentences)) is not None:
         return uses
     if len(blanks := blank_places(record.tokens)) != 1:
         raise ValueError(
             f"The sentence has {len(blanks)} blanks. Mark exactly one with {BLANK}, "
             "or give --word, or give a file with --file."
         )
-    return [_Place(record, blanks[0])]
+    return [_Place(record, sentences, blanks[0])]
 
 
 def _in_file(args: argparse.Namespace) -> list[_Place]:
     source = input_of(args, args.file)
-    if (uses := _uses_of_targets(args, source, source.records())) is not None:
+    if (uses := _uses_of_targets(args, source, source.records(), source.sentences_of)) is not None:
         return uses
     places = []
-    for record in _with_whole_blanks(source):
+    for record, sentences in _with_whole_blanks(source):
         if len(blanks := blank_places(record.tokens)) > 1:
             raise bad_line(args.file, record.lines[0], f"has {len(blanks)} blanks. Leave one.")
-        places += [_Place(record, position) for position in blanks]
+        places += [_Place(record, sentences, position) for position in blanks]
     if not places:
         raise ValueError(f"{name_of(args.file)} has no blank, written {BLANK}.")
     return places
 
 
-def _with_whole_blanks(source: Input) -> Iterator[Record]:
+def _with_whole_blanks(source: Input) -> Iterator[tuple[Record, list[list[str]]]]:
     for uncut in source.uncut():
         for record in source.cut(uncut._replace(text=uncut.text and hide_blanks(uncut.text))):
-            yield record._replace(tokens=restore_blanks(record.tokens))
+            sentences = list(map(restore_blanks, source.sentences_of(record)))
+            yield record._replace(tokens=restore_blanks(record.tokens)), sentences
 
 
 def _uses_of_targets(
-    args: argparse.Namespace, source: Input | None, records: Iterator[Record]
+    args: argparse.Namespace,
+    source: Input | None,
+    records: Iterator[Record],
+    sentences_of: Callable[[Record], list[list[str]]],
 ) -> list[_Place] | None:
     """None if the flags name no word or lemma."""
     if not (targets := targets_of(args, source)):
         return None
-    places = [_Place(record, *use) for record, uses in select(targets, records) for use in uses]
+    places = []
+    for record, uses in select(targets, records):
+        sentences = sentences_of(record)
+        places += [_Place(record, sentences, *use) for use in uses]
     if not places:
         where = name_of(source.path) if source else "The sentence"
         wanted = "use of any target" if prints_target(args) else repr(args.word[0])

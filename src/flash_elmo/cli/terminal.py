@@ -4,6 +4,8 @@ import re
 import sys
 from contextlib import suppress
 
+from ..checkpoints.urls import message_without_secrets
+
 # Control characters, line separators, and the marks that reorder the text after them. A backslash
 # is escaped only where it would be taken for the start of an escape.
 _CONTROL = re.compile(
@@ -42,4 +44,4 @@ def shown(text: str) -> str:
 
 def say(message: str) -> None:
     with suppress(OSError):  # the terminal may have gone
-        print(f"flash-elmo: {shown(message)}", file=sys.stderr, flush=True)
+        print(f"flash-elmo: {shown(message_without_secrets(message))}", file=sys.stderr, flush=True)

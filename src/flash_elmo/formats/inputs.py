@@ -136,6 +136,12 @@ class Input:
             raise ValueError(f"The name {path} must end in .csv, .tsv, .jsonl or .fasta.")
         return joined(self.path, map(self._checked, self.records()), path, labelled)
 
+    def sentences_of(self, record: Record) -> list[list[str]]:
+        """A cut record's tokens, by sentence. Only a raw text that was not split has several."""
+        if record.text is None or not self.language or self.split_sentences:
+            return [record.tokens]
+        return self.tokenizer.in_sentences(record.text, record.tokens)
+
     def has_column(self, kind: str, names: tuple[str, ...]) -> bool:
         """Whether the first line of this kind of table gives one of these names."""
         if not self.path.is_file():  # a pipe cannot be read twice

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ..checkpoints.folders import refuse_lfs_pointer
 from ..text.targets import Targets
 from .hdf5 import tokens_of
 from .outputs import writer_for
@@ -36,6 +37,7 @@ def description_of(path: Path) -> Description:
     except (OSError, ValueError):
         description = {}
     if "input_sha256" not in description:
+        refuse_lfs_pointer(path)
         raise ValueError(f"{path} is not a finished output of `flash-elmo embed`.")
     if description["format_version"] > FORMAT_VERSION:
         raise ValueError(f"{path} was written by a newer flash-elmo. Upgrade to read it.")

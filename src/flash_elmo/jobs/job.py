@@ -6,10 +6,11 @@ import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..batches import CARRIED_ROWS
+from ..checkpoints.assumed import OptionsUnknown
 from ..checkpoints.sources import files_of, label
 from ..files.destination import changes, publish, require_apart, require_unchanged
 from ..files.lines import name_of
@@ -121,10 +122,14 @@ class Job:
         force: bool,
     ) -> Embedding | None:
         """Load the model and lay the output out. None if the finished output is there already."""
-        if runner:
-            model, (shape, about) = load_on_workers(runner, self.model, workspace.folder, describe)
-        else:
-            model, (shape, about) = self.model, describe(self.model)
+        try:
+            model, (shape, about) = _load(self.model, runner, workspace)
+        except OptionsUnknown:
+            if not workspace.plan():
+                raise
+            # The job began with the published options assumed. Its hash will confirm them.
+            assumed = replace(self.model, source=f"original,{self.model.source}")
+            model, (shape, about) = _load(assumed, runner, workspace)
         layout = Layout(self.layers, self.pool, self.dtype, *shape)
         description, plan = self._description(digest, about), workspace.plan()
         if plan:
@@ -183,6 +188,14 @@ def description_to_resume(output: Path, matrix: bool, force: bool) -> Descriptio
     if plan := unfinished_plan(output):
         return plan.description
     return {} if force else _finished(kind, output)
+
+
+def _load(
+    choice: ModelChoice, runner: Runner | None, workspace: Workspace
+) -> tuple[ModelChoice, tuple[tuple[int, int], Description]]:
+    if runner:
+        return load_on_workers(runner, choice, workspace.folder, describe)
+    return choice, describe(choice)
 
 
 def _finished(kind: type[Writer], output: Path) -> Description:

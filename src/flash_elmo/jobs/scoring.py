@@ -12,7 +12,6 @@ from ..formats.inputs import Input
 from ..formats.records import Record
 from ..language.scoring import Score, TokenScores, summed
 from ..progress import HIDDEN, Progress
-from ..text import Tokenizer
 from .chunks import Chunk, choose_workers, chunks_of
 from .models import ModelChoice, load_on_workers, loaded, unloading
 from .runner import local_runner
@@ -60,18 +59,10 @@ class Scoring:
 
     def _scored(self, records: list[Record], progress: Progress) -> Iterator[Scored]:
         scores = loaded(self.model).token_scores(
-            map(self._sentences, records), self.unknown, progress
+            map(self.source.sentences_of, records), self.unknown, progress
         )
         for record, found in zip(records, scores, strict=True):
             yield self.format(record, found), summed(found)
-
-    def _sentences(self, record: Record) -> list[list[str]]:
-        """A raw text may hold several, unless the reader has split it already."""
-        source = self.source
-        if record.text is None or not source.language or source.split_sentences:
-            return [record.tokens]
-        tokenizer = Tokenizer(source.language, source.tokenizer_version)
-        return tokenizer.in_sentences(record.text, record.tokens)
 
 
 def _whole_batches(groups: Iterable[list[Record]]) -> Iterator[list[Record]]:

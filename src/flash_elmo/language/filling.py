@@ -7,7 +7,7 @@ predictions are the same for every candidate, so only the later ones are compute
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain
+from itertools import accumulate, chain
 from numbers import Integral
 from typing import NamedTuple
 
@@ -15,13 +15,13 @@ import numpy as np
 
 from ..arrays import Array, State, concatenate, like, take, to_numpy
 from ..batches import BATCH_TOKENS, SENTENCES_AT_ONCE, check_size, groups_of
-from ..characters import MARKS, TokenLists
+from ..characters import END, MARKS, START, TokenLists
 from ..checkpoints.softmax import SPECIAL
 from ..engine.sentences import from_tokens
 from ..engine.states import States
 from ..settings import TOP
 from .output import own_precision
-from .scoring import LanguageModel, check_unknown, top_states
+from .scoring import LanguageModel, check_unknown, joined, top_states
 
 Ranking = list[tuple[str, float]]
 
@@ -55,6 +55,12 @@ class TooMuchWork(ValueError):
 
     def __str__(self) -> str:
         return f"sentences[{self.index}] {self.problem}"
+
+
+def with_marks_between(sentences: TokenLists, place: int) -> Use:
+    """A text as one sequence, as `score` reads it. `place` counts the sentences' own tokens."""
+    earlier = sum(end <= place for end in accumulate(map(len, sentences)))
+    return Use(joined(sentences), place + 2 * earlier)
 
 
 def finalists(candidates: int, top: int) -> int:
@@ -212,14 +218,16 @@ def _log_probabilities(
         owners = np.repeat(np.arange(len(batch)), lengths)
         places = lengths.cumsum() - lengths + [uses[i].place for i in numbers]
         distances = np.arange(len(owners)) - places[owners]
-        after, before = np.flatnonzero(distances >= nearest), np.flatnonzero(distances <= -nearest)
+        # As in training, a direction does not predict the mark at which it enters a sentence.
+        ids = model.vocabulary.ids(chain.from_iterable(batch))
+        after = np.flatnonzero((distances >= nearest) & (ids != START))
+        before = np.flatnonzero((distances <= -nearest) & (ids != END))
         if not len(predicted := np.concatenate([after, before])):
             continue
         top = _run(model, batch, start, keep_state=False)[0][-1]
         width = top.shape[1] // 2
         sides = take(top, after - 1, axis=0)[:, :width], take(top, before + 1, axis=0)[:, width:]
-        targets = model.vocabulary.ids(chain.from_iterable(batch))[predicted]
-        terms = model.log_probabilities(concatenate(sides, axis=0), targets)
+        terms = model.log_probabilities(concatenate(sides, axis=0), ids[predicted])
         totals[numbers] = np.bincount(owners[predicted], terms, len(batch))
     return totals
 

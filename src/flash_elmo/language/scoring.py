@@ -141,7 +141,7 @@ class LanguageModel:
     ) -> Iterator[TokenScores]:
         for some in groups_of(texts, SENTENCES_AT_ONCE):
             found: dict[int, TokenScores] = {}
-            for numbers, forward, backward in top_states(self.engine, list(map(_joined, some))):
+            for numbers, forward, backward in top_states(self.engine, list(map(joined, some))):
                 batch = [some[i] for i in numbers]
                 scores = self._of_batch(batch, forward, backward, unknown, progress)
                 found.update(zip(numbers, scores, strict=True))
@@ -184,7 +184,7 @@ class LanguageModel:
             )
 
 
-def _joined(sentences: TokenLists) -> list[str]:
+def joined(sentences: TokenLists) -> list[str]:
     """One sequence with marks between the sentences. The engine adds the outermost two."""
     return [token for tokens in sentences for token in (*_BETWEEN_SENTENCES, *tokens)][2:]
 

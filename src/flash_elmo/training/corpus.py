@@ -14,6 +14,7 @@ import numpy as np
 from ..characters import END, START
 from ..checkpoints.softmax import SPECIAL
 from ..errors import writing_to
+from ..files.mapping import mapped_or_read
 
 _CHUNK = 1 << 20  # tokens
 _HELD_OUT_EVERY, _HELD_OUT_MOST = 100, 1000  # sentences
@@ -59,7 +60,10 @@ def read_corpus(sentences: Iterable[list[str]], folder: Path) -> Corpus:
         if not file.tell():
             raise ValueError("The corpus has no tokens.")
         file.flush()
-        tokens = np.memmap(file, np.intc, "r")
+        tokens = mapped_or_read(
+            lambda: np.asarray(np.memmap(file, np.intc, "r")),
+            lambda: np.fromfile(file, np.intc, offset=file.seek(0)),
+        )
     return Corpus(tokens, list(rows), counts, zlib.crc32(" ".join(rows).encode(), checksum))
 
 

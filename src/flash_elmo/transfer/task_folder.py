@@ -15,10 +15,12 @@ from ..characters import TokenLists
 from ..checkpoints import folders
 from ..checkpoints.reopening import reopen
 from ..checkpoints.sources import UNTRAINED, Source, absolute, has_secrets, label, read_model
+from ..checkpoints.urls import without_secrets
 from ..checkpoints.weight_file import WeightFile
 from ..checkpoints.writer import hdf5_bytes, model_files
 from ..files.atomic import durable
 from ..files.destination import write_or_rescue
+from ..files.mapping import mapped_or_read
 from ..model import Model, load
 from ..text import Tokenizer
 from ..training.out_folder import DESCRIPTION, HEADS, STATE, VECTORS, WORDS
@@ -99,7 +101,9 @@ def read_saved(
     """`task` counts from 1. `model` says where a biLM that the folder only names is now."""
     file = folder / DESCRIPTION
     if not file.is_file():
-        raise FileNotFoundError(f"{folder} has no {DESCRIPTION}. Give the --out of `fit`.")
+        raise FileNotFoundError(
+            f"{without_secrets(folder)} has no {DESCRIPTION}. Give the --out of `fit`."
+        )
     try:
         found = json.loads(file.read_bytes())
         if is_newer := found["format_version"] > FORMAT_VERSION:
@@ -163,9 +167,12 @@ def _stored(name: str, version: int) -> str:
 
 def _read_vectors(folder: Path, width: int) -> WordVectors:
     """The table is mapped, so that only the rows in use are read."""
+    folders.refuse_lfs_pointer(folder / VECTORS)
     try:
         words = json.loads((folder / WORDS).read_bytes())
-        table = np.load(folder / VECTORS, mmap_mode="r")
+        table = mapped_or_read(
+            partial(np.load, folder / VECTORS, "r"), partial(np.load, folder / VECTORS)
+        )
         if table.shape != (len(words), width):
             raise ValueError(f"{table.shape} is not {len(words), width}")
     except (ValueError, TypeError, EOFError) as error:

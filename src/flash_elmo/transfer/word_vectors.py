@@ -9,6 +9,7 @@ from typing import IO
 
 import numpy as np
 
+from ..checkpoints.folders import refuse_lfs_pointer
 from ..files.lines import bad_line, next_line, unpacked
 
 Entry = tuple[bytes, bytes]  # a word, and its vector in float32
@@ -42,6 +43,7 @@ class WordVectors:
 
 
 def read_word_vectors(path: Path) -> WordVectors:
+    refuse_lfs_pointer(path)
     words, values = [], bytearray()
     with unpacked(path, "rb") as file:
         for word, vector in _entries(path, file):
