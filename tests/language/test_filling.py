@@ -83,7 +83,9 @@ def test_a_blank_is_cut_as_a_word_is(tmp_path, capsys, raw, cut):
     wanted, _ = rows(capsys, "fill", cut, *flags)
     assert rows(capsys, "fill", raw, "--tokenize", *flags)[0] == wanted
     found, _ = rows(capsys, "fill", "--file", file, "--tokenize", *flags)
-    assert found == [["0", str(cut.split().index("___")), *row] for row in wanted]
+    assert found == [
+        ["0", str(cut.replace("</S> <S>", "").split().index("___")), *row] for row in wanted
+    ]
 
 
 def test_several_words_and_lemmas(toy, tmp_path, capsys):
