@@ -65,7 +65,7 @@ def test_each_precision_is_in_tolerance_and_costs_under_a_hundredth(precision):
 
 def test_it_prefers_english_to_its_words_in_reverse():
     text = [sentence for sentence in TEXT if len(sentence) > 5]
-    right, wrong = (language_model().scores([s[::step] for s in text]) for step in (1, -1))
+    right, wrong = (load().score([s[::step] for s in text], unknown="unk") for step in (1, -1))
     for a, b in zip(right, wrong, strict=True):
         assert a.forward > b.forward and a.backward > b.backward
 

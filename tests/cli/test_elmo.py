@@ -122,7 +122,7 @@ def test_an_empty_file_gives_an_empty_index(elmo):
 
 
 def test_a_failure_part_way_keeps_the_earlier_output(refusal, monkeypatch):
-    def fail_second(_, batch):
+    def fail_second(_, batch, marks):
         if batch == [["b"]]:
             raise OSError("No space left on device")
         return [np.zeros((3, 1, 38), "f4")]

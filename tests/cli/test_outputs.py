@@ -209,13 +209,13 @@ def kept(capsys):
 
 
 def test_a_model_is_kept_if_its_place_is_taken_while_it_trains(here, monkeypatch, capsys):
-    fit = fitting.fit
+    fit = fitting.fit_frozen
     os.mkdir("out")
-    monkeypatch.setattr(fitting, "fit", lambda *x: Path("out/notes").touch() or fit(*x))
+    monkeypatch.setattr(fitting, "fit_frozen", lambda *x: Path("out/notes").touch() or fit(*x))
     assert run(f"{FIT} --out out") == 2
     folder = kept(capsys)
     os.remove("out/notes")
-    monkeypatch.setattr(fitting, "fit", fit)
+    monkeypatch.setattr(fitting, "fit_frozen", fit)
     assert run(f"{FIT} --out out") == 0
     assert run(f"predict {folder} in.txt") == 0
 

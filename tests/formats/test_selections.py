@@ -164,7 +164,8 @@ def test_resuming_compares_the_warm_up_and_the_layout(tmp_path, monkeypatch, cap
 
 
 def test_uses_that_punctuation_hides_are_pointed_out(tmp_path, capsys):
-    assert embed(RAW, tmp_path / "out.npz", "--word", "case", "--no-tokenize") == 0
+    (text := tmp_path / "in.txt").write_text("A case is a case, I said .\n")
+    assert embed(text, tmp_path / "out.npz", "--word", "case") == 0
     assert "joined to 1 more" in capsys.readouterr().err
 
 

@@ -193,4 +193,5 @@ def test_frozen_weights_cost_no_product(odd, monkeypatch, trained):
     (value + loss(models[1], CALLS[0])).backward()
     assert_same_gradients(*models)
     matrices = [p for p in models[0]._elmo_lstm._elmo_lstm.parameters() if p.dim() == 2]
+    matrices.append(models[0]._elmo_lstm._token_embedder._projection.weight)
     assert len(made) == sum(p.requires_grad for p in matrices)

@@ -19,14 +19,11 @@ import triton
 from flash_elmo.kernels import tiles
 from triton.backends.compiler import GPUTarget
 
-from flash_elmo.backends.trainable import TrainableEncoder, TrainableStack
 from flash_elmo.backends.triton import TritonBackend
 from flash_elmo.backends.triton.cuda import Gpu
 from flash_elmo.characters import word_ids
 from flash_elmo.checkpoints import seeded
 from flash_elmo.checks import full_check
-from flash_elmo.engine.encoder import KernelEncoder
-from flash_elmo.engine.kernel_stack import KernelStack
 from flash_elmo.engine.sentences import Sentences
 from flash_elmo.tensors import as_tensors
 from flash_elmo.weights import map_tensors
@@ -73,13 +70,12 @@ class CompilingGpu(Gpu):
 
 
 def launch_other_models_and_batches(backend, training):
-    kinds = (TrainableEncoder, TrainableStack) if training else (KernelEncoder, KernelStack)
     for shape in (seeded.Shape(1, 1, 1, 1, ((1, 1),)), seeded.Shape(512, 16, 1, 16, ((7, 64),))):
         weights = as_tensors(seeded.checkpoint(shape).weights())
         encoder, stack = map_tensors(lambda x: x.requires_grad_(training), weights)
         encoder = encoder._replace(conv=encoder.conv._replace(activation="tanh"))
-        encode = kinds[0](backend, encoder)
-        layers = kinds[1](backend, stack._replace(skip_connections=False))
+        encode = backend.encoder(encoder, needs_grad=training)
+        layers = backend.stack(stack._replace(skip_connections=False), needs_grad=training)
         for rows, length, characters in [(1, 1, 7), (16, 16, 16), (3, 33, 50), (300, 2, 50)]:
             vectors = encode(word_ids(["a"] * rows, characters))
             sentences = Sentences(np.arange(rows).repeat(length), np.full(rows, length))
