@@ -3,7 +3,7 @@
 No kernel runs, and the clock stops while torch does what the GPU would. So the time leaves out
 what each submission costs in CUDA's driver, and the submissions are counted apart.
 
-This uses only names that the released 430529d has too, so that it can measure both.
+This uses only names that version 0.1 has too, so that it can measure both.
 """
 
 import json
@@ -99,7 +99,7 @@ def stubbed(meter: Meter) -> ExitStack:
     import flash_elmo.model
     from flash_elmo import backends
 
-    # In 430529d, the first-use check is part of the engine.
+    # In version 0.1, the first-use check is part of the engine.
     checks = "checks" if Path(flash_elmo.__file__).with_name("checks").is_dir() else "engine"
     stack = ExitStack()
     stack.enter_context(simulated_cuda(meter))

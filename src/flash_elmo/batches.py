@@ -10,12 +10,12 @@ from .characters import TokenLists
 T = TypeVar("T")
 
 CARRIED_ROWS = 64  # the batch size of `allennlp elmo`
-SENTENCES_AT_ONCE = 16 * CARRIED_ROWS  # of a stream, to be sorted into batches
+SENTENCES_AT_ONCE = 16 * CARRIED_ROWS  # taken from a stream, and sorted into batches
 # This is 400 MB of vectors at the published width, and enough rows of long proteins to keep the
 # arithmetic busy.
 BATCH_TOKENS = 32_768
-STREAMED_TOKENS = 8192  # enough, where a batch has many rows and its vectors need not all be held
-_MOST_SENTENCES = 4096  # each branch in their steps may hold a state
+STREAMED_TOKENS = 8192  # A batch of many rows gains nothing from having more tokens than this.
+_MOST_SENTENCES = 4096  # This bounds the states that wait at the branches of their steps.
 
 
 def check_size(size: int, name: str) -> int:

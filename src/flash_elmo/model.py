@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast, overload
 
 import numpy as np
 
@@ -31,7 +31,9 @@ from .weights import Weights, digest, map_tensors
 if TYPE_CHECKING:
     import torch
 
-_PICKLE_FORMAT = 2  # 1 held tensors on the CPU too
+    from .backends.cpu.forward import CpuForward
+
+_PICKLE_FORMAT = 2  # Format 1 held tensors on the CPU too.
 _NO_SOFTMAX = "This model was pickled without its softmax. Load it again."
 _TOKENIZE = "give a list of texts and tokenize=True"
 T = TypeVar("T")
@@ -97,13 +99,15 @@ class Model:
         self._softmax = None if isinstance(softmax, str) else softmax
         self._softmax_error = softmax if isinstance(softmax, str) else _NO_SOFTMAX
         device = "cpu" if isinstance(weights, PackedModel) else weights.device()
-        backend: Any = kernels or self_check.checked_backend(settings, device, beside_torch=False)
+        backend = kernels or self_check.checked_backend(settings, device, beside_torch=False)
         if backend.kind == "cpu":
             if isinstance(weights, Weights):
                 weights = PackedModel.pack(name, weights, self._softmax, backend.precision, sha256)
             self._softmax, sha256 = None, weights.origin.model_sha256
-            self._engine = backend.engine_on(*weights.layers(backend), stateful, settings.cache_mb)
+            cpu = cast("CpuForward", backend)
+            self._engine = cpu.engine_on(*weights.layers(cpu), stateful, settings.cache_mb)
         else:
+            assert isinstance(weights, Weights)
             self._engine = backend.engine(backend.place(weights), stateful, settings.cache_mb)
         self._weights, self.sha256 = weights, sha256
         self._file = self.packed.file if self.packed else None
@@ -426,7 +430,7 @@ class Model:
 
     def _language_model(self) -> LanguageModel:
         if self._language is None:
-            backend: Any = self._engine.stack.backend
+            backend = cast("CpuForward", self._engine.stack.backend)
             softmax = self.packed.softmax(backend) if self.packed else self._softmax
             if softmax is None:
                 raise ValueError(self._softmax_error)

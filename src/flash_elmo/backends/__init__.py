@@ -28,8 +28,8 @@ _ruled_out: dict[tuple[str, bool], str] = {}  # the cause, by a backend's name a
 
 
 def cpu_alone(precision: str) -> "CpuForward":
-    """The CPU's fastest kernels, without torch. A GPU does without them, so they load only now."""
-    from . import cpu
+    """The CPU's fastest kernels, for a caller that does not use torch."""
+    from . import cpu  # Imported late, because a GPU runs without the compiled module.
 
     return cpu.backend(cpu.targets()[0], precision, beside_torch=False)
 
@@ -49,7 +49,7 @@ def available(device: Device, precision: str, beside_torch: bool = True) -> list
     return []
 
 
-@functools.cache  # it holds the CUDA graphs
+@functools.cache  # One backend is kept for each, because it holds the CUDA graphs.
 def _triton_backend(device: "torch.device", precision: str) -> KernelBackend:
     from .triton import TritonBackend, cuda, tuned
 
@@ -59,6 +59,7 @@ def _triton_backend(device: "torch.device", precision: str) -> KernelBackend:
 
 @functools.cache
 def gpu_obstacle(device: "torch.device", precision: str) -> str | None:
+    """Why the kernels cannot run here, as the end of "There are no kernels for ...", or None."""
     import torch
     from torch.torch_version import TorchVersion
 
@@ -67,7 +68,7 @@ def gpu_obstacle(device: "torch.device", precision: str) -> str | None:
     capability = torch.cuda.get_device_capability(device)
     if capability < (7, 5):
         return "GPUs before compute capability 7.5"
-    if capability < (8, 0) and precision != "fp32":  # it lacks tf32 and bf16, and fp16 spills
+    if capability < (8, 0) and precision != "fp32":  # These lack tf32 and bf16, and fp16 spills.
         return f"{precision} on GPUs before compute capability 8.0"
     if importlib.util.find_spec("triton") is None:
         return "GPUs unless Triton is installed"
@@ -79,8 +80,8 @@ def gpu_obstacle(device: "torch.device", precision: str) -> str | None:
 
         if TorchVersion(triton.__version__) < OLDEST_TRITON:
             return f"GPUs with Triton {triton.__version__}, which is older than {OLDEST_TRITON}"
-        triton.runtime.driver.active.get_current_target()  # this builds Triton's own C module
-    except Exception as error:  # its kind depends on the cause, and on Triton's version
+        triton.runtime.driver.active.get_current_target()  # This builds Triton's own C module.
+    except Exception as error:  # Its type depends on the cause, and on Triton's version.
         return (
             "GPUs where Triton cannot start (it needs a working C compiler, Python's headers and "
             f"libcuda, and raised {type(error).__name__}: {error})"
@@ -159,7 +160,7 @@ def _in_forward_mode() -> bool:
 
 
 def _advice(settings: Settings, kind: str) -> str:
-    """It names only the settings that must change."""
+    """What to do instead. It names only the settings that must change."""
     if kind == "cpu" and settings.backend != "triton" and settings.precision not in CPU_PRECISIONS:
         choices = " or ".join(f'"{name}"' for name in CPU_PRECISIONS)
         return f"It is for GPUs. On a CPU, use precision={choices}."

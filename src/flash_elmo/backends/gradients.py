@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -68,15 +68,27 @@ def lstm(
     return out, (h, c)
 
 
+class _Operation(Protocol):
+    """`given` are the tensors that may need gradients, and `wanted` says which of them do."""
+
+    def forward(self, given: Tensors) -> tuple[Tensors, Saved]: ...
+
+    def backward(
+        self, given: Tensors, out: Tensor, saved: Saved, grads: Tensors, wanted: Sequence[bool]
+    ) -> Gradients: ...
+
+    def reference(self, given: Tensors) -> Tensors: ...
+
+
 class _Apply(torch.autograd.Function):
     """Joins one of the operations below to autograd."""
 
     @staticmethod
-    def forward(ctx: Any, operation: Any, *given: Tensor) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, operation: _Operation, *given: Tensor) -> tuple[Tensor, ...]:
         outs, saved = operation.forward(given)
         ctx.operation, ctx.given = operation, len(given)
         ctx.save_for_backward(outs[0], *given, *saved)
-        return outs
+        return tuple(outs)
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
@@ -98,7 +110,7 @@ def has_memory(x: Tensor) -> bool:
         return False
 
 
-def _by_reference(operation: Any, given: Tensors, grads: Tensors) -> Gradients:
+def _by_reference(operation: _Operation, given: Tensors, grads: Tensors) -> Gradients:
     warnings.warn(
         "flash-elmo has no kernels for create_graph=True or batched gradients, so the slower plain "
         'torch reference runs. With ELMo, backend="reference" chooses it without this warning.',

@@ -1,6 +1,6 @@
 """A tiny batch through the real kernels, before they are first trusted on a machine."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from ..arrays import Device
 from ..backends import choose, rule_out
@@ -13,6 +13,8 @@ from .tolerance import Error
 
 if TYPE_CHECKING:
     import torch
+
+    from ..backends.cpu.forward import CpuForward
 
 _passed: set[tuple[str, int, bool]] = set()
 
@@ -63,7 +65,7 @@ def verify(backend: Backend, needs_grad: bool = False) -> None:
 
 def verify_softmax(backend: Backend) -> None:
     """The same for the CPU's output layer."""
-    _require(backend, stored_check.softmax_error_of(backend))
+    _require(backend, stored_check.softmax_error_of(cast("CpuForward", backend)))
 
 
 def _require(backend: Backend, error: Error) -> None:
@@ -77,7 +79,7 @@ def _require(backend: Backend, error: Error) -> None:
 
 def error_of(backend: Backend, needs_grad: bool = False) -> Error:
     if backend.kind == "cpu" and not needs_grad:
-        return stored_check.error_of(backend)
+        return stored_check.error_of(cast("CpuForward", backend))
     from . import full_check
 
     return full_check.error_of(backend, needs_grad)

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from ..checkpoints.reader import Checkpoint
 from ..weights import LinearWeights, LstmWeights, Weights
 from .tolerance import Error, compare
 
+if TYPE_CHECKING:
+    from ..backends.cpu.forward import CpuForward
+
 RESULTS = {name: Path(__file__).with_name(f"{name}_results.npy") for name in ("elmo", "lstm")}
 TEXT = "A tiny batch goes through every kernel , with rows that finish at different steps ."
 # The C++ kernels cut these cells into three groups, the last one short, and every product's
@@ -26,7 +29,7 @@ DIVIDED = seeded.Shape(300, 70, 2, 5, ((1, 7), (4, 70)))
 _ROWS = 26  # enough to be cut into slices
 
 
-def error_of(backend: Any) -> Error:
+def error_of(backend: "CpuForward") -> Error:
     """That of ELMo if it fails, and otherwise of a layer of `nn.LSTM`."""
     weights, batch = elmo_case()
     top = backend.engine(weights, cache_mb=1).run(batch, marks=True)[-1]
@@ -38,7 +41,7 @@ def error_of(backend: Any) -> Error:
     return compare(out[-_ROWS:], np.load(RESULTS["lstm"]), backend.precision)
 
 
-def softmax_error_of(backend: Any) -> Error:
+def softmax_error_of(backend: "CpuForward") -> Error:
     """The output layer is one line of NumPy, so its results need no storing."""
     noise, inputs, words = _noise_source(), 20, 4200  # which are added up in several runs
     x, layer = noise((_ROWS, inputs)), LinearWeights(noise((inputs, words)) / 5, noise((words,)))

@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from ..backends.base import KernelBackend
 
 
-_BOOKKEEPING_BYTES = 320  # of Python objects for each row
+_BOOKKEEPING_BYTES = 320  # what a row's entries in the dictionaries take
 _MAX_ROWS = 1 << 16
-_FREED_AT_ONCE = 1 / 32  # of the rows, so that the search for the oldest is rare
+_FREED_AT_ONCE = 1 / 32  # Evicting this share of the rows makes the search for the oldest rare.
 
 
 class RowCache:

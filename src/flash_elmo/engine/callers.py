@@ -19,9 +19,10 @@ from .running import RunningBatch
 from .selection import Selection
 from .sentences import Sentences
 
-_SHARED_WORDS = 64  # of one caller's, encoded between two windows while others are waiting
-# A caller that has just been answered often comes straight back. The next step waits for that, for
-# this share of the last one's time, or else its row would stay empty for a whole window.
+# While others are waiting, at most this many of one caller's words are encoded between two windows.
+_SHARED_WORDS = 64
+# A caller that has just been answered often comes straight back. So the next window waits for this
+# share of the last one's time. Otherwise that caller's row would stay empty for a whole window.
 _GRACE = 0.03
 
 
@@ -77,7 +78,7 @@ class Callers:
                 self._take_part(caller)
             finally:
                 self._leave(caller)
-        except BaseException:  # a signal's handler may have cut the leaving short
+        except BaseException:  # A signal's handler may have interrupted `_leave` itself.
             self._leave(caller)
             raise
         return caller.request.result() if caller.answered else None
@@ -103,7 +104,7 @@ class Callers:
         with self._lock:
             caller.ended = True
             if self._leader is caller:
-                if self._in_step:  # cut short, so the batch's states are of no use
+                if self._in_step:  # The step was cut short, so the batch's states are of no use.
                     self._batch = None
                     for other in self._callers:
                         other.ended = True

@@ -36,7 +36,8 @@ class KernelStack(Stack):
         super().__init__((h, c), backend)
         # Each direction of each layer has two products for the four gates, and the projection.
         self._token_work = len(self.layers) * 2 * (2 * 4 + 1) * cells * width
-        self._lock = threads.ReentrantLock()  # held for one window, over the next two
+        # The lock guards the scratch table and the caches. It is held for one window at a time.
+        self._lock = threads.ReentrantLock()
         gate_width = self.layers[0].inputs[0].width
         # Reused from call to call, because touching fresh pages costs as much as a small product.
         self._gates = backend.empty(2, 0, gate_width)
@@ -45,7 +46,7 @@ class KernelStack(Stack):
 
     @property
     def max_tokens(self) -> int:
-        """In a window."""
+        """The most that a window may have."""
         return int(min(self.backend.max_tokens, self.backend.max_work() / self._token_work))
 
     def new_batch(self) -> RunningBatch:
@@ -104,7 +105,7 @@ class KernelStack(Stack):
     def _run_first_layer(
         self, window: Window, requests: list[Request], h: Array, c: Array, may_share: bool
     ) -> Array:
-        """Its input product depends on the word alone, so it is made once for each."""
+        """Its input product depends on the word alone, so it is made once for each word."""
         tables, steps = [], []
         for d, (_, batch_sizes, slots) in enumerate(window.steps):
             if window.words:

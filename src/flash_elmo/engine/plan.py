@@ -43,7 +43,7 @@ class Window(NamedTuple):
     def of(packed: list[PackedRows], parts: list[Part]) -> "Window":
         steps, orders = [], []
         for _, places, batch_sizes, slots in packed:
-            steps.append(Steps(np.arange(len(places)), batch_sizes, slots))
+            steps.append(Steps(np.arange(len(places), dtype=np.int64), batch_sizes, slots))
             orders.append(np.empty_like(places))
             orders[-1][places] = steps[-1].index
         return Window(steps, orders, parts)

@@ -28,7 +28,7 @@ class Request:
         """`vectors` has a row for each word, and need not be filled until `begin`."""
         self.vectors, self.words, self.start, self.plan = vectors, sentences.tokens, start, plan
         self.depth = len(start[0])
-        self.first_slot = 0  # of those that it has in the running batch's states
+        self.first_slot = 0  # where its own slots begin in the running batch's table of states
         self.windows, self.windows_begun = plan.windows, 0
         # Beside other requests it runs a window in pieces. These are each direction's rows of the
         # last window begun that have still to run.
@@ -42,7 +42,9 @@ class Request:
         # If it is pooled, the row of the sums for each of a `Part`'s targets.
         self._sum_rows: np.ndarray | None = None
         # The lowest layer is each token's word vector twice.
-        self._lowest = Part([], np.arange(2 * len(self.words)), self.words.repeat(2))
+        self._lowest = Part(
+            [], np.arange(2 * len(self.words), dtype=np.int64), self.words.repeat(2)
+        )
         if selection.pooled:
             self._sum_rows = (2 * selection.sums_for(sentences)[:, None] + np.arange(2)).ravel()
             self._count = len(sentences.lengths)
@@ -63,7 +65,7 @@ class Request:
         return self.windows_begun == len(self.windows) and self.is_between_windows
 
     def keys(self) -> list[bytes]:
-        """Of its words, for the cache of input products."""
+        """Each word's key in the cache of input products, which is the bytes of its vector."""
         self._keys = self._keys or row_keys(to_numpy(self.vectors))
         return self._keys
 

@@ -45,7 +45,7 @@ def from_tokens(batch: TokenLists, spell: Speller) -> tuple[np.ndarray, Sentence
 
 def runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of these lengths laid end to end, each item's run and its place in that run."""
-    run = np.arange(len(lengths)).repeat(lengths)
+    run = np.arange(len(lengths), dtype=np.int64).repeat(lengths)
     return run, np.arange(len(run)) - (lengths.cumsum() - lengths)[run]
 
 
