@@ -93,14 +93,14 @@ class Model:
     ) -> None:
         """`softmax` may be the reason that there is none. A packed model brings its own.
 
-        `kernels` is a backend to run on as it is, with no first-use check.
+        `kernels` is a backend that is to pack and run float32 weights, with no first-use check.
         """
         self._name, self._settings, self._checks_kernels = name, settings, kernels is None
         self._softmax = None if isinstance(softmax, str) else softmax
         self._softmax_error = softmax if isinstance(softmax, str) else _NO_SOFTMAX
         device = "cpu" if isinstance(weights, PackedModel) else weights.device()
         backend = kernels or self_check.checked_backend(settings, device, beside_torch=False)
-        if backend.kind == "cpu":
+        if backend.kind == "cpu" and kernels is None:
             if isinstance(weights, Weights):
                 weights = PackedModel.pack(name, weights, self._softmax, backend.precision, sha256)
             self._softmax, sha256 = None, weights.origin.model_sha256

@@ -21,8 +21,10 @@ from tests.training.runs import prepare, toy_language, trained
 def no_kernels(monkeypatch):
     """A function after which the CPU is treated as an Apple GPU is."""
 
-    def choose(settings, _, *rest):
-        return backends.choose(settings, "mps", *rest)
+    def choose(settings, device, *rest):
+        backend = backends.choose(settings, "mps", *rest)
+        backend.device = device
+        return backend
 
     monkeypatch.setattr(backends, "_warned", set())
     return lambda: monkeypatch.setattr("flash_elmo.checks.self_check.choose", choose)
