@@ -106,7 +106,7 @@ def test_every_command_has_the_flags_that_it_is_shown_with():
 
 
 def runnable(page):
-    return [block for block in blocks(page) if not block.note.startswith("needs=")]
+    return [x for x in blocks(page) if x.language != "text" and not x.note.startswith("needs=")]
 
 
 @pytest.fixture
