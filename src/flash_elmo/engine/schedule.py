@@ -82,7 +82,9 @@ def _fill_lanes(segments: Segments, is_parent: np.ndarray, limits: Limits) -> np
         if len(waiting):
             (free,) = (lanes < 0).nonzero()
             ready = has_ended[segments.parent[waiting]].nonzero()[0][: len(free)]
-            lanes[free[: len(ready)]], waiting = waiting[ready], np.delete(waiting, ready)
+            is_left = np.ones(len(waiting), bool)
+            is_left[ready] = False
+            lanes[free[: len(ready)]], waiting = waiting[ready], waiting[is_left]
         (busy,) = (lanes >= 0).nonzero()
         if not len(busy):
             return np.concatenate(found, axis=1)
@@ -112,7 +114,7 @@ def pack_rows(rows: Rows, windows: int, backward: bool) -> list[PackedRows]:
     tokens_before = np.concatenate([[0], batch_sizes.cumsum()])
     token_bounds = tokens_before[step_bounds]
     places = tokens_before[step] + (rank - token_bounds[window])[row]
-    slots = np.stack([read_slot, write_slot])[:, longest_first]
+    slots = np.array([read_slot, write_slot])[:, longest_first]
     is_in_place = bool((slots == rank[longest_first]).all())
     tokens, steps, own = (_slices(x) for x in (token_bounds, step_bounds, row_bounds))
     return [

@@ -42,15 +42,15 @@ def prefix_tree(sentences: Sentences, backward: bool) -> Segments:
 def _forward_tree(tokens: np.ndarray, lengths: np.ndarray) -> Segments:
     sentence, step = runs(lengths)
     served_by = _served_by(tokens, lengths)
-    is_taken = served_by == np.arange(len(tokens))
+    positions = np.arange(len(tokens))
     # The step after which each one comes, or -1 at the start of a sentence.
-    previous = np.where(step > 0, np.roll(served_by, 1), -1)
-    (taken,) = is_taken.nonzero()
+    previous = np.where(step > 0, served_by[positions - 1], -1)
+    (taken,) = (served_by == positions).nonzero()
     branches_off = (previous[taken] != taken - 1) | (step[taken] == 0)
     is_fork = np.zeros(len(tokens) + 1, bool)  # The last entry stands for -1.
     is_fork[previous[taken[branches_off]]] = True
     (starts,) = is_fork[previous[taken]].nonzero()
-    first, length = taken[starts], np.diff(starts, append=len(taken))
+    first, length = taken[starts], np.concatenate([starts[1:], [len(taken)]]) - starts
     parent = first.searchsorted(previous[first], side="right") - 1
     longest = np.zeros(len(tokens), np.int64)
     np.maximum.at(longest, served_by, lengths[sentence])
@@ -75,6 +75,6 @@ def _served_by(tokens: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     shared, served_by = later[pair] + step, np.arange(len(tokens))
     served_by[shared] = earlier[pair] + step
     # Follow each chain of sentences back to its first, twice as far in each round.
-    while not np.array_equal(further := served_by[served_by[shared]], served_by[shared]):
+    while ((further := served_by[served_by[shared]]) != served_by[shared]).any():
         served_by[shared] = further
     return served_by
