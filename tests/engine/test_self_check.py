@@ -57,7 +57,7 @@ def test_a_fault_that_needs_several_threads_is_caught_when_they_are_first_used(
     odd_folder, set_threads, monkeypatch
 ):
     lstm = Lstm.__call__
-    monkeypatch.setattr(Lstm, "__call__", lambda *x: lstm(*x) / torch.get_num_threads())
+    monkeypatch.setattr(Lstm, "__call__", lambda *x: np.roll(lstm(*x), torch.get_num_threads() - 1))
     set_threads(1)
     model = load(odd_folder)
     model.embed([["a"]])
