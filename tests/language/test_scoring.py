@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import re
 import shutil
 import subprocess
 import sys
@@ -42,7 +43,8 @@ def test_each_line_has_its_scores_and_the_file_its_perplexity(toy, tmp_path, cap
     assert wanted == [numbers(row) for row in found]
     assert found[2][2:] == ["2", r"The yak mooed \x1b[2J ."]
     both = [math.exp(-sum(side) / 13) for side in zip(*wanted, strict=True)]
-    assert summary.startswith("Perplexity: {:.2f} forward, {:.2f} backward (13 ".format(*both))
+    said = re.match(r"Perplexity: (\S+) forward, (\S+) backward \(13 ", summary)
+    assert list(map(float, said.groups())) == pytest.approx(both, rel=1e-5)
 
 
 @pytest.mark.parametrize("unknown", ["spell", "unk"])
