@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .. import threads
-from ..arrays import Array, State, concatenate, detached, like, take
+from ..arrays import Array, State, concatenate, detached, like
 from .cache import RowCache
 from .layers import StackLayers, Steps
 from .plan import Window, Words, plan_for
@@ -123,8 +123,7 @@ class KernelStack(Stack):
 
     def _uploaded_products(self, d: int, request: Request, words: Words) -> Products:
         """The table is a new one, because the next call may be on another stream."""
-        product, x = self.layers[0].inputs[d], request.vectors
-        x = x if words.distinct is None else take(x, words.distinct, axis=0)
+        product, x = self.layers[0].inputs[d], words.chosen_from(request.vectors)
         return product(x, self.backend.empty(len(x), product.width)), words.index
 
     def _cached_products(
@@ -161,12 +160,9 @@ class KernelStack(Stack):
         """Those of the words that this window reads, or of all a short request's words."""
         vectors, index, rows = [], [], 0
         for request, some in zip(requests, words, strict=True):
-            if len(some) == len(request.words) and len(request.vectors) <= len(some) + 2:
-                vectors.append(request.vectors)
-            else:
-                distinct, some = np.unique(some, return_inverse=True)
-                vectors.append(take(request.vectors, distinct, axis=0))
-            index.append(rows + some.astype(np.int64))
+            own = Words.of(some, len(request.words), len(request.vectors))
+            vectors.append(own.chosen_from(request.vectors))
+            index.append(rows + own.index.astype(np.int64))
             rows += len(vectors[-1])
         x = vectors[0] if len(vectors) == 1 else concatenate(vectors, axis=0)
         product = self.layers[0].inputs[d]

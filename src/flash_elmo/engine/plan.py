@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, take
+from ..characters import MARKS
 from .layers import Steps
 from .schedule import Limits, PackedRows, pack_rows, schedule
 from .segments import Segments, one_for_each, prefix_tree
@@ -29,6 +30,16 @@ class Words(NamedTuple):
 
     distinct: Array | None  # rows of the request's vectors, or None for all of them
     index: Array  # each token's place among those, in step order
+
+    @staticmethod
+    def of(read: np.ndarray, tokens: int, vocabulary: int) -> "Words":
+        """For a window that reads these words, of a request with so many tokens and words."""
+        if len(read) == tokens and vocabulary <= tokens + len(MARKS):
+            return Words(None, read)
+        return Words(*np.unique(read, return_inverse=True))
+
+    def chosen_from(self, vectors: Array) -> Array:
+        return vectors if self.distinct is None else take(vectors, self.distinct, axis=0)
 
 
 class Window(NamedTuple):

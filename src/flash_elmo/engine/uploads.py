@@ -15,11 +15,7 @@ def with_words(window: Window, tokens: np.ndarray, vocabulary: int) -> Window:
     """Add the words that a lone request's window reads, which a CPU looks up in its cache."""
     (part,), words = window.parts, []
     for positions, order in zip(part.positions, window.orders, strict=True):
-        read = tokens[positions[order]]
-        if len(read) == len(tokens) and vocabulary <= len(read) + 2:  # The two are the marks.
-            words.append(Words(None, read))
-        else:
-            words.append(Words(*np.unique(read, return_inverse=True)))
+        words.append(Words.of(tokens[positions[order]], len(tokens), vocabulary))
     return window._replace(words=words)
 
 
